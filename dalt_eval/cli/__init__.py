@@ -1,0 +1,1 @@
+"""Parses and prints. Heavy imports wait inside the commands, so that `--help` is quick."""

@@ -1,0 +1,31 @@
+"""The two console scripts."""
+
+import sys
+from collections.abc import Sequence
+
+from backends.errors import BackendError
+from dalt_eval.cli import corpus, fetch, models, results, study, take, voice
+from dalt_eval.cli.parsing import App
+from dalt_eval.errors import DaltError
+
+app = App("Intelligibility of anonymized speech by forced-choice ASR, and clinical voice quality.")
+for group in (take, results, models, corpus, study):
+    app.add_typer(group.app)
+app.add_typer(fetch.app, name="fetch")
+app.add_typer(voice.app, name="voice")
+
+
+def dalt(arguments: Sequence[str] | None = None) -> None:
+    _run(app, arguments)
+
+
+def take_the_test(arguments: Sequence[str] | None = None) -> None:
+    _run(take.app, arguments)
+
+
+def _run(commands: App, arguments: Sequence[str] | None) -> None:
+    try:
+        commands(args=arguments)
+    except (DaltError, BackendError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,57 @@
+"""What the commands share in reading their arguments."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from dalt_eval.choices import Metric
+
+CsvOption = Annotated[
+    Path | None, typer.Option("--csv", metavar="FILE", help="Also write the table, unrounded.")
+]
+MetricOption = Annotated[
+    Metric, typer.Option(case_sensitive=False, help="How answers become a score.")
+]
+ModelsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="A B ...",
+        help="Hub ids, local folders, or an ensemble: published, open, small.",
+        show_default="published",
+    ),
+]
+
+
+class _ListCommand(TyperCommand):
+    """Reads `--models a b` as `--models a --models b`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        lists = {flag for option in self.params if option.multiple for flag in option.opts}
+        spelt_out: list[str] = []
+        flag = None
+        for argument in args:
+            if argument.startswith("-"):
+                flag = argument.partition("=")[0]
+            elif flag in lists and spelt_out[-1] != flag:
+                spelt_out.append(str(flag))
+            spelt_out.append(argument)
+        return super().parse_args(ctx, spelt_out)
+
+
+class App(typer.Typer):
+    """A group of commands whose list options take several values."""
+
+    def __init__(self, help: str | None = None) -> None:
+        super().__init__(
+            help=help,
+            no_args_is_help=True,
+            add_completion=False,
+            pretty_exceptions_enable=False,
+            rich_markup_mode=None,  # plain help starts in half the time
+            context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+        )
+
+    def command(self, name: str | None = None, **options: Any) -> Any:
+        return super().command(name, cls=_ListCommand, **options)

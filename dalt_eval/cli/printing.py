@@ -1,0 +1,87 @@
+"""What the commands share in printing. Users' text is never read as markup."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+
+from dalt_eval.files import write_csv
+from dalt_eval.progress import Advance, Progress
+
+UNBOUNDED_WIDTH = 1_000
+LOG_EVERY_SECONDS = 30
+
+
+def console(*, stderr: bool = False, width: int | None = None) -> Console:
+    return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
+
+
+def say(text: str = "") -> None:
+    """A line of the result, on standard output."""
+    console().print(text, soft_wrap=True)
+
+
+def remark(text: str) -> None:
+    """A line beside the result, on standard error."""
+    console(stderr=True).print(text, soft_wrap=True)
+
+
+def show(table: pd.DataFrame, *, title: str = "", csv: Path | None = None, digits: int = 3) -> None:
+    """Print a table, rounded and never cut off, and write it unrounded if `csv` names a file."""
+    if csv:
+        write_csv(csv, table)
+    layout = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for name, column in table.items():
+        is_number = pd.api.types.is_numeric_dtype(column)
+        layout.add_column(str(name), justify="right" if is_number else "left")
+    for row in table.itertuples(index=False):
+        layout.add_row(*(_cell(value, digits) for value in row))
+    if title:
+        say(title)
+    console(width=UNBOUNDED_WIDTH).print(layout)
+    say()
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Bars with the time left on a terminal; a line now and then in a log."""
+    stderr = console(stderr=True)
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+        console=stderr,
+        disable=not stderr.is_terminal,
+        speed_estimate_period=600,
+    )
+
+    def start(description: str, total: int) -> Advance:
+        task_id = bars.add_task(description, total=total)
+        task, logged_at = bars.tasks[-1], 0.0
+
+        def advance(steps: int) -> None:
+            nonlocal logged_at
+            bars.advance(task_id, steps)
+            elapsed = task.elapsed or 0.0
+            if bars.disable and task.completed and elapsed - logged_at > LOG_EVERY_SECONDS:
+                logged_at, left = elapsed, elapsed * (total / task.completed - 1)
+                remark(f"{description}: {task.completed:,.0f} of {total:,}, {left:,.0f} s left")
+
+        return advance
+
+    if bars.disable:
+        yield start
+    else:
+        with bars:
+            yield start
+
+
+def _cell(value: object, digits: int) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.{digits}f}" if isinstance(value, float) else str(value)

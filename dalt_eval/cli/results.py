@@ -1,0 +1,3 @@
+from dalt_eval.cli.parsing import App
+
+app = App()

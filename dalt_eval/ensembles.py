@@ -1,0 +1,49 @@
+"""The models that the project knows by name, and the named sets of them."""
+
+import csv
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from dalt_eval.resources import RESOURCES
+
+
+@dataclass(frozen=True)
+class KnownModel:
+    name: str
+    ensemble: str
+    family: str
+    parameters_millions: int
+    gated: bool
+    revision: str | None  # a pinned commit
+    gflop_per_trial: float  # arithmetic for a 1.5 s word, estimated from the model's dimensions
+
+
+def _read_models() -> dict[str, KnownModel]:
+    rows = csv.DictReader((RESOURCES / "models.csv").read_text(encoding="utf-8").splitlines())
+    return {
+        row["model"]: KnownModel(
+            name=row["model"],
+            ensemble=row["ensemble"],
+            family=row["family"],
+            parameters_millions=int(row["parameters_millions"]),
+            gated=row["gated"] == "yes",
+            revision=row["revision"] or None,
+            gflop_per_trial=float(row["gflop_per_trial"]),
+        )
+        for row in rows
+    }
+
+
+KNOWN_MODELS = _read_models()
+PUBLISHED = tuple(name for name, model in KNOWN_MODELS.items() if model.ensemble == "published")
+ENSEMBLES = {
+    "published": PUBLISHED,
+    "open": tuple(name for name in PUBLISHED if not KNOWN_MODELS[name].gated),
+    "small": tuple(name for name, model in KNOWN_MODELS.items() if model.ensemble == "small"),
+}
+
+
+def expand(names: Iterable[str]) -> list[str]:
+    """Replace each ensemble by its models. A model named twice, in any letter case, counts once."""
+    known = {name.casefold(): (name,) for name in KNOWN_MODELS} | ENSEMBLES
+    return list(dict.fromkeys(m for name in names for m in known.get(name.casefold(), (name,))))

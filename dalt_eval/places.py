@@ -1,0 +1,10 @@
+"""Where downloads and results land by default, relative to the working directory."""
+
+from pathlib import Path
+
+DATA = Path("data")
+RESULTS = DATA / "take_the_test"
+CORPUS = DATA / "corpus"  # holds a folder for each language
+STUDY = DATA / "study"
+PVQD = DATA / "pvqd"
+CACHE = DATA / "cache"

@@ -1,0 +1,48 @@
+"""From answers to a score.
+
+A table of answers has a row for each item and model, with these columns:
+
+- `item`: what was asked; rows with one value are different models' answers to it.
+- `vote`: +1 for the target, -1 for the alternative, 0 for a trial that counts as chance.
+- `log_odds`: of the chosen word, so never negative.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from dalt_eval.choices import Metric
+
+FLOAT32_RESOLUTION = 2.0**-24  # the gap between 1 and the float32 below it
+
+
+def to_probability(log_odds: ArrayLike) -> NDArray[np.float64]:
+    return np.exp(-np.logaddexp(0, -np.asarray(log_odds, dtype=float)))
+
+
+def to_log_odds(probability: ArrayLike) -> NDArray[np.float64]:
+    """For answers that were kept as float32 probabilities, where the surest are exactly 1."""
+    p = np.clip(np.asarray(probability, dtype=float), FLOAT32_RESOLUTION, 1 - FLOAT32_RESOLUTION)
+    return np.log(p) - np.log1p(-p)
+
+
+def terms(answers: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """Each answer's `numerator` and `denominator`. A group's score is the ratio of their sums."""
+    vote = answers["vote"].astype(float)
+    if metric == Metric.HARD_VOTING:
+        numerator, denominator = vote, np.ones(len(vote))
+    elif metric == Metric.SOFT_VOTING:
+        denominator = to_probability(answers["log_odds"])
+        numerator = vote * denominator
+    else:  # summed over an item's models, averaged over items
+        numerator = vote * answers["log_odds"]
+        denominator = 1 / answers.groupby("item")["vote"].transform("size")
+    return pd.DataFrame({"numerator": numerator, "denominator": denominator}, index=answers.index)
+
+
+def scores(answers: pd.DataFrame, metric: Metric, by: Sequence[str]) -> pd.Series:
+    """The score of each group, indexed by the columns `by`."""
+    sums = terms(answers, metric).groupby([answers[column] for column in by]).sum()
+    return (sums["numerator"] / sums["denominator"]).rename("score")
