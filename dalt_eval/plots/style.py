@@ -1,0 +1,88 @@
+"""The one figure style. Decorate a drawing function with `@styled`; it returns a `new_figure`."""
+
+import functools
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from dalt_eval.errors import DaltError
+from dalt_eval.files import replacing
+
+COLUMN_INCHES = 3.4
+PAGE_INCHES = 7.0
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+SKY, PURPLE, YELLOW, BLACK = "#56B4E9", "#CC79A7", "#F0E442", "#000000"
+GREY = "#777777"
+COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, YELLOW, BLACK)
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+REFERENCE_LINE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.8, "zorder": 1}
+
+# Without dates, the same figure is the same bytes.
+_METADATA: dict[str, dict[str, None]] = {
+    ".png": {},
+    ".pdf": {"CreationDate": None},
+    ".svg": {"Date": None},
+}
+_STYLE: dict[str, Any] = {
+    "text.parse_math": False,  # a name such as $x$ stays text
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "figure.titlesize": 9,
+    "figure.labelsize": 8,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#E6E6E6",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
+    "savefig.dpi": 200,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.hashsalt": "dalt-eval",
+}
+
+
+def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
+    """Run a function in the style, and leave the caller's matplotlib settings as they were."""
+
+    @functools.wraps(draw)
+    def in_style(*args: P.args, **kwargs: P.kwargs) -> R:
+        with matplotlib.style.context(["default", _STYLE]):
+            return draw(*args, **kwargs)
+
+    return in_style
+
+
+def new_figure(width_inches: float = COLUMN_INCHES, height_inches: float = 2.8) -> Figure:
+    """A figure that pyplot does not know of, so it needs no display and no closing."""
+    return Figure(figsize=(width_inches, height_inches), layout="constrained")
+
+
+@styled
+def render(figure: Figure, suffix: str) -> bytes:
+    """The figure as the content of a `.png`, `.pdf` or `.svg` file."""
+    content = io.BytesIO()
+    figure.savefig(content, format=suffix[1:], metadata=_METADATA[suffix])
+    return content.getvalue()
+
+
+def save(figure: Figure, path: Path) -> None:
+    """Write the figure in the format that the suffix names."""
+    if path.suffix.lower() not in _METADATA:
+        raise DaltError(f"Cannot draw {path}: end the name in .png, .pdf or .svg.")
+    with replacing(path) as draft:
+        draft.write_bytes(render(figure, path.suffix.lower()))

@@ -1,0 +1,36 @@
+"""Confidence against what came of it: reliability bins and the expected calibration error."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from dalt_eval.errors import DaltError
+
+N_BINS = 10
+
+
+def reliability_bins(
+    confidence: ArrayLike, outcome: ArrayLike, n_bins: int = N_BINS, *, lowest: float = 0.0
+) -> pd.DataFrame:
+    """A row for each filled bin: `low`, `high`, `n`, and the mean `confidence` and `outcome`.
+
+    The bins are equally wide from `lowest` to 1, and the last is closed. An outcome is
+    right or wrong (for ECE), or any share such as the raters' agreement (for P-ECE).
+    """
+    confidence, outcome = np.asarray(confidence, dtype=float), np.asarray(outcome, dtype=float)
+    if not len(confidence):
+        raise DaltError("Calibration needs at least one answer, and there is none.")
+    if not (np.all((confidence >= lowest) & (confidence <= 1)) and np.isfinite(outcome).all()):
+        raise DaltError(f"Calibration needs confidences from {lowest:g} to 1, with no gaps.")
+    edges = np.linspace(lowest, 1, n_bins + 1).round(12)  # 0.3 belongs above 3 * 0.1
+    index = np.digitize(confidence, edges[1:-1])
+    n = np.bincount(index, minlength=n_bins)
+    bins = pd.DataFrame({"low": edges[:-1], "high": edges[1:], "n": n})
+    for name, values in (("confidence", confidence), ("outcome", outcome)):
+        bins[name] = np.bincount(index, values, minlength=n_bins) / np.maximum(n, 1)
+    return bins[n > 0].reset_index(drop=True)
+
+
+def calibration_error(bins: pd.DataFrame) -> float:
+    """The ECE of `reliability_bins`: the mean gap between confidence and outcome."""
+    return float(np.average((bins["confidence"] - bins["outcome"]).abs(), weights=bins["n"]))

@@ -1,0 +1,25 @@
+"""What a correlation asks of its columns, said in words instead of NaN."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dalt_eval.errors import DaltError
+
+CONSTANT_WITHIN = 1e-12  # means of equal values differ by rounding
+
+
+def varying_columns(
+    purpose: str, columns: Mapping[str, ArrayLike], min_points: int
+) -> NDArray[np.float64]:
+    """The columns as the rows of an array, if each has enough finite values and they vary."""
+    values = np.array(list(columns.values()), dtype=float)
+    if (n := values.shape[1]) < min_points:
+        raise DaltError(f"{purpose} needs at least {min_points} points, and has {n}.")
+    for name, column in zip(columns, values, strict=True):
+        if not np.isfinite(column).all():
+            raise DaltError(f"{purpose} is undefined: {name} has missing or infinite values.")
+        if np.ptp(column) <= CONSTANT_WITHIN:
+            raise DaltError(f"{purpose} is undefined: {name} is {column[0]:g} at all {n} points.")
+    return values

@@ -1,0 +1,51 @@
+"""Williams' t: does one predictor correlate better than another with the same target?
+
+Steiger, "Tests for Comparing Elements of a Correlation Matrix", 1980, equation 7.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from dalt_eval.errors import DaltError
+from dalt_eval.stats.columns import varying_columns
+
+MIN_POINTS = 4
+ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Williams:
+    n: int
+    r_a: float  # of each predictor with the target
+    r_b: float
+    r_ab: float  # between the predictors
+    t: float  # positive when r_a is the higher; n - 3 degrees of freedom
+    p: float  # two-sided
+
+
+def williams_t(r_a: float, r_b: float, r_ab: float, n: int) -> Williams:
+    """The test from the three correlations."""
+    if n < MIN_POINTS:
+        raise DaltError(f"Williams' t needs at least {MIN_POINTS} points, and there are {n}.")
+    if 1 - abs(r_ab) < ROUNDING:
+        raise DaltError(
+            "The two predictors are identical but for their scale, so there is nothing to compare."
+        )
+    determinant = 1 - r_a**2 - r_b**2 - r_ab**2 + 2 * r_a * r_b * r_ab
+    spread = 2 * max(determinant, 0) * (n - 1) / (n - 3) + ((r_a + r_b) / 2) ** 2 * (1 - r_ab) ** 3
+    if determinant < -ROUNDING or spread == 0:
+        raise DaltError(f"Williams' t is undefined for the correlations {r_a}, {r_b} and {r_ab}.")
+    t = (r_a - r_b) * math.sqrt((n - 1) * (1 + r_ab) / spread)
+    return Williams(n, r_a, r_b, r_ab, t, float(2 * special.stdtr(n - 3, -abs(t))))
+
+
+def compare_predictors(target: ArrayLike, a: ArrayLike, b: ArrayLike) -> Williams:
+    """The test from the values of the target and both predictors at the same points."""
+    columns = {"the target": target, "the first predictor": a, "the second predictor": b}
+    values = varying_columns("Williams' t", columns, MIN_POINTS)
+    r = np.corrcoef(values)
+    return williams_t(float(r[0, 1]), float(r[0, 2]), float(r[1, 2]), values.shape[1])

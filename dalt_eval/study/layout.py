@@ -1,0 +1,29 @@
+"""The names of the study's files, tables and columns."""
+
+import re
+
+HUMAN_DATABASE = "human_ratings.db"
+ASR_DATABASE = "ASR_ratings.db"
+RUN_EVAL_TABLES = "run_eval_tables"  # says which model and rule each table of `run-eval` holds
+
+# The two sides' hashes differ, so these six are what makes an item.
+ITEM_COLUMNS = ("test_type", "condition", "feature", "present_word", "absent_word", "talker")
+ASR_COLUMNS = (
+    "file_path",
+    "present_word",
+    "absent_word",
+    "predicted_word",
+    "probability_generated_text",
+    "is_correct",
+    "feature",
+    "test_type",
+    "talker",
+    "condition",
+    "hash",
+)
+
+
+def table_name(model: str, with_carrier: bool) -> str:
+    """The table of a model's answers. The study turns `/`, `-` and `.` into `_`."""
+    setting = "with" if with_carrier else "without"
+    return f"results_{re.sub(r'\W', '_', model)}_{setting}_carrier_phrase"
