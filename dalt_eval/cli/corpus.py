@@ -1,3 +1,52 @@
-from dalt_eval.cli.parsing import App
+"""Commands that prepare audio for a test."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dalt_eval.cli.parsing import App, CsvOption
+from dalt_eval.errors import DaltError, counted, listing
 
 app = App()
+
+
+@app.command()
+def anonymize(
+    source: Annotated[Path, typer.Argument(metavar="IN", help="A file, or a folder of them.")],
+    destination: Annotated[Path, typer.Argument(metavar="OUT", help="Gets the same names.")],
+    alpha: Annotated[
+        float | None,
+        typer.Option(
+            help="The McAdams coefficient for every file; 1 changes nothing.",
+            show_default="drawn for each file, from 0.5 to 0.9",
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="With a file's name, fixes its alpha.")] = 0,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace files in OUT that hold other audio.")
+    ] = False,
+    csv: CsvOption = None,
+) -> None:
+    """Anonymize speech with the McAdams baseline."""
+    from dalt_eval.cli import printing
+    from dalt_eval.files import write_csv
+    from dalt_eval.mcadams import anonymize_files
+
+    with printing.progress_bars() as progress:
+        result = anonymize_files(
+            source, destination, alpha=alpha, seed=seed, overwrite=overwrite, progress=progress
+        )
+    if len(result.written):
+        if csv:
+            write_csv(csv, result.written)
+        summary = result.written.groupby(lambda _: str(destination)).agg(
+            files=("input", "size"),
+            seconds=("seconds", "sum"),
+            lowest_alpha=("alpha", "min"),
+            highest_alpha=("alpha", "max"),
+        )
+        printing.show(summary.reset_index(names="output"), digits=2)
+    if result.failures:
+        headline = f"{counted(len(result.failures), 'file')} could not be anonymized"
+        raise DaltError(listing(headline, result.failures))
