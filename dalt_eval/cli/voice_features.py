@@ -1,0 +1,44 @@
+"""`dalt voice features`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dalt_eval.cli.parsing import App, CsvOption
+from dalt_eval.errors import counted, listing
+
+app = App()
+
+HEADLINE_FEATURES = [
+    "f0_median_hz",
+    "cpps_db_mean",
+    "hnr_db_mean",
+    "jitter_local_pct",
+    "shimmer_local_pct",
+    "voiced_fraction",
+]
+
+
+@app.command()
+def features(
+    audio: Annotated[
+        list[Path], typer.Argument(metavar="AUDIO...", help="Recordings, or folders of them.")
+    ],
+    csv: CsvOption = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Files measured at once.", show_default="one a core")
+    ] = None,
+) -> None:
+    """Acoustic descriptors: F0, CPPS, HNR, jitter, shimmer, spectral shape and MFCCs."""
+    from dalt_eval.cli.printing import progress_bars, remark, say, show
+    from dalt_eval.files import write_csv
+    from dalt_eval.voice.acoustics.recordings import check_all_read, feature_table, find_recordings
+
+    files = find_recordings(audio)
+    with progress_bars() as progress:
+        table = feature_table(files, progress=progress, jobs=jobs, keep_unreadable=True)
+    if csv:
+        write_csv(csv, table)
+    show(table[["file", "seconds", *HEADLINE_FEATURES]], digits=2)
+    check_all_read(table)

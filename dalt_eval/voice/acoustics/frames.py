@@ -1,0 +1,90 @@
+"""One pass over a recording: every frame-level measure, and the pitch track."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import signal
+
+from dalt_eval.audio import ACTIVE_RANGE_DB, SAMPLE_RATE, Samples
+from dalt_eval.voice.acoustics import pitch, spectra
+from dalt_eval.voice.acoustics.spectra import FRAME, Floats, decibels
+
+HOP = 400  # samples
+FRAME_SECONDS, HOP_SECONDS = FRAME / SAMPLE_RATE, HOP / SAMPLE_RATE
+BLOCK = 128  # frames at a time, so that spectra stay in the cache and memory does not grow
+RUMBLE_HZ = 35
+PAUSE_DB = 30  # frames further below the loudest do not count towards the reference level
+REFERENCE_PERCENTILE = 95
+PERIODICITY_RANGE = (0.01, 0.99999)  # HNR from -20 to 50 dB
+
+_BAND_PASS = signal.firwin(
+    1_601, (RUMBLE_HZ, spectra.HIGH_HZ + 50), pass_zero=False, fs=SAMPLE_RATE
+).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Arrays with a value for each frame; frame i starts at i * HOP_SECONDS."""
+
+    waveform: Samples  # what was framed: the samples, without rumble
+    level_db: Floats  # against the recording's loud frames
+    is_active: NDArray[np.bool_]  # not a pause
+    periodicity: Floats
+    f0_hz: Floats  # NaN where unvoiced
+    contours: dict[str, Floats]
+
+    @property
+    def is_voiced(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.f0_hz)
+
+    @property
+    def centres_s(self) -> Floats:
+        return np.arange(len(self.f0_hz)) * HOP_SECONDS + FRAME_SECONDS / 2
+
+
+def analyse_frames(samples: Samples) -> Frames:
+    """Analyse mono samples at SAMPLE_RATE. Their gain does not matter."""
+    waveform = _prepare(samples)
+    windows = sliding_window_view(waveform, FRAME)[::HOP]
+    blocks = [_analyse_block(windows, start) for start in range(0, len(windows), BLOCK)]
+    contours = {name: np.concatenate([b[name] for b in blocks], dtype=float) for name in blocks[0]}
+    candidates_hz, heights = contours.pop("candidates_hz"), contours.pop("heights")
+
+    level_db = decibels(contours.pop("power"))
+    level_db -= np.percentile(level_db[level_db > level_db.max() - PAUSE_DB], REFERENCE_PERCENTILE)
+    is_active = (level_db > -ACTIVE_RANGE_DB) & waveform.any()
+    periodicity = heights.max(axis=1).clip(*PERIODICITY_RANGE)
+    contours |= {
+        "hnr_db": decibels(periodicity / (1 - periodicity)),
+        "api": 1 - periodicity,
+        "energy_db": level_db,
+    }
+    f0_hz = pitch.track_pitch(candidates_hz, heights, is_active)
+    return Frames(waveform, level_db, is_active, periodicity, f0_hz, contours)
+
+
+def _prepare(samples: Samples) -> Samples:
+    """Keep the band that is measured, at a peak near 1 and at least two frames long."""
+    waveform = np.zeros(max(len(samples), FRAME + HOP), np.float32)
+    if len(samples) and (span := np.ptp(samples)):
+        waveform[: len(samples)] = (samples - samples.mean()) / span
+    return signal.oaconvolve(waveform, _BAND_PASS, mode="same")
+
+
+def _analyse_block(windows: Floats, start: int) -> dict[str, Floats]:
+    lead = min(start, 1)  # flux and smoothing look one frame to each side
+    block = windows[start - lead : start + BLOCK + 1]
+    power = spectra.power_spectra(block)
+    candidates_hz, heights = pitch.pitch_candidates(power)
+    crossings = np.count_nonzero(np.diff(np.signbit(block), axis=1), axis=1)
+    contours = {
+        "power": power.sum(axis=1),
+        "candidates_hz": candidates_hz,
+        "heights": heights,
+        "zcr_hz": crossings / FRAME_SECONDS,
+        **spectra.spectral_contours(power),
+        **spectra.cepstral_contours(power),
+    }
+    return {name: values[lead : lead + BLOCK] for name, values in contours.items()}

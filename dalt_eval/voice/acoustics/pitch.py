@@ -1,0 +1,79 @@
+"""Periodicity and F0 from the normalised autocorrelation, after Boersma (1993)."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from dalt_eval.audio import SAMPLE_RATE
+from dalt_eval.voice.acoustics.spectra import FFT_SIZE, FRAME, Floats, power_spectra, vertex
+
+F0_MIN_HZ, F0_MAX_HZ = 60, 500
+VOICING_THRESHOLD = 0.45
+CANDIDATES = 8  # every multiple of the shortest period that fits into the longest
+
+OVERSAMPLING = 2  # a parabola through whole lags misses the top of a sharp peak
+LAG_RATE = OVERSAMPLING * SAMPLE_RATE
+LAGS = slice(LAG_RATE // F0_MAX_HZ - 1, LAG_RATE // F0_MIN_HZ + 2)
+
+# In units of periodicity. A periodic sound repeats at twice its period too, so the shorter wins.
+OCTAVE_COST = 0.02
+OCTAVE_JUMP_COST = 0.2
+VOICING_CHANGE_COST = 0.1
+
+
+def pitch_candidates(power: Floats) -> tuple[Floats, Floats]:
+    """F0 and height of each frame's best autocorrelation peaks. An absent peak has height 0."""
+    curve = _autocorrelation(power) / _WINDOW_AUTOCORRELATION
+    before, middle, after = curve[:, :-2], curve[:, 1:-1], curve[:, 2:]
+    rows, lags = np.nonzero((middle > before) & (middle >= after) & (middle > 0))
+    offset, height = vertex(before[rows, lags], middle[rows, lags], after[rows, lags])
+    f0_hz, heights = np.full(middle.shape, float(F0_MIN_HZ)), np.zeros(middle.shape)
+    f0_hz[rows, lags] = LAG_RATE / (LAGS.start + 1 + lags + offset)
+    # Dividing by the window overshoots 1 where the level changes; that is not more periodic.
+    heights[rows, lags] = np.minimum(height, 1 / height)
+    best = np.argpartition(-heights, CANDIDATES, axis=1)[:, :CANDIDATES]
+    return np.take_along_axis(f0_hz, best, axis=1), np.take_along_axis(heights, best, axis=1)
+
+
+def track_pitch(f0_hz: Floats, heights: Floats, is_active: NDArray[np.bool_]) -> Floats:
+    """The cheapest path through the candidates: F0 for each frame, NaN where unvoiced."""
+    track = np.full(len(f0_hz), np.nan)
+    for start, stop in runs(is_active & (heights.max(axis=1) > VOICING_THRESHOLD)):
+        track[start:stop] = _best_path(f0_hz[start:stop], heights[start:stop])
+    return track
+
+
+def runs(mask: NDArray[np.bool_]) -> list[list[int]]:
+    """Start and stop of each stretch of True."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()
+
+
+def _best_path(f0_hz: Floats, heights: Floats) -> Floats:
+    """Viterbi search over the candidates and a last state for "unvoiced", where it starts and ends."""
+    one_more = ((0, 0), (0, 1))
+    f0_hz = np.pad(f0_hz, one_more, constant_values=np.nan)
+    octaves = np.log2(f0_hz / F0_MAX_HZ)
+    gain = np.pad(heights, one_more) + OCTAVE_COST * octaves
+    gain[:, -1] = VOICING_THRESHOLD
+    costs = OCTAVE_JUMP_COST * np.abs(octaves[1:, :, None] - octaves[:-1, None, :])
+    costs = np.nan_to_num(costs, nan=VOICING_CHANGE_COST)
+    costs[:, -1, -1] = 0
+    edge_cost = np.append(np.full(CANDIDATES, VOICING_CHANGE_COST), 0)
+
+    score, origins = gain[0] - edge_cost, []
+    for cost, frame_gain in zip(costs, gain[1:], strict=True):
+        options = score - cost
+        origins.append(options.argmax(axis=1))
+        score = options.max(axis=1) + frame_gain
+    path = [(score - edge_cost).argmax()]
+    for origin in reversed(origins):
+        path.append(origin[path[-1]])
+    return f0_hz[np.arange(len(path)), path[::-1]]
+
+
+def _autocorrelation(power: Floats) -> Floats:
+    curve = fft.irfft(power, OVERSAMPLING * FFT_SIZE)
+    return curve[:, LAGS] / curve[:, :1]
+
+
+_WINDOW_AUTOCORRELATION = _autocorrelation(power_spectra(np.ones((1, FRAME), np.float32)))

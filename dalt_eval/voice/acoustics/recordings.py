@@ -1,0 +1,102 @@
+"""From files to the table of descriptors."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import joblib
+import pandas as pd
+
+from dalt_eval.audio import (
+    DEFAULT_LEVEL_DBFS,
+    Audio,
+    RefusedAudio,
+    UnreadableAudio,
+    find_audio,
+    read_audio,
+)
+from dalt_eval.errors import DaltError, counted, listing
+from dalt_eval.progress import Progress, no_progress
+from dalt_eval.voice.acoustics.features import FEATURES, Measures, measure, not_measured
+
+MAX_VOICE_SECONDS = 30 * 60
+COLUMNS = ("file", *FEATURES, "seconds", "source_rate_hz", "not_measured", "error")
+
+
+def read_voice(path: Path) -> Audio:
+    return read_audio(path, level_dbfs=DEFAULT_LEVEL_DBFS, max_seconds=MAX_VOICE_SECONDS)
+
+
+def find_recordings(paths: Iterable[Path]) -> list[Path]:
+    """The given files and the audio in the given folders, in that order, each once."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise DaltError(f"{path}: no such file or folder.")
+        files = find_audio(path) if path.is_dir() else [path]
+        if not files:
+            raise DaltError(f"{path}: holds no audio. Convert recordings to WAV, FLAC, OGG or MP3.")
+        for file in files:
+            found.setdefault(file.absolute(), file)
+    return list(found.values())
+
+
+def feature_table(
+    files: Sequence[Path],
+    *,
+    progress: Progress = no_progress,
+    jobs: int | None = None,
+    keep_unreadable: bool = False,
+) -> pd.DataFrame:
+    """A row of COLUMNS for each file, in order, on `jobs` processes (default: one a core).
+
+    Files that cannot be read raise one DaltError; with `keep_unreadable` their rows say why.
+    """
+    advance = progress("Measuring voices", len(files))
+    workers = max(1, min(jobs or joblib.cpu_count(), len(files)))
+    rows = []
+    # Workers outlive a call, so the directory that they started in may not be today's.
+    tasks = (joblib.delayed(_row)(file.absolute()) for file in files)
+    for file, row in zip(
+        files, joblib.Parallel(workers, return_as="generator")(tasks), strict=True
+    ):
+        rows.append({"file": str(file), **row})
+        advance(1)
+    table = pd.DataFrame(rows, columns=COLUMNS).astype({"source_rate_hz": "Int64"})
+    if not keep_unreadable:
+        check_all_read(table)
+    return table
+
+
+def check_all_read(table: pd.DataFrame) -> None:
+    if errors := [error for error in table["error"] if error]:
+        headline = f"{counted(len(errors), 'file')} of {len(table):,} could not be measured"
+        raise DaltError(listing(headline, errors, "Replace or remove them, and run again."))
+
+
+def _row(path: Path) -> dict[str, object]:
+    try:
+        audio = read_voice(path)
+    except (UnreadableAudio, RefusedAudio) as error:
+        return {"not_measured": "all: not read", "error": str(error)}
+    if audio.is_silent:
+        measures = not_measured("silent")
+    else:
+        measures = measure(audio.samples, source_rate=audio.source_rate)
+    return {
+        **measures.values,
+        "seconds": audio.seconds,
+        "source_rate_hz": audio.source_rate,
+        "not_measured": _explain(measures),
+        "error": "",
+    }
+
+
+def _explain(measures: Measures) -> str:
+    """Such as "shimmer_apq11_pct: too few consecutive glottal cycles"."""
+    names: dict[str, list[str]] = {}
+    for name, reason in measures.reasons.items():
+        names.setdefault(reason, []).append(name)
+    return "; ".join(
+        f"{'all' if len(lost) == len(FEATURES) else ' '.join(lost)}: {reason}"
+        for reason, lost in names.items()
+    )
