@@ -1,0 +1,145 @@
+"""Agreement between raters: kappas from one cost formulation, and intraclass correlations.
+
+`scores` has a row a subject and a column a rater. `weights` is as in `stats.weighted`.
+Every kappa is (chance cost − observed cost) / chance cost.
+"""
+
+from enum import StrEnum
+
+import numpy as np
+
+from dalt_eval.stats.bca import Floats
+from dalt_eval.stats.weighted import Ratio, divide, level_counts, mean
+
+KAPPA_BANDS = {0.2: "slight", 0.4: "fair", 0.6: "moderate", 0.8: "substantial"}  # upper edges
+ICC_BANDS = {0.4: "poor", 0.75: "fair"}  # each ends just below its edge
+
+
+class Cost(StrEnum):
+    """What a disagreement costs: 1, the gap between the scores, or its square."""
+
+    UNWEIGHTED = "unweighted"
+    LINEAR = "linear"
+    QUADRATIC = "quadratic"
+
+    def between(self, a: Floats, b: Floats) -> Floats:
+        gap = np.abs(a - b)
+        if self is Cost.UNWEIGHTED:
+            return np.sign(gap)
+        return gap if self is Cost.LINEAR else gap**2
+
+    def by_chance(self, levels: Floats, p: Floats, q: Floats) -> Floats:
+        """The mean cost between draws from p and q, without visiting every pair of levels."""
+        if self is Cost.UNWEIGHTED:
+            return 1 - np.sum(p * q, axis=1)
+        if self is Cost.LINEAR:
+            f, g = p.cumsum(axis=1)[:, :-1], q.cumsum(axis=1)[:, :-1]
+            return (f + g - 2 * f * g) @ np.diff(levels)
+        levels = levels - levels[0]
+        return (p + q) @ levels**2 - 2 * (p @ levels) * (q @ levels)
+
+
+def cohen(x: Floats, y: Floats, weights: Floats) -> dict[Cost, Ratio]:
+    """Between two raters. The sum over a panel's pairs is Hubert's kappa; the mean is Light's."""
+    levels, total = np.union1d(x, y), weights.sum(axis=1, keepdims=True)
+    p, q = (divide(level_counts(v, levels, weights), total) for v in (x, y))
+    return {
+        cost: _kappa(mean(cost.between(x, y), weights), cost.by_chance(levels, p, q))
+        for cost in Cost
+    }
+
+
+def fleiss(scores: Floats, weights: Floats) -> dict[Cost, Ratio]:
+    """Subjects count equally, whoever rated them. Each needs two scores; others may be NaN."""
+    packed, n_scores = _packed(scores)
+    levels = np.unique(packed[np.isfinite(packed)])
+    p = np.zeros((len(weights), len(levels)))
+    for column in packed.T:
+        has = np.isfinite(column)
+        p += level_counts(column[has], levels, weights[:, has] / n_scores[has])
+    p = divide(p, weights.sum(axis=1, keepdims=True))
+    return {
+        cost: _kappa(observed_cost(scores, weights, cost), cost.by_chance(levels, p, p))
+        for cost in Cost
+    }
+
+
+def observed_cost(scores: Floats, weights: Floats, cost: Cost) -> Floats:
+    """The mean cost between two scores of one subject."""
+    packed, n_scores = _packed(scores)
+    total = sum(np.nansum(cost.between(packed, column[:, None]), axis=1) for column in packed.T)
+    return mean(total / (n_scores * (n_scores - 1)), weights)
+
+
+def fisher_icc(scores: Floats, weights: Floats) -> Ratio:
+    """The mean product of two scores of one subject, over the variance; both about the grand mean."""
+    centred = scores - np.nanmin(scores)
+    n = np.isfinite(scores).sum(axis=1)
+    total, squares = np.nansum(centred, axis=1), np.nansum(centred**2, axis=1)
+    grand_square = mean(total / n, weights) ** 2
+    product = mean((total**2 - squares) / (n * (n - 1)), weights)
+    return Ratio(product - grand_square, mean(squares / n, weights) - grand_square)
+
+
+def one_way_iccs(scores: Floats, weights: Floats) -> dict[str, Ratio]:
+    """Shrout and Fleiss's case 1. Panels may differ in size; k is then the effective size."""
+    between, within, k = _one_way(scores, weights)
+    return {
+        "ICC(1,1)": Ratio(between - within, between + (k - 1) * within),
+        "ICC(1,k)": Ratio(between - within, between),
+    }
+
+
+def two_way_iccs(scores: Floats, weights: Floats) -> dict[str, Ratio]:
+    """Shrout and Fleiss's cases 2 and 3, for a table without gaps."""
+    between, within, k = _one_way(scores, weights)
+    n = weights.sum(axis=1)
+    raters = n * divide(weights @ scores, n[:, None]).var(axis=1, ddof=1)
+    residual = divide(n * within - raters, n - 1)
+    bias = divide(raters - residual, n)
+    return {
+        "ICC(2,1)": Ratio(between - residual, between + (k - 1) * residual + k * bias),
+        "ICC(2,k)": Ratio(between - residual, between + bias),
+        "ICC(3,1)": Ratio(between - residual, between + (k - 1) * residual),
+        "ICC(3,k)": Ratio(between - residual, between),
+    }
+
+
+def others_mean(scores: Floats) -> Floats:
+    """For each score, the mean of the subject's other scores; NaN where either is lacking."""
+    n_others = np.isfinite(scores).sum(axis=1, keepdims=True) - 1.0
+    return divide(np.nansum(scores, axis=1, keepdims=True) - scores, n_others)
+
+
+def verbal_band(statistic: str, value: float) -> str:
+    """Landis and Koch's words for a kappa; Fleiss's for an ICC or a quadratic kappa."""
+    value = round(value, 10)
+    if np.isnan(value) or not ("ICC" in statistic or "kappa" in statistic):
+        return ""
+    if "ICC" in statistic or Cost.QUADRATIC in statistic:
+        return next((word for edge, word in ICC_BANDS.items() if value < edge), "excellent")
+    if value < 0:
+        return "worse than chance"
+    highest = "almost perfect" if value < 1 else "perfect"
+    return next((word for edge, word in KAPPA_BANDS.items() if value <= edge), highest)
+
+
+def _kappa(observed: Floats, chance: Floats) -> Ratio:
+    return Ratio(chance - observed, chance)
+
+
+def _packed(scores: Floats) -> tuple[Floats, Floats]:
+    """The scores moved to the left, so that a sparse panel is narrow; and how many each row has."""
+    n_scores = np.isfinite(scores).sum(axis=1)
+    return np.sort(scores, axis=1)[:, : n_scores.max()], n_scores.astype(float)
+
+
+def _one_way(scores: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean squares between and within subjects, and the effective number of raters."""
+    centred = scores - np.nanmin(scores)
+    k, means = np.isfinite(scores).sum(axis=1), np.nanmean(centred, axis=1)
+    n, n_scores = weights.sum(axis=1), weights @ k
+    between = weights @ (k * means**2) - divide((weights @ (k * means)) ** 2, n_scores)
+    within = weights @ np.nansum((centred - means[:, None]) ** 2, axis=1)
+    effective_k = divide(n_scores - divide(weights @ k**2, n_scores), n - 1)
+    return divide(between, n - 1), divide(within, n_scores - n), effective_k

@@ -1,0 +1,58 @@
+"""Bias-corrected and accelerated (BCa) bootstrap intervals, for statistics that take weights.
+
+A resample is a row of counts, so one matrix product gives a statistic for all resamples.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from dalt_eval.stats.bootstrap import CONFIDENCE, SEED
+
+RESAMPLES = 1_000
+JACKKNIFE_BLOCKS = 250  # leaving out blocks, not single units, keeps the cost linear
+MIN_UNITS = 10
+MIN_DEFINED_SHARE = 0.9
+
+type Floats = NDArray[np.float64]
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def resampling_weights(units: ArrayLike) -> Floats:
+    """How often each row counts: in the sample, in each resample, then in each jackknife sample.
+
+    Rows with the same unit (a speaker) are drawn together. Few units get the first row alone.
+    """
+    unit_of_row = np.unique(np.asarray(units), return_inverse=True)[1]
+    n_units = unit_of_row.max() + 1
+    if n_units < MIN_UNITS:
+        return np.ones((1, len(unit_of_row)))
+    generator = np.random.default_rng(SEED)
+    drawn = generator.multinomial(n_units, np.full(n_units, 1 / n_units), size=RESAMPLES)
+    block = generator.permutation(n_units) % JACKKNIFE_BLOCKS
+    kept = block != np.arange(block.max() + 1)[:, None]
+    return np.vstack([np.ones(n_units), drawn, kept])[:, unit_of_row]
+
+
+def estimate(values: Floats) -> Estimate:
+    """A statistic and its interval, from its value under each row of `resampling_weights`."""
+    resampled, jackknifed = (v[np.isfinite(v)] for v in np.split(values[1:], [RESAMPLES]))
+    value = float(values[0])
+    if np.isnan(value) or len(resampled) < MIN_DEFINED_SHARE * RESAMPLES:
+        return Estimate(value, np.nan, np.nan)
+    is_tied = np.isclose(resampled, value, rtol=0, atol=1e-12)
+    below = np.where(is_tied, 0.5, resampled < value).mean()
+    bias = special.ndtri(np.clip(below, 1 / RESAMPLES, 1 - 1 / RESAMPLES))
+    influence = jackknifed.mean() - jackknifed
+    spread = np.sum(influence**2)
+    acceleration = np.sum(influence**3) / (6 * spread**1.5) if spread > 1e-24 else 0.0
+    z = bias + special.ndtri((1 + CONFIDENCE) / 2) * np.array([-1, 1])
+    low, high = np.quantile(resampled, special.ndtr(bias + z / (1 - acceleration * z)))
+    return Estimate(value, float(low), float(high))

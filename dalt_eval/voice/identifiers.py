@@ -1,0 +1,92 @@
+"""Which recording an id means: in a table of ratings, of demographics, or in a file's name."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from dalt_eval.audio import AUDIO_SUFFIXES
+from dalt_eval.errors import DaltError, listing
+
+# The columns that may hold ids. A speaker's id serves only where there is no recording's.
+ID_COLUMNS = (
+    *("file", "filename", "file_name", "recording", "recording_id", "audio", "audio_file"),
+    *("sample", "sample_id", "stimulus", "item", "voice", "voice_id", "id"),
+)
+SPEAKER_COLUMNS = tuple(
+    f"{person}{ending}"
+    for person in ("speaker", "talker", "patient", "participant", "subject")
+    for ending in ("", "_id")
+)
+SUMMARY_ROWS = re.compile(
+    r"(average|mean|median|mode|total|count|min(imum)?|max(imum)?|sd|st(andard|d)\.? ?dev\w*)\W*",
+    re.IGNORECASE,
+)
+
+PVQD_ID = re.compile(r"((BL|LA|NYU|PT|SJ|ST)\d+)([ ._]*E_?NSS)?", re.IGNORECASE)
+PVQD_MISSPELT = {"st1001": "sj1001", "st2004": "sj2004"}  # in the ratings, against the audio
+
+
+@dataclass(frozen=True)
+class Matching:
+    files: dict[str, Path]  # by recording
+    without_audio: list[str]
+    without_ratings: list[Path]
+
+
+def id_column(names: Iterable[str]) -> str | None:
+    present = set(names)
+    return next((name for name in (*ID_COLUMNS, *SPEAKER_COLUMNS) if name in present), None)
+
+
+def bare_id(text: str) -> str:
+    """An id without an audio suffix, and without the ending of PVQD's file names."""
+    text = unicodedata.normalize("NFC", text.strip()).replace("\\", "/").removeprefix("./")
+    stem, dot, suffix = text.rpartition(".")
+    text = stem if stem and dot + suffix.lower() in AUDIO_SUFFIXES else text
+    return match[1] if (match := PVQD_ID.fullmatch(text)) else text
+
+
+def id_key(text: str, known: Mapping[str, object] | None = None) -> str:
+    """Equal for two spellings of an id. PVQD's misspelt ids are mended if `known` lacks them."""
+    key = bare_id(text).casefold()
+    return key if known is None or key in known else PVQD_MISSPELT.get(key, key)
+
+
+def pvqd_sites(recordings: Iterable[str]) -> dict[str, str]:
+    """The site of each recording if these are PVQD's ids, from three sites or more; else nothing."""
+    sites = {}
+    for recording in recordings:
+        if not (match := PVQD_ID.fullmatch(recording)):
+            return {}
+        sites[recording] = match[2].upper().replace("ST", "SJ")
+    return sites if len(set(sites.values())) >= 3 else {}
+
+
+def match_audio(cells: Mapping[str, str], files: Sequence[Path]) -> Matching:
+    """Pair recordings, given with the cell of each id, with the files whose paths end in them."""
+    by_key = defaultdict(list)
+    for file in files:
+        parts = [*PurePosixPath(file.absolute().as_posix()).parent.parts, bare_id(file.name)]
+        for start in range(len(parts)):
+            by_key[id_key(str(PurePosixPath(*parts[start:])))].append(file)
+
+    matched, owners, clashes = {}, dict[Path, str](), []
+    for recording, cell in cells.items():
+        found = by_key.get(id_key(recording, by_key), [])
+        if len(found) > 1:
+            clashes.append(f"{cell}: {recording} matches {found[0]} and {found[1]}")
+        elif found and owners.setdefault(found[0], recording) != recording:
+            clashes.append(f"{cell}: {recording} and {owners[found[0]]} both mean {found[0]}")
+        elif found:
+            matched[recording] = found[0]
+    if clashes:
+        advice = "Remove the spare file, or put its folder in the id (before/anna)."
+        raise DaltError(listing("Each id must mean one recording", clashes, advice))
+    return Matching(
+        matched,
+        without_audio=[recording for recording in cells if recording not in matched],
+        without_ratings=[file for file in files if file not in owners],
+    )

@@ -1,0 +1,285 @@
+"""Reading perceptual ratings: PVQD's files as published, and one's own, long or wide."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dalt_eval.errors import DaltError, counted, listing
+from dalt_eval.tables import WORKBOOK_SUFFIXES, cell_name, numbers, read_tables
+from dalt_eval.voice.identifiers import SUMMARY_ROWS, bare_id, pvqd_sites
+from dalt_eval.voice.layout import RATER_WORDS, Layout, read_layout
+from dalt_eval.voice.scales import SCALES, in_order, instrument_named, scales_named
+
+MAX_RECORDINGS = 20_000
+MAX_RATERS = 1_000
+MAX_SCALES = 50
+MAX_SCORES = 2_000_000
+TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "#div/0!")
+UNNAMED_SCALE = "score"
+KEY = ["recording", "scale", "rater", "trial"]
+WANTED = "a column of ids (file, recording or id) and columns of scores"
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    scores: pd.DataFrame  # recording, scale, rater, trial (from 1), score
+    means: pd.DataFrame  # recording, scale, score: where only the panel's mean was given
+    recordings: pd.DataFrame  # by recording: the `cell` of its id, `speaker` and `site` (or "")
+    are_slots: bool  # the raters' names are columns that different people filled
+    remarks: tuple[str, ...] = ()
+
+    @cached_property
+    def scales(self) -> list[str]:
+        return in_order([*self.scores["scale"].unique(), *self.means["scale"].unique()])
+
+    def by_rater(self, scale: str, trial: int | None = None) -> pd.DataFrame:
+        """A row for every recording and a column a rater: one trial, or the mean of all."""
+        scores = self.scores[self.scores["scale"] == scale]
+        scores = scores if trial is None else scores[scores["trial"] == trial]
+        table = scores.groupby(["recording", "rater"])["score"].mean().unstack()
+        return table.reindex(self.recordings.index, columns=sorted(table, key=_natural))
+
+    def consensus(self, scale: str) -> pd.Series:
+        """The mean over the raters, each counted once; NaN for a recording that has no rating."""
+        given = self.means[self.means["scale"] == scale].set_index("recording")["score"]
+        return self.by_rater(scale).mean(axis=1).astype(float).fillna(given)
+
+    def dispersion(self, scale: str, *, over_all_ratings: bool = False) -> pd.Series:
+        """The sample SD of the raters' means, or of the single ratings."""
+        if not over_all_ratings:
+            return self.by_rater(scale).std(axis=1).astype(float)
+        scores = self.scores[self.scores["scale"] == scale]
+        return scores.groupby("recording")["score"].std().reindex(self.recordings.index)
+
+    def of_recordings(self, recordings: Sequence[str]) -> "Ratings":
+        return replace(
+            self,
+            scores=self.scores[self.scores["recording"].isin(recordings)],
+            means=self.means[self.means["recording"].isin(recordings)],
+            recordings=self.recordings.loc[list(recordings)],
+        )
+
+    def of_raters(self, raters: Sequence[str]) -> "Ratings":
+        known, wanted = set(self.scores["rater"]), {_rater_name(rater) for rater in raters}
+        if unknown := sorted(wanted - known):
+            names = ", ".join(sorted(known, key=_natural))
+            raise DaltError(f"There is no rater {unknown[0]}. The ratings have: {names}.")
+        return replace(
+            self, scores=self.scores[self.scores["rater"].isin(wanted)], means=self.means[:0]
+        )
+
+
+def read_ratings(paths: Sequence[Path], scale: str | None = None) -> Ratings:
+    """Read files, and the tables in folders. `scale` serves for scores whose table names none."""
+    remarks, parts, n_scores = list[str](), [], 0
+    for table, layout, label in _tables(paths, remarks):
+        parts.append(_long(table, layout, label, scale, remarks))
+        if (n_scores := n_scores + len(parts[-1])) > MAX_SCORES:
+            raise DaltError(f"The ratings hold over {MAX_SCORES:,} scores, which is the limit.")
+    if not n_scores:
+        names = ", ".join(map(str, paths))
+        raise DaltError(listing(f"There are no ratings in {names}", remarks).removesuffix(":"))
+    rows = pd.concat([part for part in parts if len(part)], ignore_index=True)
+    rows["recording"] = rows.groupby(rows["recording"].str.casefold())["recording"].transform(
+        "first"
+    )
+    for name, limit in (
+        ("recording", MAX_RECORDINGS),
+        ("rater", MAX_RATERS),
+        ("scale", MAX_SCALES),
+    ):
+        if (number := rows[name].nunique()) > limit:
+            raise DaltError(f"The ratings have {counted(number, name)}; the limit is {limit:,}.")
+    _check_ranges(rows)
+    recordings = _recordings(rows)
+    sites = pvqd_sites(recordings.index)
+    if sites and not recordings["site"].any():
+        recordings["site"] = pd.Series(sites)
+
+    scores = _without_copies(rows[~rows["is_mean"]]).sort_values("trial", kind="stable")
+    scores["trial"] = scores.groupby(KEY[:3]).cumcount() + 1
+    rated = pd.MultiIndex.from_frame(scores[KEY[:2]])
+    means = rows[rows["is_mean"] & ~pd.MultiIndex.from_frame(rows[KEY[:2]]).isin(rated)]
+    means = _without_copies(means).groupby(KEY[:2], as_index=False)["score"].mean()
+    if others := [name for name in rows["scale"].unique() if name not in SCALES]:
+        remarks.append(
+            f"Not a CAPE-V or GRBAS scale, so its range was not checked: {', '.join(others)}."
+        )
+    are_slots = bool(sites) or bool(rows["is_slot"].any())
+    return Ratings(scores[[*KEY, "score"]], means, recordings, are_slots, tuple(remarks))
+
+
+def _tables(
+    paths: Sequence[Path], remarks: list[str]
+) -> Iterator[tuple[pd.DataFrame, Layout, str]]:
+    """Each table with its layout, and the names of its file and sheet."""
+    for path in paths:
+        is_folder = path.is_dir()
+        files = sorted(path.rglob("[!.~]*")) if is_folder else [path]
+        for file in files:
+            if is_folder and file.suffix.lower() not in TABLE_SUFFIXES:
+                continue
+            tables = _tables_in(file, may_be_other=is_folder)
+            if not tables:
+                remarks.append(f"No ratings were recognised in {file}.")
+            for table, layout in tables:
+                yield table, layout, file.stem + table.attrs["source"].removeprefix(str(file))
+
+
+def _tables_in(file: Path, *, may_be_other: bool) -> list[tuple[pd.DataFrame, Layout]]:
+    """In a folder, a table counts only if its header speaks of raters, scales or scores."""
+    layouts = []
+
+    def is_header(names: list[str]) -> bool:
+        layout = read_layout(names)
+        if layout is None or (may_be_other and layout.is_guess):
+            return False
+        layouts.append(layout)
+        return True
+
+    try:
+        found = list(zip(read_tables(file, is_header, WANTED), layouts, strict=True))
+    except DaltError as error:
+        if may_be_other and not layouts and error.__cause__ is None:
+            return []
+        raise
+    return [pair for pair in found if not pair[1].is_guess] or found
+
+
+def _long(
+    table: pd.DataFrame, layout: Layout, label: str, scale: str | None, remarks: list[str]
+) -> pd.DataFrame:
+    """A row for each score of a table."""
+    source, roles = table.attrs["source"], layout.roles
+    table = table[~table[roles["recording"]].str.fullmatch(SUMMARY_ROWS)]
+    given = {role: table[column] for role, column in roles.items()}
+    if "trial" in roles:
+        given["trial"] = numbers(table, roles["trial"])
+    parts = []
+    for column in layout.scores:
+        part = {"speaker": "", "site": "", "scale": "", "rater": "", "trial": np.nan} | given
+        part |= {role: text for role in ("scale", "rater") if (text := getattr(column, role))}
+        part |= {"trial": float(column.trial)} if column.trial else {}
+        part |= {"score": numbers(table, column.name, BLANKS), "is_mean": column.is_mean}
+        parts.append(pd.DataFrame(part).assign(column=column.name).dropna(subset="score"))
+    rows = pd.concat(parts).rename_axis("row").sort_index(kind="stable").reset_index()
+    if rows.empty:
+        return rows
+    for role in roles.keys() & {"recording", "rater", "scale"}:
+        if len(blank := rows.loc[rows[role] == "", "row"].unique()):
+            cells = [cell_name(table, row, roles[role]) for row in blank]
+            advice = "Fill in every row, or remove its scores."
+            raise DaltError(listing(f"These rows have a score but no {role}", cells, advice))
+    if layout.unread:
+        remarks.append(f"{source}: these columns were not read: {', '.join(layout.unread)}.")
+    rows["source"], rows["id_column"] = source, roles["recording"]
+    rows["recording"] = rows["recording"].map({i: bare_id(i) for i in rows["recording"].unique()})
+    rows["rater"] = rows["rater"].map({r: _rater_name(r) for r in rows["rater"].unique()})
+    rows["scale"] = _scale_names(rows, label, scale)
+    return _number_repeats(rows, remarks)
+
+
+def _number_repeats(rows: pd.DataFrame, remarks: list[str]) -> pd.DataFrame:
+    """A further score is another rater's if no rater is named; else it is a further trial."""
+    is_slot = (rows["rater"] == "") & ~rows["is_mean"]
+    slot = rows.groupby([*KEY, "is_mean"], dropna=False).cumcount() + 1
+    rows["rater"], rows["is_slot"] = rows["rater"].mask(is_slot, slot.astype(str)), is_slot
+    order = rows.groupby([*KEY[:3], "is_mean"]).cumcount() + 1
+    if n_repeats := (rows["trial"].isna() & (order > 1) & ~rows["is_mean"]).sum():
+        remarks.append(
+            f"{rows['source'][0]}: {counted(n_repeats, 'score')} for a recording that the rater "
+            "had already scored, read as repeat trials."
+        )
+    rows["trial"] = rows["trial"].fillna(order.mask(rows["is_mean"], 1))
+    return rows
+
+
+def _scale_names(rows: pd.DataFrame, label: str, default: str | None) -> pd.Series:
+    """Roughness, breathiness and strain are on both instruments; their company decides."""
+    if default is None:
+        named = scales_named(label) if len(label) > 1 else []
+        default = label if len({scale.quality for scale in named}) == 1 else UNNAMED_SCALE
+    texts = rows["scale"].replace("", default)
+    meanings = {text: scales_named(text) for text in texts.unique()}
+    company = {scales[0].instrument for scales in meanings.values() if len(scales) == 1}
+    instrument = instrument_named(default) or instrument_named(label)
+    instrument = instrument or (company.pop() if len(company) == 1 else None)
+    names = {}
+    for text, scales in meanings.items():
+        if len(scales) > 1 and instrument:
+            scales = [scale for scale in scales if scale.instrument == instrument]
+        elif len(scales) > 1:
+            median = rows.loc[texts == text, "score"].median()
+            scales = [scale for scale in scales if median <= scale.highest]
+        if len(scales) > 1:
+            options = " or ".join(f"'{scale.instrument} {scale.quality}'" for scale in scales)
+            raise DaltError(
+                f"{rows['source'][0]}: {text!r} could be {options}. "
+                "Write which in the table, or pass it as --scale."
+            )
+        names[text] = scales[0].name if scales else text.casefold()
+    return texts.map(names)
+
+
+def _rater_name(text: str) -> str:
+    return re.sub(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)", "", text.casefold())
+
+
+def _natural(name: str) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def _cells(rows: pd.DataFrame, column: str = "column") -> pd.Series:
+    return rows["source"] + ", row " + rows["row"].astype(str) + ", column " + rows[column]
+
+
+def _check_ranges(rows: pd.DataFrame) -> None:
+    highest = rows["scale"].map({name: scale.highest for name, scale in SCALES.items()})
+    wrong = rows[highest.notna() & ~rows["score"].between(0, highest)]
+    if len(wrong):
+        cells = [
+            f"{cell}: {score:g}, where {scale} runs from 0 to {SCALES[scale].highest:g}"
+            for cell, score, scale in zip(
+                _cells(wrong), wrong["score"], wrong["scale"], strict=True
+            )
+        ]
+        advice = "Correct them; leave a missing rating blank."
+        raise DaltError(listing("These scores are outside their scale", cells, advice))
+
+
+def _without_copies(rows: pd.DataFrame) -> pd.DataFrame:
+    """The same score may stand in two files, as in PVQD's workbooks; two scores may not."""
+    first = rows.index.to_series().groupby([rows[name] for name in KEY]).transform("first")
+    earlier = rows.loc[first].set_axis(rows.index)
+    differs = (rows["score"] - earlier["score"]).abs() > 1e-6
+    if differs.any():
+        here, there = (
+            _cells(part) + " has " + part["score"].map("{:g}".format)
+            for part in (rows[differs], earlier[differs])
+        )
+        advice = "Remove one, or tell them apart with a `rater` or a `trial` column."
+        headline = "One rater has two scores for the same recording, scale and trial"
+        raise DaltError(listing(headline, list(there + ", but " + here), advice))
+    return rows[rows.index == first].copy()
+
+
+def _recordings(rows: pd.DataFrame) -> pd.DataFrame:
+    firsts = rows.drop_duplicates("recording").set_index("recording")
+    recordings = pd.DataFrame({"cell": _cells(firsts, "id_column")})
+    for name in ("speaker", "site"):
+        stated = rows[rows[name] != ""]
+        stated = stated.assign(**{name: stated[name].str.upper()})
+        stated = stated.drop_duplicates(["recording", name])
+        if len(twice := stated[stated.duplicated("recording")]):
+            raise DaltError(
+                f"{_cells(twice, 'id_column').iloc[0]}: {twice['recording'].iloc[0]} has a second "
+                f"{name}, {twice[name].iloc[0]}. Give each recording an id of its own."
+            )
+        recordings[name] = stated.set_index("recording")[name].reindex(firsts.index).fillna("")
+    return recordings.sort_index(key=lambda ids: ids.str.casefold())
