@@ -1,0 +1,218 @@
+"""Finding a model's files: in a folder, in the Hub's cache, or on the Hub."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from backends.errors import BackendError
+from backends.families import Family, family_of
+
+SMALL_SUFFIXES = (".json", ".txt", ".jinja", ".model")
+MODEL_CARD = "README.md"
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # in order of preference
+TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model")
+FEATURE_FILES = ("preprocessor_config.json", "processor_config.json")
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+HUB_TIMEOUT_SECONDS = 20
+
+
+class GatedModel(BackendError):
+    """A model whose publisher has not granted access."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str  # a Hub id, or a local folder's absolute path
+    revision: str  # a commit, or a digest of a local folder's content
+    folder: Path
+    family: Family
+    text_folder: Path  # the tokenizer's
+    pending: dict[str, int] = field(default_factory=dict)  # weights to download, with their bytes
+
+    def read_json(self, filename: str) -> dict[str, Any]:
+        """One of its settings files; empty if it has none of that name."""
+        return _read_json(self.folder / filename)
+
+    def weight_files(self) -> list[Path]:
+        return [self.folder / name for name in _weight_names(self.folder) or []]
+
+
+def locate(name: str, revision: str | None = None) -> Checkpoint:
+    """Find a model and prove access to it, without downloading weights.
+
+    A model that is whole in the cache is used as it is, and the network is not touched.
+    """
+    if Path(name).expanduser().is_dir():
+        return _local(Path(name).expanduser().resolve())
+    if not HUB_ID.fullmatch(name):
+        raise BackendError(
+            f"{name} is not a folder, a Hub id (such as openai/whisper-base) or an ensemble."
+        )
+    if folder := cached_folder(name, revision):
+        return _describe(name, folder.name, folder)
+    folder, sizes = _download_small_files(name, revision)
+    checkpoint = _describe(name, folder.name, folder)
+    weights = _weight_names(folder, set(sizes))
+    if not weights:
+        raise BackendError(f"{name} has no {' or '.join(WEIGHT_FILES)} on the Hub.")
+    return replace(checkpoint, pending={n: sizes[n] for n in weights if not (folder / n).exists()})
+
+
+def download(checkpoint: Checkpoint) -> Checkpoint:
+    """Bring the weights that `locate` left pending."""
+    from huggingface_hub import hf_hub_download
+
+    with _hub_errors(checkpoint.name):
+        for filename in checkpoint.pending:
+            hf_hub_download(checkpoint.name, filename, revision=checkpoint.revision)
+    return replace(checkpoint, pending={})
+
+
+def cached_folder(name: str, revision: str | None = None) -> Path | None:
+    """The model's folder in the Hub's cache, if all that it needs is there."""
+    folder = _cached_snapshot(name, revision)
+    return folder if folder and not _lacking(name, folder) else None
+
+
+def cache_folder() -> Path:
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE)
+
+
+def read_ahead(checkpoint: Checkpoint) -> None:
+    """Pull the weights into the system's file cache, so that loading does not wait for the disk."""
+    buffer = bytearray(2**24)
+    for path in checkpoint.weight_files():
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+
+def _local(folder: Path) -> Checkpoint:
+    if lacking := _lacking(str(folder), folder):
+        raise BackendError(
+            f"{folder} is not a whole model: it lacks {lacking}. "
+            "Save both the model and its processor there with save_pretrained()."
+        )
+    checkpoint = _describe(str(folder), "", folder)
+    settings = {
+        path
+        for parent in (folder, checkpoint.text_folder)
+        for path in parent.iterdir()
+        if path.suffix in SMALL_SUFFIXES and not path.name.startswith(".")
+    }
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        digests = sorted(pool.map(_file_digest, [*settings, *checkpoint.weight_files()]))
+    return replace(checkpoint, revision=hashlib.sha256("".join(digests).encode()).hexdigest()[:40])
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"{path.name} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def _describe(name: str, revision: str, folder: Path) -> Checkpoint:
+    family = family_of(name, _read_json(folder / "config.json"))
+    return Checkpoint(name, revision, folder, family, _text_folder(folder, family))
+
+
+def _text_folder(folder: Path, family: Family) -> Path:
+    if family.text_model is None:
+        return folder
+    source = _read_json(folder / "config.json").get("pretrained_llm") or family.text_model
+    if (folder / source).is_dir():
+        return folder / source
+    cached = _cached_snapshot(source, None)
+    if cached and all((cached / f).exists() for f in ("tokenizer.json", "tokenizer_config.json")):
+        return cached
+    return _download_small_files(source, None)[0]
+
+
+def _lacking(name: str, folder: Path) -> str | None:
+    """The first file that a model needs and its folder has not."""
+    if not (folder / "config.json").exists():
+        return "config.json"
+    borrows_text = family_of(name, _read_json(folder / "config.json")).text_model
+    needs = [] if borrows_text else [TOKENIZER_FILES, FEATURE_FILES]
+    weights = _weight_names(folder)
+    needs += [(shard,) for shard in weights] if weights else [WEIGHT_FILES]
+    absent = (names for names in needs if not any((folder / n).exists() for n in names))
+    return " or ".join(next(absent, ())) or None
+
+
+def _weight_names(folder: Path, listed: set[str] | None = None) -> list[str] | None:
+    listed = listed or {path.name for path in folder.iterdir()}
+    for name in WEIGHT_FILES:
+        if name in listed:
+            return [name]
+        if f"{name}.index.json" in listed:
+            shards = _read_json(folder / f"{name}.index.json").get("weight_map", {})
+            return sorted(set(shards.values()))
+    return None
+
+
+def _cached_snapshot(name: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, "config.json", revision=revision)
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def _download_small_files(name: str, revision: str | None) -> tuple[Path, dict[str, int]]:
+    """Bring all but the weights. Also gives the bytes of every file in the repository."""
+    from huggingface_hub import HfApi, hf_hub_download
+
+    with _hub_errors(name):
+        info = HfApi().model_info(
+            name, revision=revision, files_metadata=True, timeout=HUB_TIMEOUT_SECONDS
+        )
+        sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
+        if "config.json" not in sizes:
+            raise BackendError(f"{name} has no config.json, so transformers cannot load it.")
+        for filename in sizes:
+            is_small = filename.endswith(SMALL_SUFFIXES) or filename == MODEL_CARD
+            if is_small and "/" not in filename and filename != "config.json":
+                hf_hub_download(name, filename, revision=info.sha)
+        # Last, and under the name asked for: the cache then knows the revision, offline too.
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent, sizes
+
+
+@contextmanager
+def _hub_errors(name: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except BackendError:
+        raise
+    except errors.GatedRepoError as error:
+        raise GatedModel(
+            f"{name} is gated. Ask for access at https://huggingface.co/{name}, "
+            "then run `hf auth login`."
+        ) from error
+    except errors.RepositoryNotFoundError as error:
+        raise BackendError(
+            f"{name} is neither a folder nor a model on the Hub. Check its spelling; "
+            "for a private model, run `hf auth login`."
+        ) from error
+    except Exception as error:  # the client's network errors change class between its versions
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise BackendError(
+            f"{name} is not in the cache and could not be downloaded ({cause}). "
+            "Run `dalt fetch models` where the Hub can be reached."
+        ) from error
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise BackendError(f"{path} is damaged ({error}). Download or save it again.") from error

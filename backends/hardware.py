@@ -1,0 +1,66 @@
+"""Choosing the device and the number type."""
+
+import gc
+import platform
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from backends.errors import BackendError
+
+
+def pick_device(requested: str = "auto", local_rank: int = 0) -> str:
+    """A GPU if there is one. The ranks of a node take its visible GPUs in turn."""
+    requested = requested.lower()
+    if requested in ("auto", "cuda") and torch.cuda.is_available():
+        requested = f"cuda:{local_rank % torch.cuda.device_count()}"
+    elif requested == "auto":
+        return "cpu"
+    try:
+        torch.ones(1, device=requested).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).partition("\n")[0][:120]
+        raise BackendError(
+            f"The device {requested!r} cannot be used ({cause}). Choose auto, cpu or cuda:N."
+        ) from error
+    return requested
+
+
+def pick_dtype(device: str) -> str:
+    """bfloat16 only where the hardware computes in it: emulated, it is eight times slower."""
+    if device.startswith("cuda"):
+        is_native = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        is_native = device == "cpu" and has_avx512() and torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if is_native else "float32"
+
+
+def has_avx512() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def describe(device: str) -> str:
+    if device.startswith("cuda"):
+        gpu = torch.cuda.get_device_properties(device)
+        return f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GiB"
+    name = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):
+        name = (
+            Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0].strip("\t: ")
+        )
+    return f"{name}, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA's allocator has an exception class of its own; the others have their words."""
+    signs = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
+    )
+
+
+def free_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()

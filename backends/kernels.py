@@ -1,0 +1,96 @@
+"""Linear layers and attention on the best kernel that the device has.
+
+On AVX-512 processors torch sends float32 products and all attention to MKL, which runs at under
+half of oneDNN's rate on AMD's. Everywhere else torch's own choice stands.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from backends.hardware import has_avx512
+
+# Far below zero, sigmoid(x) is exp(x) to within a factor of 1 + exp(x).
+LOGIT_SHIFT = -70.0
+MAX_SHIFTED_SUM = 2.0**-9  # keeps that factor inside bfloat16's rounding
+MIN_FRAMES_FOR_LOOP = 128  # below this, the loop over heads costs more than it saves
+
+
+def uses_onednn(tensor: Tensor) -> bool:
+    if tensor.device.type != "cpu" or not (has_avx512() and torch.backends.mkldnn.is_available()):
+        return False
+    return tensor.dtype == torch.float32 or torch.cpu._is_avx512_bf16_supported()
+
+
+class Linear(nn.Module):
+    """`nn.Linear` for inference, with an optional GELU fused in. Casts its input to its own type."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, *, gelu: bool = False) -> None:
+        super().__init__()
+        self.dtype, self.bias, self.gelu = weight.dtype, bias, gelu
+        self.is_packed = uses_onednn(weight)
+        self.matrix = torch.ops.mkldnn._reorder_linear_weight(weight) if self.is_packed else weight
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        inputs = inputs.to(self.dtype)
+        if self.is_packed:
+            return _product(inputs, self.matrix, self.bias, "gelu" if self.gelu else "none")
+        outputs = functional.linear(inputs, self.matrix, self.bias)
+        return functional.gelu(outputs) if self.gelu else outputs
+
+
+def pack_linears(module: nn.Module) -> None:
+    """Replace, in place, every `nn.Linear` below a module that reads no layer's `.weight`."""
+    for name, child in module.named_children():
+        if type(child) is nn.Linear and uses_onednn(child.weight):
+            setattr(module, name, Linear(child.weight, child.bias))
+        else:
+            pack_linears(child)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Unscaled attention on (clips, heads, frames, width). `bias` is (clips, frames), by key."""
+    if not uses_onednn(queries) or keys.shape[2] < MIN_FRAMES_FOR_LOOP:
+        mask = None if bias is None else bias[:, None, None].to(queries.dtype)
+        return functional.scaled_dot_product_attention(queries, keys, values, mask, scale=1.0)
+    one_clip = _softmax_by_head if queries.dtype == torch.float32 else _exponential_by_head
+    biases = torch.zeros(keys.shape[0], keys.shape[2]) if bias is None else bias.float()
+    return torch.stack(
+        [one_clip(*clip) for clip in zip(queries, keys, values, biases, strict=True)]
+    )
+
+
+def _softmax_by_head(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    """A head at a time, so that its logits stay in the processor's cache."""
+    heads = zip(queries.contiguous(), keys.contiguous(), values.mT.contiguous(), strict=True)
+    return torch.stack([_product(_product(q, k, bias).softmax(-1), v) for q, k, v in heads])
+
+
+def _exponential_by_head(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    """Softmax with the exponential fused into the product, where the logits are still float32.
+
+    oneDNN offers no exponential there but has the sigmoid. Centred keys give each row a largest
+    logit of at least 0, so no row underflows. A row too large for the shift is done the plain way.
+    """
+    keys = keys - keys.mean(dim=1, keepdim=True)
+    shifted = bias + LOGIT_SHIFT
+    outputs, sums = [], []
+    for q, k, v in zip(queries.contiguous(), keys.contiguous(), values.contiguous(), strict=True):
+        weights = _product(q, k, shifted, "sigmoid")
+        outputs.append(weights @ v)
+        sums.append(weights.sum(-1, keepdim=True))
+    totals = torch.stack(sums)
+    result = torch.stack(outputs).div_(totals)
+    too_large = totals[..., 0] > MAX_SHIFTED_SUM
+    for head in too_large.any(dim=1).nonzero()[:, 0]:
+        rows = too_large[head]
+        logits = _product(queries[head, rows].float(), keys[head].float().contiguous(), bias)
+        result[head, rows] = logits.softmax(-1).to(values.dtype) @ values[head]
+    return result
+
+
+def _product(
+    inputs: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none"
+) -> Tensor:
+    """`inputs @ weight.T + bias`, and then an activation, in one oneDNN call."""
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, then, [], "none")

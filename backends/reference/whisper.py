@@ -1,0 +1,29 @@
+"""Whisper through its stock processor and `generate()`."""
+
+from typing import Any
+
+from torch import Tensor
+from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+from backends.checkpoint import Checkpoint
+from backends.contract import SAMPLE_RATE, Options, Samples
+from backends.loading import load_model, load_part
+from backends.reference.beam_search import BeamSearch
+from backends.spelling import is_multilingual_whisper
+
+
+class WhisperSearch(BeamSearch):
+    def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
+        self.model = load_model(WhisperForConditionalGeneration, checkpoint, options)
+        self.processor = load_part(WhisperProcessor, checkpoint)
+        task = {"language": options.language, "task": "transcribe"}
+        self.task = task if is_multilingual_whisper(checkpoint) else {}
+        super().__init__(self.processor.tokenizer)
+
+    def generate(self, samples: Samples, **settings: Any) -> Tensor:
+        inputs = self.processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        features = inputs.input_features.to(self.model.device, self.model.dtype)
+        return self.model.generate(features, **self.task, **settings)
+
+
+load = WhisperSearch

@@ -1,0 +1,51 @@
+"""Whisper and its distilled and fine-tuned versions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
+
+from backends.checkpoint import Checkpoint
+from backends.contract import Options, Samples
+from backends.errors import BackendError
+from backends.forced_choice import ForcedChoice, Rows
+from backends.loading import load_model, load_part
+from backends.spelling import is_multilingual_whisper
+from backends.whisper_network import Decoder, Encoder, Stem
+
+
+def load(checkpoint: Checkpoint, options: Options) -> "Whisper":
+    model = load_model(WhisperForConditionalGeneration, checkpoint, options)
+    extractor = load_part(WhisperFeatureExtractor, checkpoint)
+    tokenizer = load_part(AutoTokenizer, checkpoint)
+    if model.config.activation_function != "gelu":
+        raise BackendError(f"{checkpoint.name} does not use GELU, as every Whisper does.")
+    task = [f"<|{options.language}|>", "<|transcribe|>"]
+    prompt = [
+        "<|startoftranscript|>",
+        *task * is_multilingual_whisper(checkpoint),
+        "<|notimestamps|>",
+    ]
+    vocabulary = tokenizer.get_vocab()
+    if unknown := [token for token in prompt if token not in vocabulary]:
+        raise BackendError(f"{checkpoint.name} has no token {unknown[0]}. Leave it out.")
+    return Whisper(model, extractor, tokenizer, [vocabulary[token] for token in prompt])
+
+
+class Whisper(ForcedChoice):
+    def __init__(self, model: Any, extractor: Any, tokenizer: Any, prompt: list[int]) -> None:
+        super().__init__(tokenizer, model.proj_out)
+        self._prompt = prompt
+        self.stem = Stem(model.model.encoder, extractor)
+        self.encoder = Encoder(model.model.encoder)
+        self.decoder = Decoder(model.model.decoder)
+
+    def prompt(self, n_samples: int) -> list[int]:
+        return self._prompt
+
+    def hidden_states(self, clips: Sequence[Samples], rows: Rows) -> Tensor:
+        # One clip's 1,500 frames already fill a processor, and more would spill its cache.
+        groups = self.stem(clips).split(1 if self.device.type == "cpu" else len(clips))
+        return self.decoder(rows, torch.cat([self.encoder(group) for group in groups]))
