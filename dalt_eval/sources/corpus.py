@@ -1,0 +1,52 @@
+"""The DALT's recordings and designs, one language at a time."""
+
+import re
+from pathlib import Path
+
+from dalt_eval import places
+from dalt_eval.download import DownloadError, Fetched
+from dalt_eval.errors import DaltError
+from dalt_eval.progress import Progress, no_progress
+from dalt_eval.sources import github
+
+REPOSITORY = "cisco/multilingual-speech-testing"
+COMMITS = ("e758c767ab1cc054a81a712141f25ac069cd9265", "7d1e8f35c35faebac2497fe79e9aceb4cf2d6894")
+LANGUAGES = {  # the folder's name, and the commits in the order to look for it
+    "en": ("English", COMMITS),
+    "de": ("German", COMMITS[::-1]),
+    "fr": ("French", COMMITS[::-1]),
+    "es": ("Spanish", COMMITS[::-1]),
+    "zh": ("Chinese", COMMITS),
+}
+LICENCE = (
+    "The recordings are under CC BY-SA 4.0 (https://creativecommons.org/licenses/by-sa/4.0/),\n"
+    "which also covers anonymized versions that you share. Cite Lechler and Wojcicki,\n"
+    '"Crowdsourced Multilingual Speech Intelligibility Testing", ICASSP 2024.'
+)
+
+
+def fetch_corpus(
+    language: str = "en", folder: Path = places.CORPUS, progress: Progress = no_progress
+) -> Fetched:
+    """Fill `<folder>/<code>/`. The design comes last, so where it is, the recordings are too."""
+    code = _language_code(language)
+    name, commits = LANGUAGES[code]
+    with github.connect() as host:
+        for commit in commits:
+            listed = github.snapshot(host, REPOSITORY, commit, folder)
+            for path in listed.blobs:
+                if found := re.fullmatch(rf"(.*16kHz[^/]*/{name}/)test_design\.csv", path):
+                    audio = listed.files(f"{found[1]}test-data", strip=found[1])
+                    design = listed.file(path, strip=found[1])
+                    return host.fetch(listed.source, folder / code, audio, progress, last=[design])
+    raise DownloadError(
+        f"The pinned commits of {REPOSITORY} hold no {name} test_design.csv. Download it and its "
+        f"test-data folder from https://github.com/{REPOSITORY} into {folder / code}."
+    )
+
+
+def _language_code(language: str) -> str:
+    for code, (name, _) in LANGUAGES.items():
+        if language.casefold() in (code, name.casefold()):
+            return code
+    raise DaltError(f"The corpus has no language {language!r}. It has {', '.join(LANGUAGES)}.")

@@ -1,0 +1,55 @@
+"""The published study's ratings, item lists and audio."""
+
+from pathlib import Path
+
+from dalt_eval import places
+from dalt_eval.download import Fetched
+from dalt_eval.progress import Progress, no_progress
+from dalt_eval.sources import github
+
+RESULTS_REPOSITORY = "VictorMenestrel/DALT-ANON-RESULTS-ANALYSIS"
+RESULTS_COMMIT = "d220d897bcf6448da43be07f6c717a1dea5222f7"
+ITEMS_REPOSITORY = "VictorMenestrel/DALT-for-Speech-Anonymizers"  # no commit of it is published
+ROOT = "data/"
+DATABASES = ("data/human_ratings.db", "data/ASR_ratings.db")
+CARRIER_AUDIO = "data/audio/level_normalized_26dbfs_w_concat_carrier_phrase_2"
+CARRIER_METADATA = f"{CARRIER_AUDIO}/clean/English/test-data/concat_metadata.csv"
+CARRIER_TTS = "data/audio/TTS_Qwen"
+LICENCE = (
+    'Cite Ménestrel, Möller, Ouni and Kolossa, "ASR ensembling for phoneme intelligibility\n'
+    'evaluation of speech anonymizers", arXiv 2609.28577. The recorded and anonymized audio\n'
+    "derives from that of Lechler and Wojcicki (ICASSP 2024), under CC BY-SA 4.0."
+)
+
+
+def fetch_study(
+    folder: Path = places.STUDY,
+    *,
+    audio: bool = False,
+    carrier_audio: bool = False,
+    progress: Progress = no_progress,
+) -> Path:
+    """Make `folder` a study folder. Once it is one, this needs no network."""
+    fetch_parts(folder, audio=audio, carrier_audio=carrier_audio, progress=progress)
+    return folder
+
+
+def fetch_parts(
+    folder: Path, *, audio: bool, carrier_audio: bool, progress: Progress
+) -> list[Fetched]:
+    """As `fetch_study`, with what came from each repository. Any audio brings the item lists."""
+    with github.connect() as host:
+        results = github.snapshot(host, RESULTS_REPOSITORY, RESULTS_COMMIT, folder)
+        files = [results.file(path, strip=ROOT) for path in DATABASES]
+        if carrier_audio:
+            files += results.files(CARRIER_AUDIO, strip=ROOT)
+            files += results.files(CARRIER_TTS, strip=ROOT)
+        elif audio and CARRIER_METADATA in results.blobs:
+            files.append(results.file(CARRIER_METADATA, strip=ROOT))
+        parts = [host.fetch(results.source, folder, files, progress)]
+        if audio or carrier_audio:
+            items = github.snapshot(host, ITEMS_REPOSITORY, None, folder)
+            recordings = items.files("data/audio/samples", strip=ROOT) if audio else []
+            lists = items.files("data/samples", strip=ROOT)
+            parts.append(host.fetch(items.source, folder, recordings, progress, last=lists))
+    return parts

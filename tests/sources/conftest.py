@@ -1,0 +1,15 @@
+import pytest
+
+from dalt_eval import download
+from tests.support.hosts import serving
+
+
+@pytest.fixture(autouse=True)
+def hosts(monkeypatch):
+    """Every test here talks to a loopback server, and retries without a delay."""
+    monkeypatch.setattr(download, "BACKOFF_SECONDS", (0, 0, 0))
+    monkeypatch.delenv("DALT_GITHUB_TOKEN", raising=False)
+    with serving() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
