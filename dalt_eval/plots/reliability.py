@@ -1,7 +1,7 @@
 """Reliability diagrams, from `stats.calibration.reliability_bins`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,6 +11,11 @@ from dalt_eval.plots import style
 from dalt_eval.stats.calibration import calibration_error
 
 MAX_COLUMNS = 4
+CARRIER_TITLES = {
+    "without": "Without a carrier phrase",
+    "with": "With a carrier phrase",
+    "both": "With and without a carrier phrase",
+}
 
 
 def draw_reliability(
@@ -51,14 +56,24 @@ def reliability_figure(
         axes.set_title(name, fontsize=7.5)
         axes.set_xlabel(x_label if index + n_columns >= len(panels) else "")
         axes.set_ylabel("" if index % n_columns else y_label)
-    figure.legend(
-        *axes.get_legend_handles_labels(),
-        loc="outside lower center",
-        ncols=3,
-        columnspacing=0.8,
-        handlelength=1.4,
-        handletextpad=0.4,
-    )
+    style.legend_below(figure, axes)
     if title:
         figure.suptitle(title)
     return figure
+
+
+def calibration_figures(bins: pd.DataFrame, title: str = "") -> Iterator[tuple[str, Figure]]:
+    """Named figures from `study.confidence`: for each carrier setting, pooled and by model."""
+    lowest = min(bins["low"].min(), 0.5)  # of two words, the chosen one is the likelier
+    for setting, rows in bins.groupby("carrier_phrase", sort=False):
+        *models, (_, pooled) = rows.groupby("model", sort=False)
+        heading = title or CARRIER_TITLES[str(setting)]
+        figure = reliability_figure({"All models pooled": pooled}, title=heading, lowest=lowest)
+        yield f"calibration_pooled_{setting}", figure
+        short = [str(model).rpartition("/")[2] for model, _ in models]
+        names = short if len(set(short)) == len(short) else [str(model) for model, _ in models]
+        panels = {name: rows for name, (_, rows) in zip(names, models, strict=True)}
+        yield (
+            f"calibration_by_model_{setting}",
+            reliability_figure(panels, title=heading, lowest=lowest),
+        )

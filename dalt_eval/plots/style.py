@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib as mpl
 import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dalt_eval.errors import DaltError
@@ -70,6 +71,18 @@ def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
 def new_figure(width_inches: float = COLUMN_INCHES, height_inches: float = 2.8) -> Figure:
     """A figure that pyplot does not know of, so it needs no display and no closing."""
     return Figure(figsize=(width_inches, height_inches), layout="constrained")
+
+
+def legend_below(figure: Figure, axes: Axes, n_columns: int = 3) -> None:
+    """The legend of one panel under the whole figure, where it hides nothing."""
+    figure.legend(
+        *axes.get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=n_columns,
+        columnspacing=0.8,
+        handlelength=1.4,
+        handletextpad=0.4,
+    )
 
 
 @styled

@@ -1,0 +1,95 @@
+"""Split-half reliability of a listening test: would other listeners rank the items alike?"""
+
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dalt_eval.errors import DaltError
+from dalt_eval.stats.bootstrap import CONFIDENCE, SEED
+from dalt_eval.stats.columns import CONSTANT_WITHIN
+
+MIN_ITEMS = 3
+MAX_RATINGS = 100
+MAX_ITERATIONS = 1_000_000
+BLOCK_DRAWS = 2**18  # bounds the memory
+
+
+@dataclass(frozen=True)
+class SplitHalf:
+    reliability: float  # the mean over the splits of 2r / (1 + r)
+    low: float  # percentiles over the splits
+    high: float
+    n_items: int
+    n_items_left_out: int  # with too few answers
+    ratings_per_item: int
+    n_iterations: int
+
+
+def split_half(
+    ratings: pd.DataFrame, ratings_per_item: int = 8, n_iterations: int = 100, seed: int = SEED
+) -> SplitHalf:
+    """Draw so many of each `item`'s answers (`score`, ±1), halve them, and correlate the halves."""
+    if ratings_per_item not in range(2, MAX_RATINGS + 1, 2):
+        raise DaltError(f"The ratings of an item must be an even number from 2 to {MAX_RATINGS}.")
+    if not 1 <= n_iterations <= MAX_ITERATIONS:
+        raise DaltError(f"The iterations must number from 1 to {MAX_ITERATIONS:,}.")
+    index = pd.factorize(ratings["item"], sort=True)[0]
+    total = np.bincount(index)
+    right = np.bincount(index[ratings["score"].to_numpy() > 0], minlength=len(total))
+    is_kept = total >= ratings_per_item
+    if (n_items := int(is_kept.sum())) < MIN_ITEMS:
+        raise DaltError(
+            f"Split-half reliability needs {MIN_ITEMS} items with {ratings_per_item} answers "
+            f"each, and has {n_items}. The most answers to one item are {total.max(initial=0)}."
+        )
+    generator, half = np.random.default_rng(seed), ratings_per_item // 2
+    # Items with the same counts of right and wrong answers are alike, so a split is described in
+    # full by how many items land on each pair (right in one half, right in the other).
+    kinds, n_alike = np.unique([right[is_kept], total[is_kept]], axis=1, return_counts=True)
+    chances = [_pair_chances(n_right, n, half) for n_right, n in kinds.T]
+    block = max(BLOCK_DRAWS // (half + 1) ** 2, 1)
+    r = []
+    for start in range(0, n_iterations, block):
+        size = min(block, n_iterations - start)
+        drawn = (generator.multinomial(n, p, size) for n, p in zip(n_alike, chances, strict=True))
+        r.append(_correlations(sum(drawn, np.zeros(1)) / n_items, half))
+    corrected = _spearman_brown(np.concatenate(r))
+    low, high = np.quantile(corrected, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    sizes = n_items, len(total) - n_items, ratings_per_item, n_iterations
+    return SplitHalf(float(corrected.mean()), float(low), float(high), *sizes)
+
+
+def _pair_chances(right: int, total: int, half: int) -> NDArray[np.float64]:
+    """The chance that two halves, drawn without replacement, hold a and b right answers."""
+    right, total = int(right), int(total)
+    ways = [
+        comb(half, a) * comb(half, b) * comb(total - 2 * half, right - a - b)
+        if a + b <= right
+        else 0
+        for a in range(half + 1)
+        for b in range(half + 1)
+    ]
+    all_ways = comb(total, right)
+    return np.array([n / all_ways for n in ways])
+
+
+def _correlations(shares: NDArray[np.float64], half: int) -> NDArray[np.float64]:
+    """Pearson's r of each split, from the share of the items on each pair (a, b)."""
+    a, b = np.divmod(np.arange((half + 1) ** 2), half + 1)
+    a, b = a - (shares @ a)[:, None], b - (shares @ b)[:, None]
+    variance_a, variance_b = (shares * a * a).sum(axis=1), (shares * b * b).sum(axis=1)
+    if min(variance_a.min(), variance_b.min()) <= CONSTANT_WITHIN:
+        raise DaltError(
+            "Split-half reliability is undefined: in some half, every item has the same score. "
+            "It needs more items on which listeners err."
+        )
+    return (shares * a * b).sum(axis=1) / np.sqrt(variance_a * variance_b)
+
+
+def _spearman_brown(r: NDArray[np.float64]) -> NDArray[np.float64]:
+    if r.min() + 1 <= CONSTANT_WITHIN:
+        raise DaltError("Split-half reliability is undefined: two halves are exact opposites.")
+    return 2 * r / (1 + r)

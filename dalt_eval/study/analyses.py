@@ -1,0 +1,57 @@
+"""The study's comparisons of the models with the listeners."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import pandas as pd
+
+from dalt_eval.choices import CarrierPhrase, Metric
+from dalt_eval.stats.regression import (
+    Regression,
+    ResidualTests,
+    left_out_rmse,
+    regress,
+    residual_tests,
+)
+from dalt_eval.stats.williams import compare_predictors
+from dalt_eval.study.joining import Study
+from dalt_eval.study.layout import ITEM_COLUMNS
+
+DEFAULT_GROUPING = ("condition", "feature")
+
+type Predictor = tuple[Metric, CarrierPhrase]
+
+
+@dataclass(frozen=True)
+class Correlation:
+    points: pd.DataFrame  # as `Study.points`, with `residual`
+    line: Regression
+    rmse_left_out: float | None  # needs points of at least three conditions
+    tests: ResidualTests | None  # None if the residuals are all of one size
+
+    def summary(self) -> pd.DataFrame:
+        """One row. What is undefined is empty."""
+        tests = asdict(self.tests) if self.tests else dict.fromkeys(ResidualTests.__annotations__)
+        return pd.DataFrame([asdict(self.line) | {"rmse_left_out": self.rmse_left_out} | tests])
+
+
+def correlate(
+    study: Study, metric: Metric = Metric.HARD_VOTING, by: Sequence[str] = DEFAULT_GROUPING
+) -> Correlation:
+    """Regress the listeners' score on the models', with a point for each group of items."""
+    points = study.points(metric, by)
+    x, y = points["asr"], points["human"]
+    line = regress(x, y)
+    points["residual"] = y - line.predict(x)
+    left_out = left_out_rmse(x, y, points["condition"]) if "condition" in by else None
+    return Correlation(points, line, left_out, residual_tests(x, points["residual"]))
+
+
+def compare_correlations(
+    study: Study, a: Predictor, b: Predictor, by: Sequence[str] = ITEM_COLUMNS
+) -> pd.DataFrame:
+    """One row: Williams' t for which of two predictors follows the listeners more closely."""
+    first, second = (study.only(carrier).points(metric, by) for metric, carrier in (a, b))
+    test = compare_predictors(first["human"], first["asr"], second["asr"])
+    name_a, name_b = (f"{metric} {carrier}" for metric, carrier in (a, b))
+    return pd.DataFrame([{"a": name_a, "b": name_b} | asdict(test)])

@@ -1,0 +1,61 @@
+"""From the text of the study's tables to checked values."""
+
+import pandas as pd
+
+from dalt_eval.errors import DaltError, listing
+from dalt_eval.study.layout import ITEM_COLUMNS
+from dalt_eval.tables import cell_name, numbers
+
+BLANKS = ("", "null", "na", "n/a", "nan", "none")
+# Excel writes TRUE and FALSE in the language of its menus.
+_TRUE = ("1", "1.0", "1,0", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar")
+_FALSE = ("0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso", "onwaar", *BLANKS)
+# h:mm:ss, or the mm:ss.0 to which Excel shortens it, or seconds. 1:30 could be either of the first.
+_DURATION = r"(?:(\d+):(?=\d+:))?(?:(\d+):)?(\d+(?:[.,]\d+)?)"
+
+
+def require(table: pd.DataFrame, column: str, is_right: pd.Series, expected: str) -> None:
+    """Refuse the table, naming the cells of a column that are not as expected."""
+    if not is_right.all():
+        wrong = table.loc[~is_right, column]
+        cells = [f"{cell_name(table, row, column)}: {cell!r}" for row, cell in wrong.items()]
+        raise DaltError(listing(f"These cells should hold {expected}", cells, "Correct them."))
+
+
+def item_keys(table: pd.DataFrame) -> pd.Series:
+    """Each row's item as one text, the same in any letter case."""
+    for column in ITEM_COLUMNS:
+        require(table, column, table[column] != "", "part of the item's name")
+    rows = zip(*(table[column].tolist() for column in ITEM_COLUMNS), strict=True)
+    return pd.Series([" | ".join(row).casefold() for row in rows], index=table.index, dtype=str)
+
+
+def votes(table: pd.DataFrame, column: str) -> pd.Series:
+    """+1 where a column names the word that was spoken, -1 where it names the other."""
+    chosen = table[column].str.casefold()
+    is_target = chosen == table["present_word"].str.casefold()
+    is_alternative = chosen == table["absent_word"].str.casefold()
+    require(table, column, is_target != is_alternative, "one of the item's two words")
+    return is_target.astype(int) * 2 - 1
+
+
+def flags(table: pd.DataFrame, column: str) -> pd.Series:
+    """Yes or no. A blank is no: the session never reached the check."""
+    text = table[column].str.casefold()
+    require(table, column, text.isin(_TRUE + _FALSE), "1 or 0")
+    return text.isin(_TRUE)
+
+
+def counts(table: pd.DataFrame, column: str) -> pd.Series:
+    values = numbers(table, column, BLANKS)
+    require(table, column, values.isna() | ((values >= 0) & (values % 1 == 0)), "a count")
+    return values
+
+
+def seconds(table: pd.DataFrame, column: str) -> pd.Series:
+    text = table[column]
+    parts = text.str.replace(",", ".").str.extract(f"^{_DURATION}$").astype(float)
+    is_clear = parts[2].notna() & ~text.str.fullmatch(r"\d+:\d+")
+    is_blank = text.str.casefold().isin(BLANKS)
+    require(table, column, is_clear | is_blank, "a duration as h:mm:ss or in seconds")
+    return parts[0].fillna(0) * 3600 + parts[1].fillna(0) * 60 + parts[2]

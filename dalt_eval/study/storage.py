@@ -1,0 +1,121 @@
+"""The study's tables, from a SQLite database or from a folder of exports. Nothing is written."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import pandas as pd
+
+from dalt_eval.errors import DaltError
+from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE
+from dalt_eval.tables import MAX_ROWS, WORKBOOK_SUFFIXES, column_name, read_table
+
+EXPORT_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+_TELLTALE = {HUMAN_DATABASE: "ratingsession", ASR_DATABASE: "results_"}  # how an export begins
+
+
+class Tables(Protocol):
+    """Named tables. Names are matched in any letter case, as SQLite matches them."""
+
+    path: Path
+
+    def __contains__(self, name: str) -> bool: ...
+
+    def read(self, name: str, required: Sequence[str]) -> pd.DataFrame:
+        """A table as `tables.read_table` gives it: all text."""
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.is_file():
+            raise DaltError(f"There is no database at {path}.")
+        with self._connect() as database:
+            (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise sqlite3.DatabaseError("it is damaged")
+            names = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            self._names = {name.casefold(): name for (name,) in names}
+
+    def __contains__(self, name: str) -> bool:
+        return name.casefold() in self._names
+
+    def read(self, name: str, required: Sequence[str]) -> pd.DataFrame:
+        if name not in self:
+            found = ", ".join(self._names.values())[:300] or "none"
+            raise DaltError(f"{self.path} has no table {name}. Its tables are: {found}.")
+        source = f"{self.path} (table {name})"
+        quoted = self._names[name.casefold()].replace('"', '""')
+        with self._connect() as database:
+            cursor = database.execute(f'SELECT * FROM "{quoted}"')
+            columns = [column_name(column[0]) for column in cursor.description]
+            if absent := [column for column in required if columns.count(column) != 1]:
+                raise DaltError(f"{source} should have one column each for {', '.join(absent)}.")
+            rows = cursor.fetchmany(MAX_ROWS + 1)
+        if len(rows) > MAX_ROWS:
+            raise DaltError(f"{source} has over {MAX_ROWS:,} rows, which is the limit.")
+        cells = [["" if cell is None else str(cell).strip() for cell in row] for row in rows]
+        table = pd.DataFrame(cells, index=range(1, len(rows) + 1), columns=columns, dtype=str)
+        table.attrs["source"] = source
+        return table
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        address = f"{self.path.resolve().as_uri()}?mode=ro"
+        try:
+            with closing(sqlite3.connect(address, uri=True)) as database:
+                yield database
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            raise DaltError(
+                f"Cannot read {self.path} as a SQLite database: {error}. "
+                "Copy, download or write it again."
+            ) from error
+
+
+class Exports:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.files = sorted(f for f in path.glob("*") if f.suffix.lower() in EXPORT_SUFFIXES)
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._named(name))
+
+    def read(self, name: str, required: Sequence[str]) -> pd.DataFrame:
+        files = self._named(name)
+        if not files:
+            raise DaltError(f"{self.path} has no {name}.csv. Export that table too.")
+        if len(files) > 1:
+            raise DaltError(f"{files[0]} and {files[1].name} are the same table. Keep only one.")
+        return read_table(files[0], required)
+
+    def _named(self, name: str) -> list[Path]:
+        return [file for file in self.files if file.stem.casefold() == name.casefold()]
+
+
+def find_tables(folder: Path, database_name: str) -> Tables | None:
+    """One of the study's databases, or else its exports, in a folder or a checkout of the study."""
+    bases = (folder, folder / "data")
+    for base in bases:
+        if (base / database_name).exists():
+            return Database(base / database_name)
+    subfolder = f"{Path(database_name).stem}_csv"
+    for base in bases:
+        for exports in map(Exports, (base, base / subfolder, base / "csv" / subfolder)):
+            if any(f.stem.casefold().startswith(_TELLTALE[database_name]) for f in exports.files):
+                return exports
+    return None
+
+
+def open_tables(folder: Path, database_name: str) -> Tables:
+    """As `find_tables`, for a folder that must hold them."""
+    if not folder.is_dir():
+        raise DaltError(f"{folder} is not a folder. Name the one that holds {database_name}.")
+    tables = find_tables(folder, database_name)
+    if tables is None:
+        raise DaltError(
+            f"{folder} holds neither {database_name} nor its tables as CSV. "
+            "`dalt fetch study` downloads the study."
+        )
+    return tables
