@@ -1,0 +1,58 @@
+"""The McAdams anonymizer against real time, and against a loop over frames.
+
+    python -m benchmarks.anonymize [FOLDER]
+
+Without a folder it runs on simulated vowels of the corpus's number and length.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from dalt_eval import mcadams
+from dalt_eval.audio import SAMPLE_RATE, find_audio, read_audio, write_audio
+from tests.support.lpc import frame_by_frame, vowel
+
+CORPUS_FILES = 1_140
+COMPARED_FILES = 50
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path)
+    folder = parser.parse_args().folder
+    with tempfile.TemporaryDirectory() as scratch:
+        source = folder or _simulate(Path(scratch, "in"))
+        clips = [read_audio(p, level_dbfs=None, max_seconds=3_600) for p in find_audio(source)]
+        seconds = sum(clip.seconds for clip in clips)
+        print(f"{len(clips):,} files, {seconds:,.0f} s of {folder or 'simulated vowels'}")
+
+        start = time.perf_counter()
+        command = [Path(sys.executable).with_name("dalt"), "anonymize", source, f"{scratch}/out"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        wall = time.perf_counter() - start
+        print(f"dalt anonymize: {wall:.1f} s, {seconds / wall:.0f}x real time")
+
+    cpu = []
+    for method in (mcadams.anonymize, frame_by_frame):
+        start = time.process_time()
+        for clip in clips[:COMPARED_FILES]:
+            method(clip.samples, 0.7)
+        cpu.append(time.process_time() - start)
+    print(f"anonymize(): {cpu[1] / cpu[0]:.1f}x a loop over frames, in CPU time")
+
+
+def _simulate(folder: Path) -> Path:
+    for number in range(CORPUS_FILES):
+        word = vowel(seconds=0.45, seed=number)
+        write_audio(folder / f"{number}.wav", np.pad(word, SAMPLE_RATE // 2))
+    return folder
+
+
+if __name__ == "__main__":
+    main()
