@@ -81,10 +81,13 @@ def correlate(
 
         level = "item" if set(by) >= set(ITEM_COLUMNS) else "_".join(by)
         name = f"{metric.lower()}_{carrier_phrase}_{level}"
+        names = joined.answers.models
+        who = names[0].rpartition("/")[2] if len(names) == 1 else f"{len(names)} models"
+        heading = f"{who}, carrier phrase: {carrier_phrase}"
         write_csv(output_folder / f"correlation_{name}.csv", result.points)
         drawn = {
-            f"correlation_{name}": scatter_figure(result.points, metric),
-            f"qq_{name}": qq_figure(result.points["residual"]),
+            f"correlation_{name}": scatter_figure(result.points, metric, heading),
+            f"qq_{name}": qq_figure(result.points["residual"], heading),
         }
         save_figures(drawn.items(), output_folder, format)
 

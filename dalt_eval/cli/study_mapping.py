@@ -65,7 +65,7 @@ def fit_mapping(
         raise DaltError("--rank writes no mapping. Rank first, then fit the --models you chose.")
     joined = load_study(study, database, ratings, models, carrier_phrase)
     if rank:
-        ranking = fitting.rank_ensembles(joined, metric, rank_level.value, max_models)  # type: ignore[arg-type]
+        ranking = fitting.rank_ensembles(joined, metric, rank_level.value, max_models)
         title = f"Ensembles that beat every cheaper one ({metric}, level {rank_level})"
         show(ranking, title=title, csv=csv, digits=4)
         say("Expect rmse_left_out: there, each condition is kept out of the choice too.")

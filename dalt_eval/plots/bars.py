@@ -37,7 +37,7 @@ def bar_figure(
         else:
             axes.bar_label(bars, fmt=number_format, fontsize=6, padding=2)
     axes.set_yticks(range(n_groups), values.index)
-    axes.set(xlabel=label, ylim=(n_groups - 0.5, -0.5), xmargin=0.12)
+    axes.set(xlabel=label, ylim=(n_groups - 0.5, -0.5), xmargin=0.05 if intervals else 0.15)
     axes.grid(visible=False, axis="y")
     if title:
         figure.suptitle(title)

@@ -58,7 +58,7 @@ def _heatmap(rates: pd.DataFrame) -> Figure:
     axes.grid(visible=False)
     if rates.size <= MAX_HEATMAP_NUMBERS and n_columns <= len(style.COLOURS):
         for (row, column), rate in np.ndenumerate(rates.to_numpy()):
-            colour = "white" if image.norm(rate) > 0.6 else style.BLACK
+            colour = "white" if rate > 0.6 * image.get_clim()[1] else style.BLACK
             text = "" if np.isnan(rate) else f"{rate:.0f}"
             axes.text(column, row, text, ha="center", va="center", fontsize=6, color=colour)
     figure.colorbar(image, label=ERROR_LABEL, aspect=35)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -28,9 +29,9 @@ def draw_reliability(
     axes.plot([lowest, 1], [lowest, 1], label="Perfect calibration", **style.REFERENCE_LINE)
     axes.plot(bins["confidence"], bins["outcome"], "o-", markersize=3, label="Observed")
     error = f"{error_name} {calibration_error(bins):.3f}"
-    axes.text(0.04, 0.98, error, transform=axes.transAxes, va="top", fontsize=7)
+    axes.text(0.04, 0.99, error, transform=axes.transAxes, va="top", fontsize=7)
     margin = 0.03 * (1 - lowest)
-    axes.set(xlim=(lowest - margin, 1 + margin), ylim=(0, 1.04))
+    axes.set(xlim=(lowest - margin, 1 + margin), ylim=(0, 1.16), yticks=np.linspace(0, 1, 6))
 
 
 @style.styled
@@ -53,7 +54,7 @@ def reliability_figure(
     for index, (name, bins) in enumerate(panels.items()):
         axes = figure.add_subplot(n_rows, n_columns, index + 1)
         draw_reliability(axes, bins, error_name=error_name, lowest=lowest)
-        axes.set_title(name, fontsize=7.5)
+        axes.set_title(name, fontsize=7)
         axes.set_xlabel(x_label if index + n_columns >= len(panels) else "")
         axes.set_ylabel("" if index % n_columns else y_label)
     style.legend_below(figure, axes)

@@ -52,7 +52,7 @@ def residual_tests(x: ArrayLike, residuals: ArrayLike) -> ResidualTests | None:
     from scipy.stats import shapiro  # these two take half a second to load
     from statsmodels.stats.diagnostic import het_breuschpagan
 
-    if np.ptp(np.abs(residuals)) <= CONSTANT_WITHIN:
+    if np.ptp(np.abs(np.asarray(residuals))) <= CONSTANT_WITHIN:
         return None
     with warnings.catch_warnings(action="ignore"):  # that p is approximate past 5,000 points
         lm, p, _, f_p = het_breuschpagan(residuals, np.vander(np.asarray(x, dtype=float), 2))
@@ -80,7 +80,8 @@ def fold_sums(x: Floats, y: ArrayLike, folds: ArrayLike) -> Floats:
     # Centred and scaled, so that the subtractions lose no digits.
     x = x[..., order] - x.mean(axis=-1, keepdims=True)
     x /= np.maximum(np.abs(x).max(axis=-1, keepdims=True), 1)
-    y = np.broadcast_to((y - np.mean(y))[order], x.shape)  # type: ignore[operator]
+    y = np.asarray(y, dtype=float)
+    y = np.broadcast_to(y[order] - y.mean(), x.shape)
     terms = (np.ones_like(x), x, y, x * x, x * y, y * y)
     return np.stack([np.add.reduceat(term, starts, axis=-1) for term in terms])
 

@@ -47,5 +47,5 @@ def compare_predictors(target: ArrayLike, a: ArrayLike, b: ArrayLike) -> William
     """The test from the values of the target and both predictors at the same points."""
     columns = {"the target": target, "the first predictor": a, "the second predictor": b}
     values = varying_columns("Williams' t", columns, MIN_POINTS)
-    r = np.corrcoef(values)
-    return williams_t(float(r[0, 1]), float(r[0, 2]), float(r[1, 2]), values.shape[1])
+    r_a, r_b, r_ab = np.asarray(np.corrcoef(values))[np.triu_indices(3, 1)].tolist()
+    return williams_t(r_a, r_b, r_ab, values.shape[1])

@@ -10,6 +10,7 @@ import numpy as np
 
 from dalt_eval.ensembles import PUBLISHED
 from dalt_eval.mapping import english_pairs
+from dalt_eval.stats.voting import to_log_odds
 from dalt_eval.study.layout import ASR_COLUMNS, ASR_DATABASE, HUMAN_DATABASE, table_name
 
 EASE = {
@@ -153,3 +154,18 @@ def _model_rows(items, ease, model, with_carrier, generator):
         }
         rows.append({column: row[column] for column in ASR_COLUMNS})
     return [rows[index] for index in generator.permutation(len(rows))]
+
+
+def as_run_eval(rows_by_model, scoring="published"):
+    """The tables that `run-eval` would write for these answers, without a carrier phrase."""
+    tables = {"run_eval_tables": []}
+    for model, rows in rows_by_model.items():
+        name = table_name(model, False)
+        entry = {"table_name": name, "model": model, "carrier_phrase": "without"}
+        tables["run_eval_tables"].append(entry | {"scoring": scoring, "signature": "simulated"})
+        log_odds = to_log_odds([row["probability_generated_text"] for row in rows])
+        tables[name] = [
+            row | {"vote": 2 * row["is_correct"] - 1, "log_odds": value}
+            for row, value in zip(rows, log_odds.tolist(), strict=True)
+        ]
+    return tables
