@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from dalt_eval import places
 from dalt_eval.cli.parsing import App, CsvOption
 from dalt_eval.errors import DaltError, counted, listing
 
@@ -50,3 +51,44 @@ def anonymize(
     if result.failures:
         headline = f"{counted(len(result.failures), 'file')} could not be anonymized"
         raise DaltError(listing(headline, result.failures))
+
+
+@app.command("export-kaldi")
+def export_kaldi(
+    output_folder: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Gets the lists.", show_default="data/kaldi/<language>"),
+    ] = None,
+    language: Annotated[
+        str, typer.Option(metavar="CODE", help="Of the fetched corpus: en, de, fr, es or zh.")
+    ] = "en",
+    design: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="A design in place of the corpus's.")
+    ] = None,
+    audio_folder: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Its recordings.", show_default="the design's folder"),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace lists that hold something else.")
+    ] = False,
+    csv: CsvOption = None,
+) -> None:
+    """Write the corpus as a Kaldi data folder, for VoicePrivacy recipes."""
+    from dalt_eval import kaldi
+    from dalt_eval.cli import printing
+    from dalt_eval.design import read_design
+    from dalt_eval.files import write_csv
+    from dalt_eval.sources.corpus import fetched_design
+
+    path = design or fetched_design(language)
+    folder = output_folder or places.DATA / "kaldi" / (path.stem if design else path.parent.name)
+    table = kaldi.export_kaldi(
+        read_design(path), audio_folder or path.parent, folder, overwrite=overwrite
+    )
+    if csv:
+        write_csv(csv, table)
+    summary = table.groupby("gender").agg(
+        speakers=("speaker", "nunique"), utterances=("utterance", "size")
+    )
+    printing.show(summary.reset_index(), title=f"Wrote {folder}")

@@ -45,6 +45,15 @@ def fetch_corpus(
     )
 
 
+def fetched_design(language: str, folder: Path = places.CORPUS) -> Path:
+    """The design that `fetch_corpus` left, with the recordings below its folder."""
+    code = _language_code(language)
+    path = folder / code / "test_design.csv"
+    if not path.is_file():
+        raise DaltError(f"{path} is not there. Run `dalt fetch corpus --language {code}` first.")
+    return path
+
+
 def _language_code(language: str) -> str:
     for code, (name, _) in LANGUAGES.items():
         if language.casefold() in (code, name.casefold()):
