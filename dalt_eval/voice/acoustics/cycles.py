@@ -13,12 +13,15 @@ from dalt_eval.voice.acoustics.pitch import runs
 from dalt_eval.voice.acoustics.spectra import FRAME, TINY, Floats, vertex
 
 SEARCH_RATIO = 1.25  # the next cycle is sought this far to either side of the pitch track
+MAX_GAP_FRAMES, MAX_GAP_RATIO = 3, 1.1  # a gap in the track that is short, at a steady pitch
 MIN_MATCH = 0.3  # correlation below which two cycles are not the same sound
 AMPLITUDE_REACH = 0.2  # of a period, to each side of the pulse
 AMPLITUDE_POINTS = np.linspace(-1, 1, 65)[1:-1]
 # Neighbours further apart than this are a break in the voice, not a perturbation of it.
 MAX_PERIOD_RATIO, MAX_AMPLITUDE_RATIO = 1.3, 1.6
 MIN_COMPARISONS = 20
+
+_ONES = np.ones(FRAME, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +33,10 @@ class Cycles:
 
 
 def find_cycles(frames: Frames) -> Cycles:
-    periods = (SAMPLE_RATE / frames.f0_hz).tolist()
+    f0_hz = _bridge_gaps(frames)
+    periods = (SAMPLE_RATE / f0_hz).tolist()
     marks = [nan, nan]
-    for start, stop in runs(frames.is_voiced):
+    for start, stop in runs(~np.isnan(f0_hz)):
         middle = (start + stop) // 2
         centre, reach = middle * HOP + FRAME // 2, int(periods[middle] / 2) + 1
         around = frames.waveform[centre - reach : centre + reach]
@@ -54,11 +58,22 @@ def perturbations(cycles: Cycles) -> dict[str, float]:
         "jitter_rap_pct": _quotient(periods, 3, MAX_PERIOD_RATIO),
         "jitter_ppq5_pct": _quotient(periods, 5, MAX_PERIOD_RATIO),
         "shimmer_local_pct": _quotient(amplitudes, 2, MAX_AMPLITUDE_RATIO),
-        "shimmer_db": np.abs(np.diff(20 * np.log10(pairs))).mean() if len(pairs) else nan,
+        "shimmer_db": float(np.abs(np.diff(20 * np.log10(pairs))).mean()) if len(pairs) else nan,
         "shimmer_apq3_pct": _quotient(amplitudes, 3, MAX_AMPLITUDE_RATIO),
         "shimmer_apq5_pct": _quotient(amplitudes, 5, MAX_AMPLITUDE_RATIO),
         "shimmer_apq11_pct": _quotient(amplitudes, 11, MAX_AMPLITUDE_RATIO),
     }
+
+
+def _bridge_gaps(frames: Frames) -> Floats:
+    """The most irregular cycles fail the voicing test; leaving them out would flatter the voice."""
+    f0_hz = frames.f0_hz.copy()
+    for start, stop in runs(frames.is_active & ~frames.is_voiced):
+        if start > 0 and stop < len(f0_hz) and stop - start <= MAX_GAP_FRAMES:
+            before, after = f0_hz[start - 1], f0_hz[stop]
+            if 1 / MAX_GAP_RATIO < before / after < MAX_GAP_RATIO:
+                f0_hz[start:stop] = (before + after) / 2
+    return f0_hz
 
 
 def _follow(
@@ -123,6 +138,3 @@ def _quotient(values: Floats, size: int, max_ratio: float) -> float:
         return nan
     expected = groups[:, 0] if size == 2 else groups.mean(axis=1)
     return float(100 * np.abs(groups[:, size // 2] - expected).mean() / groups.mean())
-
-
-_ONES = np.ones(FRAME, np.float32)

@@ -3,19 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import isnan, nan
+from typing import Any
 
 import numpy as np
 
 from dalt_eval.audio import SAMPLE_RATE, Samples
 from dalt_eval.voice.acoustics.cycles import find_cycles, perturbations
 from dalt_eval.voice.acoustics.frames import HOP_SECONDS, Frames, analyse_frames
+from dalt_eval.voice.acoustics.pitch import F0_MAX_HZ, F0_MIN_HZ
 from dalt_eval.voice.acoustics.spectra import CEPSTRUM_HIGH_HZ, HIGH_HZ, MFCCS, Floats
 
-FEATURES_VERSION = 0  # goes up whenever a value changes, since caches and models hold values
+FEATURES_VERSION = 1  # goes up whenever a value changes, since caches and models hold values
 MIN_FRAMES = 8
 USABLE_BAND = 0.456  # of a sample rate: what resampling leaves untouched
 
-STATISTICS: dict[str, Callable[[Floats], float]] = {
+STATISTICS: dict[str, Callable[[Floats], Any]] = {
     "mean": np.mean,
     "sd": lambda values: np.std(values, ddof=1),
     "p10": lambda values: np.percentile(values, 10),
@@ -59,8 +61,12 @@ CAPEV_FEATURES = (*_PITCH, "voiced_fraction", *_PERTURBATION, *_OVER_ACTIVE, *_D
 GRBAS_FEATURES = (*_OVER_VOICED, *_JITTER, *_SHIMMER, "csid_analogue")
 FEATURES = tuple(dict.fromkeys(CAPEV_FEATURES + GRBAS_FEATURES))
 
-# The highest frequency that a descriptor reads, by the start of its name.
-_BANDS_HZ = {("mfcc", "lh", "csid", *_SHAPE.split()): HIGH_HZ, ("cpp",): CEPSTRUM_HIGH_HZ}
+_CEPSTRAL = [name for name in FEATURES if "cpp" in name]
+_SPECTRAL = [
+    name
+    for name in FEATURES
+    if name.startswith(("mfcc", "lh", "voiced_lh", "csid", *_SHAPE.split()))
+]
 
 
 @dataclass(frozen=True)
@@ -79,15 +85,19 @@ def measure(samples: Samples, *, source_rate: int = SAMPLE_RATE) -> Measures:
         return not_measured(f"{least} sound")
 
     values = _describe_sound(frames)
-    reason = f"{least} voicing"
-    if np.count_nonzero(frames.is_voiced) >= MIN_FRAMES:
-        values |= _describe_voicing(frames) | perturbations(find_cycles(frames))
+    n_voiced = np.count_nonzero(frames.is_voiced)
+    if n_voiced < MIN_FRAMES:
+        reason = f"{least} voicing at {F0_MIN_HZ} to {F0_MAX_HZ} Hz"
+    elif np.count_nonzero(frames.is_voiced & frames.is_too_high) > n_voiced / 2:
+        reason = f"pitch above {F0_MAX_HZ} Hz"
+        values |= dict.fromkeys(_CEPSTRAL, nan)
+    else:
         reason = "too few consecutive glottal cycles"
+        values |= _describe_voicing(frames) | perturbations(find_cycles(frames))
     reasons = {name: reason for name in FEATURES if isnan(values.get(name, nan))}
-    for starts, band_hz in _BANDS_HZ.items():
-        if source_rate * USABLE_BAND < band_hz:
-            lost = [name for name in FEATURES if name.removeprefix("voiced_").startswith(starts)]
-            reasons |= dict.fromkeys(lost, f"sampled at only {source_rate} Hz")
+    for names, highest_hz in ((_SPECTRAL, HIGH_HZ), (_CEPSTRAL, CEPSTRUM_HIGH_HZ)):
+        if source_rate * USABLE_BAND < highest_hz:
+            reasons |= dict.fromkeys(names, f"sampled at only {source_rate} Hz")
     return Measures({n: nan if n in reasons else float(values[n]) for n in FEATURES}, reasons)
 
 
@@ -112,9 +122,10 @@ def _describe_voicing(frames: Frames) -> dict[str, float]:
         name: STATISTICS[statistic](frames.contours[contour][voiced])
         for name, (contour, statistic) in _OVER_VOICED.items()
     }
-    semitones = 12 * np.log2(frames.f0_hz[voiced])
+    f0_hz = frames.f0_hz[voiced & ~frames.is_too_high]
+    semitones = 12 * np.log2(f0_hz)
     return values | {
-        "f0_median_hz": np.median(frames.f0_hz[voiced]),
+        "f0_median_hz": float(np.median(f0_hz)),
         "f0_sd_semitones": STATISTICS["sd"](semitones),
         "f0_iqr_semitones": np.ptp(np.percentile(semitones, (25, 75))),
         # The weights of Awan et al. (2016), for connected speech.

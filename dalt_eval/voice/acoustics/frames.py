@@ -17,6 +17,8 @@ BLOCK = 128  # frames at a time, so that spectra stay in the cache and memory do
 RUMBLE_HZ = 35
 PAUSE_DB = 30  # frames further below the loudest do not count towards the reference level
 REFERENCE_PERCENTILE = 95
+# The usual ceiling keeps the spectral envelope from passing for a pitch; a high voice lifts it.
+CPP_CEILING_HZ, HIGH_VOICE_HZ = 330, 320
 PERIODICITY_RANGE = (0.01, 0.99999)  # HNR from -20 to 50 dB
 
 _BAND_PASS = signal.firwin(
@@ -33,6 +35,7 @@ class Frames:
     is_active: NDArray[np.bool_]  # not a pause
     periodicity: Floats
     f0_hz: Floats  # NaN where unvoiced
+    is_too_high: NDArray[np.bool_]  # repeats as well above the pitch range: F0 is a subharmonic
     contours: dict[str, Floats]
 
     @property
@@ -62,7 +65,11 @@ def analyse_frames(samples: Samples) -> Frames:
         "energy_db": level_db,
     }
     f0_hz = pitch.track_pitch(candidates_hz, heights, is_active)
-    return Frames(waveform, level_db, is_active, periodicity, f0_hz, contours)
+    for name in ("cpp_db", "cpps_db"):
+        contours[name] = np.choose(f0_hz > HIGH_VOICE_HZ, contours[name].T)
+    margin = np.minimum(pitch.OCTAVE_COST, (1 - periodicity) / 2)
+    is_too_high = contours.pop("height_above") > periodicity - margin
+    return Frames(waveform, level_db, is_active, periodicity, f0_hz, is_too_high, contours)
 
 
 def _prepare(samples: Samples) -> Samples:
@@ -77,14 +84,15 @@ def _analyse_block(windows: Floats, start: int) -> dict[str, Floats]:
     lead = min(start, 1)  # flux and smoothing look one frame to each side
     block = windows[start - lead : start + BLOCK + 1]
     power = spectra.power_spectra(block)
-    candidates_hz, heights = pitch.pitch_candidates(power)
+    candidates_hz, heights, height_above = pitch.pitch_candidates(power)
     crossings = np.count_nonzero(np.diff(np.signbit(block), axis=1), axis=1)
     contours = {
         "power": power.sum(axis=1),
         "candidates_hz": candidates_hz,
         "heights": heights,
+        "height_above": height_above,
         "zcr_hz": crossings / FRAME_SECONDS,
         **spectra.spectral_contours(power),
-        **spectra.cepstral_contours(power),
+        **spectra.cepstral_contours(power, (CPP_CEILING_HZ, pitch.F0_MAX_HZ)),
     }
     return {name: values[lead : lead + BLOCK] for name, values in contours.items()}

@@ -13,7 +13,9 @@ CANDIDATES = 8  # every multiple of the shortest period that fits into the longe
 
 OVERSAMPLING = 2  # a parabola through whole lags misses the top of a sharp peak
 LAG_RATE = OVERSAMPLING * SAMPLE_RATE
-LAGS = slice(LAG_RATE // F0_MAX_HZ - 1, LAG_RATE // F0_MIN_HZ + 2)
+# An octave more than the range, to notice a voice above it.
+LAGS = slice(LAG_RATE // (2 * F0_MAX_HZ) - 1, LAG_RATE // F0_MIN_HZ + 2)
+ABOVE_RANGE = slice(LAG_RATE // (2 * F0_MAX_HZ))
 
 # In units of periodicity. A periodic sound repeats at twice its period too, so the shorter wins.
 OCTAVE_COST = 0.02
@@ -21,8 +23,11 @@ OCTAVE_JUMP_COST = 0.2
 VOICING_CHANGE_COST = 0.1
 
 
-def pitch_candidates(power: Floats) -> tuple[Floats, Floats]:
-    """F0 and height of each frame's best autocorrelation peaks. An absent peak has height 0."""
+def pitch_candidates(power: Floats) -> tuple[Floats, Floats, Floats]:
+    """F0 and height of each frame's best autocorrelation peaks; the best height above the range.
+
+    An absent peak has height 0.
+    """
     curve = _autocorrelation(power) / _WINDOW_AUTOCORRELATION
     before, middle, after = curve[:, :-2], curve[:, 1:-1], curve[:, 2:]
     rows, lags = np.nonzero((middle > before) & (middle >= after) & (middle > 0))
@@ -31,8 +36,10 @@ def pitch_candidates(power: Floats) -> tuple[Floats, Floats]:
     f0_hz[rows, lags] = LAG_RATE / (LAGS.start + 1 + lags + offset)
     # Dividing by the window overshoots 1 where the level changes; that is not more periodic.
     heights[rows, lags] = np.minimum(height, 1 / height)
+    above = heights[:, ABOVE_RANGE].max(axis=1)
+    heights[:, ABOVE_RANGE] = 0
     best = np.argpartition(-heights, CANDIDATES, axis=1)[:, :CANDIDATES]
-    return np.take_along_axis(f0_hz, best, axis=1), np.take_along_axis(heights, best, axis=1)
+    return np.take_along_axis(f0_hz, best, 1), np.take_along_axis(heights, best, 1), above
 
 
 def track_pitch(f0_hz: Floats, heights: Floats, is_active: NDArray[np.bool_]) -> Floats:
@@ -49,7 +56,7 @@ def runs(mask: NDArray[np.bool_]) -> list[list[int]]:
 
 
 def _best_path(f0_hz: Floats, heights: Floats) -> Floats:
-    """Viterbi search over the candidates and a last state for "unvoiced", where it starts and ends."""
+    """Viterbi search. A last state stands for "unvoiced", as the frames on both sides are."""
     one_more = ((0, 0), (0, 1))
     f0_hz = np.pad(f0_hz, one_more, constant_values=np.nan)
     octaves = np.log2(f0_hz / F0_MAX_HZ)

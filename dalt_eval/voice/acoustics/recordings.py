@@ -77,7 +77,7 @@ def _row(path: Path) -> dict[str, object]:
     try:
         audio = read_voice(path)
     except (UnreadableAudio, RefusedAudio) as error:
-        return {"not_measured": "all: not read", "error": str(error)}
+        return {"not_measured": "not read (all)", "error": str(error)}
     if audio.is_silent:
         measures = not_measured("silent")
     else:
@@ -92,11 +92,16 @@ def _row(path: Path) -> dict[str, object]:
 
 
 def _explain(measures: Measures) -> str:
-    """Such as "shimmer_apq11_pct: too few consecutive glottal cycles"."""
-    names: dict[str, list[str]] = {}
-    for name, reason in measures.reasons.items():
-        names.setdefault(reason, []).append(name)
-    return "; ".join(
-        f"{'all' if len(lost) == len(FEATURES) else ' '.join(lost)}: {reason}"
-        for reason, lost in names.items()
-    )
+    """Each reason with its descriptors, a whole family as one: "too few cycles (jitter*)"."""
+    parts = []
+    for reason in dict.fromkeys(measures.reasons.values()):
+        lost = [name for name in FEATURES if measures.reasons.get(name) == reason]
+        spared = {_family(name) for name in FEATURES if name not in lost}
+        labels = dict.fromkeys(n if _family(n) in spared else f"{_family(n)}*" for n in lost)
+        parts.append(f"{reason} ({' '.join(labels) if spared else 'all'})")
+    return "; ".join(parts)
+
+
+def _family(name: str) -> str:
+    words = name.split("_")[: 2 if name.startswith("voiced") else 1]
+    return "mfcc" if name.startswith("mfcc") else "_".join(words)

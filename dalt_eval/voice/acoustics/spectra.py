@@ -29,7 +29,8 @@ LH_CUTS_HZ = (1_500, 4_000)
 CEPSTRUM_HIGH_HZ = 5_000
 QUEFRENCY_RATE = 2 * CEPSTRUM_HIGH_HZ  # cepstral bins in a second
 TREND = slice(QUEFRENCY_RATE // 1_000, QUEFRENCY_RATE // 20)  # 1 to 50 ms
-RAHMONIC = slice(QUEFRENCY_RATE // 330, QUEFRENCY_RATE // 60 + 1)
+PEAK_LOW_HZ = 60
+CEPSTRUM_FLOOR = 1e-5  # far below a noise's cepstrum; without it, rounding near 0 moves the trend
 QUEFRENCY_SMOOTHING = 11  # bins, spanning 1 ms
 TIME_SMOOTHING = (0.25, 0.5, 0.25)
 
@@ -78,22 +79,31 @@ def spectral_contours(power: Floats) -> dict[str, Floats]:
     }
 
 
-def cepstral_contours(power: Floats) -> dict[str, Floats]:
-    """Cepstral peak prominence, plain and smoothed, for consecutive frames."""
-    cepstra = fft.irfft(decibels(power[:, : int(CEPSTRUM_HIGH_HZ / BIN_HZ) + 1]))
-    cepstra = cepstra[:, : TREND.stop + QUEFRENCY_SMOOTHING] ** 2
+def cepstral_contours(power: Floats, ceilings_hz: tuple[int, ...]) -> dict[str, Floats]:
+    """Cepstral peak prominence of consecutive frames: a column for each ceiling of the search."""
+    power_db = decibels(power[:, : int(CEPSTRUM_HIGH_HZ / BIN_HZ) + 1])
+    # Rumble, or the notch where it was filtered out, would raise the whole cepstrum.
+    power_db[:, : BAND.start] = power_db[:, BAND.start, None]
+    cepstra = fft.irfft(power_db)[:, : TREND.stop + QUEFRENCY_SMOOTHING] ** 2
     smooth = ndimage.convolve1d(cepstra, TIME_SMOOTHING, axis=0)
     smooth = ndimage.uniform_filter1d(smooth, QUEFRENCY_SMOOTHING, axis=1)
-    return {"cpp_db": _prominence(cepstra), "cpps_db": _prominence(smooth)}
+    return {
+        "cpp_db": _prominence(cepstra, ceilings_hz),
+        "cpps_db": _prominence(smooth, ceilings_hz),
+    }
 
 
-def _prominence(cepstra: Floats) -> Floats:
-    cepstra_db = decibels(np.maximum(cepstra, FLOOR))
+def _prominence(cepstra: Floats, ceilings_hz: tuple[int, ...]) -> Floats:
+    cepstra_db = decibels(cepstra + CEPSTRUM_FLOOR)
     bins = np.arange(TREND.start, TREND.stop, dtype=np.float32)
-    trend_db = cepstra_db[:, TREND]
-    peak = RAHMONIC.start + cepstra_db[:, RAHMONIC].argmax(axis=1)
-    line_db = trend_db.mean(axis=1) + _slopes(bins, trend_db) * (peak - bins.mean())
-    return cepstra_db[:, RAHMONIC].max(axis=1) - line_db
+    middle_db, slope = cepstra_db[:, TREND].mean(axis=1), _slopes(bins, cepstra_db[:, TREND])
+    columns = []
+    for ceiling_hz in ceilings_hz:
+        first = QUEFRENCY_RATE // ceiling_hz
+        searched = cepstra_db[:, first : QUEFRENCY_RATE // PEAK_LOW_HZ + 1]
+        line_db = middle_db + slope * (first + searched.argmax(axis=1) - bins.mean())
+        columns.append(searched.max(axis=1) - line_db)
+    return np.stack(columns, axis=1)
 
 
 def _slopes(x: Floats, rows: Floats) -> Floats:
