@@ -21,7 +21,7 @@ from dalt_eval.cli.study_options import (
     study_folder,
     tell,
 )
-from dalt_eval.errors import DaltError
+from dalt_eval.errors import DaltError, counted
 from dalt_eval.study.layout import ASR_DATABASE
 
 app = App()
@@ -62,6 +62,8 @@ def calibration(
         )
         tell(answers.notes)
         table, prefix = answers.table, ""
+    if n_chance := (table["vote"] == 0).sum():
+        tell([f"Left out {counted(n_chance, 'answer')} that counted as chance."])
     result = confidence.calibrate(table, n_bins)
     show(result.summary, title="Confidence in the chosen word, against accuracy", csv=csv)
     if figures:
@@ -105,3 +107,41 @@ def listeners(
         for name, table in tables.items():
             write_csv(output_folder / f"{name}.csv", table)
         save_figures(listener_figures(tables), output_folder, format)
+
+
+@app.command("figures")
+def redraw(
+    output_folder: FolderOption = Path("img"),
+    format: FormatOption = FigureFormat.PNG,
+    rhyme_stores: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="A.db ...", help="Runs on the rhyme set, instead of the bundled ones."
+        ),
+    ] = None,
+    save_answers: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write their answers, as they are bundled.")
+    ] = None,
+    csv: CsvOption = None,
+) -> None:
+    """Redraw img/, from the published points and from real runs on the rhyme set."""
+    import pandas as pd
+
+    from dalt_eval.cli.printing import show
+    from dalt_eval.files import write_csv
+    from dalt_eval.plots import gallery, style
+    from dalt_eval.study import rhyme
+
+    table = rhyme.table_from_stores(rhyme_stores) if rhyme_stores else rhyme.bundled_table()
+    if save_answers:
+        write_csv(save_answers, table)
+    rows = []
+    for data, figures in (
+        ("the published points", gallery.published_figures()),
+        ("runs on the rhyme set", gallery.rhyme_figures(table)),
+    ):
+        for name, figure in figures:
+            path = output_folder / f"{name}.{format}"
+            style.save(figure, path)
+            rows.append({"figure": str(path), "data": data})
+    show(pd.DataFrame(rows), csv=csv)

@@ -59,6 +59,7 @@ def fit_mapping(
     """Fit the lines from an ensemble's score to human intelligibility."""
     from dalt_eval.cli.printing import say, show
     from dalt_eval.mapping import write_mapping
+    from dalt_eval.settings import language_code
     from dalt_eval.study import fitting
 
     if rank and output:
@@ -71,7 +72,7 @@ def fit_mapping(
         say("Expect rmse_left_out: there, each condition is kept out of the choice too.")
         say("To fit a row, run this command with its --models and without --rank.")
         return
-    mapping = fitting.fit_mapping(joined, metric, language=language.casefold())
+    mapping = fitting.fit_mapping(joined, metric, language=language_code(language))
     output = output or places.DATA / "mappings" / f"{mapping.name}.json"
     write_mapping(output, mapping)
     title = f"{metric}, carrier phrase: {carrier_phrase}"

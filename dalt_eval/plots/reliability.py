@@ -63,18 +63,19 @@ def reliability_figure(
     return figure
 
 
-def calibration_figures(bins: pd.DataFrame, title: str = "") -> Iterator[tuple[str, Figure]]:
+def calibration_figures(bins: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
     """Named figures from `study.confidence`: for each carrier setting, pooled and by model."""
-    lowest = min(bins["low"].min(), 0.5)  # of two words, the chosen one is the likelier
     for setting, rows in bins.groupby("carrier_phrase", sort=False):
-        *models, (_, pooled) = rows.groupby("model", sort=False)
-        heading = title or CARRIER_TITLES[str(setting)]
-        figure = reliability_figure({"All models pooled": pooled}, title=heading, lowest=lowest)
-        yield f"calibration_pooled_{setting}", figure
-        short = [str(model).rpartition("/")[2] for model, _ in models]
-        names = short if len(set(short)) == len(short) else [str(model) for model, _ in models]
-        panels = {name: rows for name, (_, rows) in zip(names, models, strict=True)}
-        yield (
-            f"calibration_by_model_{setting}",
-            reliability_figure(panels, title=heading, lowest=lowest),
-        )
+        title, is_pooled = CARRIER_TITLES[str(setting)], rows["model"] == rows["model"].iloc[-1]
+        yield f"calibration_pooled_{setting}", by_model_figure(rows[is_pooled], title)
+        yield f"calibration_by_model_{setting}", by_model_figure(rows[~is_pooled], title)
+
+
+def by_model_figure(bins: pd.DataFrame, title: str) -> Figure:
+    """A diagram for each `model`, under its short name unless two share one."""
+    panels = {str(model): rows for model, rows in bins.groupby("model", sort=False)}
+    short = {model.rpartition("/")[2]: rows for model, rows in panels.items()}
+    lowest = min(bins["low"].min(), 0.5)  # of two words, the chosen one is the likelier
+    return reliability_figure(
+        short if len(short) == len(panels) else panels, title=title, lowest=lowest
+    )

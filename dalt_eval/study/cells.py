@@ -1,5 +1,7 @@
 """From the text of the study's tables to checked values."""
 
+import unicodedata
+
 import pandas as pd
 
 from dalt_eval.errors import DaltError, listing
@@ -22,19 +24,34 @@ def require(table: pd.DataFrame, column: str, is_right: pd.Series, expected: str
         raise DaltError(listing(f"These cells should hold {expected}", cells, "Correct them."))
 
 
+def folded(labels: pd.Series) -> pd.Series:
+    """Labels in the form that is compared: `Final.` and `final` are one."""
+    forms = {
+        label: unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        for label in labels.unique()
+    }
+    return labels.map(forms)
+
+
+def respelt(labels: pd.Series) -> pd.Series:
+    """Each label in its commonest spelling."""
+    spellings = labels.value_counts().index.to_series()
+    return labels.map(spellings.groupby(folded(spellings)).transform("first"))
+
+
 def item_keys(table: pd.DataFrame) -> pd.Series:
-    """Each row's item as one text, the same in any letter case."""
+    """Each row's item as one text, however it was spelt."""
     for column in ITEM_COLUMNS:
         require(table, column, table[column] != "", "part of the item's name")
-    rows = zip(*(table[column].tolist() for column in ITEM_COLUMNS), strict=True)
-    return pd.Series([" | ".join(row).casefold() for row in rows], index=table.index, dtype=str)
+    rows = zip(*(folded(table[column]).tolist() for column in ITEM_COLUMNS), strict=True)
+    return pd.Series([" | ".join(row) for row in rows], index=table.index, dtype=str)
 
 
 def votes(table: pd.DataFrame, column: str) -> pd.Series:
     """+1 where a column names the word that was spoken, -1 where it names the other."""
-    chosen = table[column].str.casefold()
-    is_target = chosen == table["present_word"].str.casefold()
-    is_alternative = chosen == table["absent_word"].str.casefold()
+    chosen = folded(table[column])
+    is_target = chosen == folded(table["present_word"])
+    is_alternative = chosen == folded(table["absent_word"])
     require(table, column, is_target != is_alternative, "one of the item's two words")
     return is_target.astype(int) * 2 - 1
 

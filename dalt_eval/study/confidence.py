@@ -1,11 +1,14 @@
 """Are the models right as often as they are confident?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from dalt_eval.choices import CarrierPhrase
+from dalt_eval.ensembles import expand
 from dalt_eval.errors import DaltError
 from dalt_eval.stats.calibration import N_BINS, calibration_error, reliability_bins
 from dalt_eval.stats.voting import to_probability
@@ -19,8 +22,17 @@ class Calibration:
     bins: pd.DataFrame  # carrier_phrase, model, and the columns of `reliability_bins`
 
 
+def answers_of_run(store: Path, models: Sequence[str] | None = None) -> pd.DataFrame:
+    """The latest run in a store of `take-the-test`, as `calibrate` takes it."""
+    from dalt_eval.runs import load_run
+
+    run = load_run(store, models=expand(models or ()))
+    setting = CarrierPhrase.WITH if run.plan.settings.carrier else CarrierPhrase.WITHOUT
+    return run.answers.assign(carrier_phrase=str(setting))
+
+
 def calibrate(answers: pd.DataFrame, n_bins: int = N_BINS) -> Calibration:
-    """Each `model` and all pooled, for each `carrier_phrase` and, if there are two, for both.
+    """Each `model` and last all pooled, for each `carrier_phrase` and, if there are two, for both.
 
     A trial that counts as chance was never answered, so it is left out.
     """

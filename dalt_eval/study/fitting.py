@@ -28,7 +28,7 @@ LEVELS: dict[Level, list[str]] = {
 }
 MIN_CONDITIONS = 3
 MAX_ENSEMBLES = 20_000
-ENGLISH_SHARE = 0.9  # a listening test may lose a few of the pairs and still be the English DALT
+WHOLE_SHARE = 0.9  # a listening test may lose a few pairs or items and still be the same test
 
 
 def fit_mapping(
@@ -70,7 +70,16 @@ def mapping_from_disk(folder: Path, models: Sequence[str], metric: Metric) -> Ma
         return None
     if not all(find_tables(folder, name) for name in (HUMAN_DATABASE, ASR_DATABASE)):
         return None
-    study = join(read_ratings(folder), read_answers(folder, models))
+    listening = read_ratings(folder)
+    study, n_rated = (
+        join(listening, read_answers(folder, models)),
+        listening.ratings["item"].nunique(),
+    )
+    if len(study.items) < WHOLE_SHARE * n_rated:  # nobody sees the notes here
+        raise DaltError(
+            f"In {folder}, these models answered only {len(study.items):,} of {n_rated:,} items. "
+            "`dalt fit-mapping` shows what is missing."
+        )
     return fit_mapping(study, metric).model_copy(update={"name": "fitted on the study"})
 
 
@@ -138,5 +147,5 @@ def _other_pairs(items: pd.DataFrame) -> tuple[Pair, ...]:
 
     own, listed = pairs(items["present_word"], items["absent_word"]), english_pairs()
     english = pairs(listed["word_a"], listed["word_b"])
-    is_english = own <= english and len(own) >= ENGLISH_SHARE * len(english)
+    is_english = own <= english and len(own) >= WHOLE_SHARE * len(english)
     return () if is_english else tuple(sorted(own))

@@ -1,6 +1,6 @@
 """Reading what the listeners and the models answered."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,8 +86,8 @@ def read_answers(
     paths = [paths] if isinstance(paths, Path) else paths
     sources = [open_tables(p, ASR_DATABASE) if p.is_dir() else Database(p) for p in paths]
     written = [_written_by_run_eval(source) for source in sources]
-    own = [model for index in written for model, _ in index.values()]
-    models = expand(models or own or PUBLISHED)
+    own = {model.casefold(): model for index in written for model, _ in index.values()}
+    models = expand([_as_stored(name, own) for name in models or ()] or own.values() or PUBLISHED)
     carrier_phrase = carrier_phrase or _settings_held(sources, models)
 
     parts, rules, notes, absent = [], {}, list[str](), []
@@ -97,7 +97,7 @@ def read_answers(
             absent.append(f"{model}, {setting} a carrier phrase (table {name})")
             continue
         author, rule = written[found].get(name.casefold(), (model, Scoring.PUBLISHED))
-        if author.casefold() != model.casefold():
+        if author != model:
             raise DaltError(f"In {sources[found].path}, {name} is by {author}, not by {model}.")
         rules[rule] = model
         part = _read_model(sources[found], name, notes)
@@ -115,12 +115,13 @@ def read_answers(
 
 def _passed(table: pd.DataFrame, jobs: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The answers whose session passed both checks, and what became of the others."""
-    cells.require(jobs, "session_id", jobs["session_id"] != "", "the session's id")
+    cells.require(table, "session_id", table["session_id"] != "", "the session's id")
+    sessions = table["session_id"].str.casefold()
+    jobs = jobs[jobs["session_id"].str.casefold().isin(sessions)]
     has_passed = cells.flags(jobs, CHECKS[0]) & cells.flags(jobs, CHECKS[1])
     by_session = has_passed.groupby(jobs["session_id"].str.casefold())
     is_agreed = by_session.transform("nunique") == 1
     cells.require(jobs, "session_id", is_agreed, "a session that either passed or failed, not both")
-    sessions = table["session_id"].str.casefold()
     verdict = sessions.map(by_session.all().astype(float))
     notes = [
         f"Left out {counted(is_out.sum(), 'answer')} of "
@@ -142,8 +143,8 @@ def _listening(table: pd.DataFrame, path: Path, notes: list[str], behaviour: boo
         notes.append(f"{path}: {counted(is_repeat.sum(), 'repeated row')} left out.")
         table = table[~is_repeat]
     ratings = pd.DataFrame({"item": cells.item_keys(table)})
-    for column in ITEM_COLUMNS:  # spelt as it first was
-        ratings[column] = table[column].groupby(table[column].str.casefold()).transform("first")
+    for column in ITEM_COLUMNS:
+        ratings[column] = cells.respelt(table[column])
     ratings["gender"] = ratings["talker"].str[0].str.casefold().map(GENDERS).fillna("none")
     ratings["score"] = cells.votes(table, "answer")
     if behaviour and "replay_count" in table:
@@ -151,6 +152,11 @@ def _listening(table: pd.DataFrame, path: Path, notes: list[str], behaviour: boo
     if behaviour and "completion_time" in table:
         ratings["seconds"] = cells.seconds(table, "completion_time")
     return Listening(ratings.reset_index(drop=True), path, tuple(notes))
+
+
+def _as_stored(name: str, own: Mapping[str, str]) -> str:
+    """A model's name as `run-eval` stored it: in its letter case, and a folder by its full path."""
+    return own.get(name.casefold()) or own.get(str(Path(name).resolve()).casefold(), name)
 
 
 def _settings_held(sources: Sequence[Tables], models: Sequence[str]) -> CarrierPhrase:

@@ -7,6 +7,7 @@ from pytest import approx
 
 from dalt_eval.choices import Metric
 from dalt_eval.ensembles import KNOWN_MODELS, PUBLISHED
+from dalt_eval.errors import DaltError
 from dalt_eval.mapping import Conditions, read_mapping
 from dalt_eval.study import published
 from dalt_eval.study.fitting import mapping_from_disk
@@ -71,6 +72,12 @@ def test_the_automatic_mapping_needs_the_study_on_disk(simulated, study_folder, 
     assert list(mapping.objections(Conditions(models=PUBLISHED, metric=metric))) == ["models"]
     expected = plain_line(plain_points(simulated, models, metric, ["condition"]))
     assert dict(mapping.lines["all"]) == approx(expected, abs=1e-6)
+
+
+def test_the_automatic_mapping_is_not_fitted_on_half_a_table(small, tmp_path):
+    del small.asr[table_name(PUBLISHED[3], False)][60:]
+    with pytest.raises(DaltError, match="only 60 of 120 items"):
+        mapping_from_disk(small.write_databases(tmp_path), PUBLISHED[3:5], Metric.HARD_VOTING)
 
 
 def test_ones_own_models_and_listening_test(dalt, small, tmp_path):

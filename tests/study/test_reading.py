@@ -79,11 +79,12 @@ def test_a_checkout_is_read_from_any_of_its_levels(small, tmp_path, inside):
     assert_same_study(checkout / inside, tmp_path / "clean")
 
 
-def test_letter_case_makes_no_new_item_or_condition(small, tmp_path):
+def test_case_or_a_full_stop_makes_no_new_item_or_condition(small, tmp_path):
     clean = small.write_databases(tmp_path / "clean")
-    for row in small.human["ratingsession"][200::7] + small.asr[FIRST]:
+    for row in small.human["ratingsession"][::7] + small.asr[FIRST]:
         for column in {*ITEM_COLUMNS, "answer", "session_id"} & set(row):
             row[column] = row[column].upper()
+        row["feature"] += "."
     ours, theirs = load(small.write_databases(tmp_path)), load(clean)
     by = ["condition", "feature"]
     pd.testing.assert_frame_equal(*(s.points(Metric.HARD_VOTING, by) for s in (ours, theirs)))
@@ -245,6 +246,7 @@ def test_run_eval_gives_its_models_its_rule_and_its_exact_log_odds(small, tmp_pa
     answers = read_answers(path)
     assert (answers.models, answers.scoring) == (("me/it's a model",), Scoring.POSTERIOR)
     assert answers.table[["vote", "log_odds"]][:2].to_numpy().tolist() == [[0, 0], [-1, 40]]
+    assert read_answers(path, ["ME/It's a model"]).models == answers.models
     with pytest.raises(DaltError, match=r"is by me/it's a model, not by me/it-s\.a-model"):
         read_answers(path, ["me/it-s.a-model"])
     with pytest.raises(DaltError, match="cannot be pooled"):

@@ -1,0 +1,107 @@
+"""The study's commands on a simulated study of the real size, and of ten times that size.
+
+python -m benchmarks.study
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from dalt_eval.cli.printing import say, show
+from dalt_eval.stats.reliability import split_half
+from dalt_eval.study.reading import read_ratings
+from tests.support.plain_study import split_halves
+from tests.support.study import simulate_study
+
+REAL_ITEMS, MANY_ITEMS = 2_006, 20_000
+N_ITERATIONS = 100
+COMMANDS = (
+    "correlate --no-figures",
+    "correlate --no-figures --merge item --metric soft_voting --carrier-phrase both",
+    "steiger metrics",
+    "steiger carrier-phrase",
+    "split-half",
+    "calibration --no-figures",
+    "listeners --no-figures",
+    "fit-mapping",
+    "fit-mapping --rank --max-models 12",
+    "check-study",
+)
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall_seconds: float
+    cpu_seconds: float
+    peak_memory: int  # in the system's unit
+    has_torch: bool
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        # In another process, since a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(_simulate, scratch).result()
+        rows = [_measure(command, scratch) for command in COMMANDS]
+        title = f"{REAL_ITEMS:,} simulated items; the ratios are of {MANY_ITEMS:,} items to these"
+        show(pd.DataFrame(rows), title=title, digits=1)
+        ratings = read_ratings(scratch / "databases").ratings
+
+    items = ratings.groupby("item")["score"].agg(list).tolist()
+    ours, loop = (
+        min(timeit.repeat(job, timer=time.process_time, number=1, repeat=3))
+        for job in (
+            lambda: split_half(ratings, n_iterations=N_ITERATIONS),
+            lambda: split_halves(items, N_ITERATIONS),
+        )
+    )
+    say(f"split_half(): {ours * 1000:.1f} ms, {loop / ours:.0f}x a loop over items, in CPU time")
+
+
+def _simulate(scratch: Path) -> None:
+    real = simulate_study(REAL_ITEMS)
+    real.write_databases(scratch / "databases")
+    real.write_exports(scratch / "exports")
+    simulate_study(MANY_ITEMS).write_databases(scratch / "many")
+
+
+def _measure(command: str, scratch: Path) -> dict[str, object]:
+    real, exports, many = (_run(command, scratch / f) for f in ("databases", "exports", "many"))
+    return {
+        "command": command,
+        "wall_s": real.wall_seconds,
+        "cpu_s": real.cpu_seconds,
+        "cpu_s_from_csv": exports.cpu_seconds,
+        "cpu_ratio": many.cpu_seconds / real.cpu_seconds,
+        "memory_ratio": many.peak_memory / real.peak_memory,
+        "loads_torch": "yes" if real.has_torch else "no",
+    }
+
+
+def _run(command: str, study: Path) -> Cost:
+    """What the command costs in a new process."""
+    dalt = Path(sys.executable).with_name("dalt")
+    arguments = [sys.executable, "-X", "importtime", dalt, *command.split(), "--study", study]
+    with tempfile.TemporaryFile("w+") as log:
+        start = time.perf_counter()
+        with subprocess.Popen(arguments, stdout=log, stderr=log, cwd=study.parent) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        output = log.read()
+    if status and "published numbers differ" not in output:  # as they do on simulated data
+        raise RuntimeError(f"dalt {command} failed:\n{output[-2000:]}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss, " torch\n" in output)
+
+
+if __name__ == "__main__":
+    main()

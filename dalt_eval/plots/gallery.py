@@ -1,0 +1,48 @@
+"""The figures of `img/`, all from real data."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dalt_eval.choices import CarrierPhrase, Metric
+from dalt_eval.mapping import Level
+from dalt_eval.plots.bars import bar_figure
+from dalt_eval.plots.correlation import levels_figure, scatter_figure
+from dalt_eval.plots.reliability import by_model_figure
+from dalt_eval.study import rhyme
+from dalt_eval.study.confidence import calibrate
+from dalt_eval.study.published import published_points
+
+LEVEL_NAMES: dict[Level, str] = {
+    "all": "By condition",
+    "test_type": "By test type",
+    "feature": "By feature",
+}
+CREDIT = "Points of Ménestrel et al."
+SCORE_LABEL = "Hard voting, with its 95% interval"
+
+
+def published_figures() -> Iterator[tuple[str, Figure]]:
+    points = {name: published_points(level) for level, name in LEVEL_NAMES.items()}
+    for level, name in LEVEL_NAMES.items():
+        title = f"{CREDIT}, {name.lower()}"
+        yield f"published_{level}", scatter_figure(points[name], Metric.SOFT_VOTING, title)
+    yield "published_levels", levels_figure(points, Metric.SOFT_VOTING, f"{CREDIT}, three levels")
+
+
+def rhyme_figures(table: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
+    """From a table of `study.rhyme`."""
+    answers = rhyme.to_answers(table)
+    answers["model"] = answers["model"].str.rpartition("/")[2]
+    systems = table["system"].unique()
+    title = f"Rhyme set, {len(table) // len(systems):,} trials"
+    by_model = [rhyme.hard_voting(a, "model") for a in (answers, answers.assign(model="ensemble"))]
+    for name, scores, heading in (
+        ("rhyme_by_model", pd.concat(by_model), title),
+        ("rhyme_by_feature", rhyme.hard_voting(answers, "feature"), f"{title}: the ensemble"),
+    ):
+        ends = scores["low"], scores["high"]
+        yield name, bar_figure(scores["score"], SCORE_LABEL, title=heading, intervals=ends)
+    bins = calibrate(answers.assign(carrier_phrase=CarrierPhrase.WITHOUT)).bins
+    yield "rhyme_calibration", by_model_figure(bins, f"{title}: {' and '.join(systems)} together")

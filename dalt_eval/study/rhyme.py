@@ -1,0 +1,58 @@
+"""Real answers of the `small` ensemble on the rhyme set, kept so that `img/` redraws at once."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dalt_eval.choices import Metric
+from dalt_eval.errors import DaltError
+from dalt_eval.stats import bootstrap, voting
+
+BUNDLED = Path(__file__).with_name("rhyme_answers.csv")
+LABELS = ["system", "feature", "pair"]
+
+
+def table_from_stores(stores: Sequence[Path]) -> pd.DataFrame:
+    """A row for each system and trial, with a column a model: the log-odds, signed by the vote.
+
+    A trial that counts as chance is empty.
+    """
+    from dalt_eval.runs import load_run
+
+    tables = []
+    for run in map(load_run, stores):
+        answers = run.answers.assign(system=run.plan.name)
+        signed = np.copysign(answers["log_odds"].round(4), answers["vote"])
+        answers["signed"] = signed.mask(answers["vote"] == 0)
+        tables.append(answers.pivot(index=[*LABELS, "item"], columns="model", values="signed"))
+    table = pd.concat(tables)
+    if table.index.has_duplicates or any(
+        t.shape != (len(tables[0]), table.shape[1]) for t in tables
+    ):
+        raise DaltError("The stores should be differently named runs of one ensemble and design.")
+    return table.droplevel("item").reset_index()
+
+
+def bundled_table() -> pd.DataFrame:
+    return pd.read_csv(BUNDLED)
+
+
+def to_answers(table: pd.DataFrame) -> pd.DataFrame:
+    """The table of answers that `stats.voting` reads."""
+    answers = table.reset_index(names="item").melt(["item", *LABELS], var_name="model")
+    signed = answers.pop("value")
+    vote = np.copysign(1, signed).mask(signed.isna(), 0)
+    return answers.assign(vote=vote, log_odds=signed.abs().fillna(0))
+
+
+def hard_voting(answers: pd.DataFrame, by: str) -> pd.DataFrame:
+    """A row for each value of `by`; the columns are (`score`, `low` or `high`; the system)."""
+    terms, rows = voting.terms(answers, Metric.HARD_VOTING), []
+    for (name, system), group in answers.groupby([by, "system"]):
+        totals = terms.loc[group.index].groupby(group["pair"]).sum()
+        low, high = bootstrap.interval(bootstrap.resampled_scores(totals), len(totals))
+        rows.append((name, system, group["vote"].mean(), low, high))
+    scores = pd.DataFrame(rows, columns=[by, "system", "score", "low", "high"])
+    return scores.pivot(index=by, columns="system")
