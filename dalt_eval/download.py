@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
@@ -72,7 +71,7 @@ class Downloader:
     """Requests to one service. When it asks for a pause, every connection pauses."""
 
     def __init__(self, headers: Mapping[str, str] | None = None, limit_advice: str = "") -> None:
-        agent = {"User-Agent": f"dalt-eval/{version('dalt-eval')}"}
+        agent = {"User-Agent": "dalt-eval"}  # Mendeley refuses the names that libraries send
         try:
             self._client = httpx.Client(
                 headers=agent | dict(headers or {}), timeout=TIMEOUT, follow_redirects=True
