@@ -1,6 +1,6 @@
 """Strict loading: a checkpoint is used exactly as it was saved, or not at all."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,12 +22,23 @@ NEUTRAL_GENERATION = {
 }
 
 
-def load_model(model_class: Any, checkpoint: Checkpoint, options: Options) -> Any:
-    """A transformers model on the device, ready for inference."""
+def load_model(
+    model_class: Any,
+    checkpoint: Checkpoint,
+    options: Options,
+    config: Any = None,
+    tensors: dict[str, torch.Tensor] | None = None,
+) -> Any:
+    """A transformers model on the device, ready for inference.
+
+    A checkpoint in a foreign layout gives the config and the tensors of one of its parts.
+    """
     check_generation_config(checkpoint)
     with reading(checkpoint):
         model, report = model_class.from_pretrained(
-            checkpoint.folder,
+            checkpoint.folder if tensors is None else None,
+            config=config,
+            state_dict=tensors,
             dtype=getattr(torch, options.dtype),
             device_map=None if options.device == "cpu" else options.device,
             attn_implementation="sdpa",
@@ -42,6 +53,23 @@ def load_part(part_class: Any, checkpoint: Checkpoint) -> Any:
     """A tokenizer, feature extractor or processor."""
     with reading(checkpoint):
         return part_class.from_pretrained(checkpoint.text_folder, trust_remote_code=False)
+
+
+def token_ids(checkpoint: Checkpoint, tokenizer: Any, tokens: Sequence[str]) -> list[int]:
+    vocabulary = tokenizer.get_vocab()
+    if unknown := [token for token in tokens if token not in vocabulary]:
+        raise BackendError(f"{checkpoint.name} has no token {unknown[0]}. Leave it out.")
+    return [vocabulary[token] for token in tokens]
+
+
+def check_settings(checkpoint: Checkpoint, found: dict[str, Any], built_in: dict[str, Any]) -> None:
+    """Refuse a checkpoint that sets something other than what its backend has built in."""
+    for name, value in built_in.items():
+        if found.get(name, value) != value:
+            raise BackendError(
+                f"{checkpoint.name} sets {name} to {found[name]!r}, and only {value!r} is "
+                "supported. Leave it out."
+            )
 
 
 def check_tensors(

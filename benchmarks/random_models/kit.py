@@ -1,7 +1,12 @@
-"""What a family needs for a checkpoint, but for the weights."""
+"""What a family needs for a checkpoint, but for the values of its weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import initialization
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,47 @@ TINY = Size(2, 32, 2, 48)
 
 @dataclass(frozen=True)
 class Kit:
-    model_class: Any
-    config: Any
-    parts: list[Any]  # whatever has `save_pretrained`
+    # Gives something with `state_dict`, `parameters` and `save_pretrained`.
+    build: Callable[[torch.dtype], Any]
+    parts: list[Any]  # whatever else has `save_pretrained`
     files: dict[str, dict[str, Any]] = field(default_factory=dict)  # JSON, by file name
+    # By the end of a name. They make the answers depend on the audio.
+    gains: dict[str, float] = field(default_factory=dict)
+
+
+def stock(model_class: Any, config: Any) -> Callable[[torch.dtype], Any]:
+    def build(dtype: torch.dtype) -> Any:
+        with initialization.no_init_weights():
+            model = model_class._from_config(config, dtype=dtype)
+        model.tie_weights()
+        return model
+
+    return build
+
+
+def decoder_settings(size: Size, key_heads: int) -> dict[str, int]:
+    """A language model's size, as its config takes it."""
+    return {
+        "num_hidden_layers": size.layers,
+        "hidden_size": size.width,
+        "num_attention_heads": size.heads,
+        "intermediate_size": size.inner,
+        "num_key_value_heads": key_heads,
+    }
+
+
+@torch.no_grad()
+def randomise(tensors: dict[str, Tensor], seed: int, gains: dict[str, float]) -> None:
+    """Keep activations near 1. No bias is zero, since that would turn leaked padding into zeros."""
+    generator = torch.Generator(next(iter(tensors.values())).device).manual_seed(seed)
+    for name, tensor in sorted(tensors.items()):
+        is_scale = name.endswith("weight") and tensor.ndim == 1
+        if not tensor.is_floating_point():
+            tensor.zero_()
+        elif is_scale or name.endswith(("running_var", "original0")):
+            tensor.uniform_(0.7, 1.3, generator=generator)
+        elif tensor.ndim == 1:
+            tensor.normal_(0, 0.2, generator=generator)
+        else:
+            gain = next((gain for end, gain in gains.items() if name.endswith(end)), 1)
+            tensor.normal_(0, gain * tensor[0].numel() ** -0.5, generator=generator)

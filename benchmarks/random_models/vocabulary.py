@@ -4,8 +4,10 @@ import csv
 import json
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from transformers import Qwen2Tokenizer, TokenizersBackend
 
 N_MERGES = 200  # about two tokens a DALT word
 COMMON_TEXT = (
@@ -27,6 +29,23 @@ def bpe(specials: list[str]) -> tuple[dict[str, int], list[tuple[str, str]]]:
     return {token: i for i, token in enumerate(tokens)}, [tuple(m) for m in trained["merges"]]
 
 
+def byte_tokenizer(specials: list[str], **roles: Any) -> Any:
+    """As Qwen's and Granite's. `roles` names special tokens, as in `eos_token=`."""
+    tokenizer = Qwen2Tokenizer(*bpe(specials), unk_token=None, **roles)
+    tokenizer.add_tokens(specials, special_tokens=True)
+    return tokenizer
+
+
+def piece_tokenizer(specials: list[str], **roles: Any) -> Any:
+    """As Cohere's, after SentencePiece: special tokens first, a mark before each word."""
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>", byte_fallback=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    fallback = [f"<0x{byte:02X}>" for byte in range(256)]
+    size = len(specials) + len(fallback) + N_MERGES
+    _train(tokenizer, vocab_size=size, special_tokens=specials + fallback)
+    return TokenizersBackend(tokenizer_object=tokenizer, **roles)
+
+
 def dalt_words() -> list[str]:
     lines = (files("dalt_eval.resources") / "pairs.csv").read_text("utf-8").splitlines()
     return [row[column] for row in csv.DictReader(lines) for column in ("word_a", "word_b")]
@@ -37,9 +56,11 @@ def _trained() -> str:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(
-        vocab_size=len(alphabet) + N_MERGES, initial_alphabet=alphabet, show_progress=False
-    )
-    words = dalt_words()
-    tokenizer.train_from_iterator([*words, " ".join(words[::2]), *[COMMON_TEXT] * 3], trainer)
+    _train(tokenizer, vocab_size=len(alphabet) + N_MERGES, initial_alphabet=alphabet)
     return tokenizer.to_str()
+
+
+def _train(tokenizer: Tokenizer, **settings: Any) -> None:
+    words = dalt_words()
+    texts = [*words, " ".join(words[::2]), *[COMMON_TEXT] * 3]
+    tokenizer.train_from_iterator(texts, trainers.BpeTrainer(show_progress=False, **settings))
