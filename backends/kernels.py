@@ -23,7 +23,7 @@ def uses_onednn(tensor: Tensor) -> bool:
 
 
 class Linear(nn.Module):
-    """`nn.Linear` for inference, with an optional GELU fused in. Casts its input to its own type."""
+    """`nn.Linear` for inference, with an optional GELU fused in. Casts its input to its type."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, *, gelu: bool = False) -> None:
         super().__init__()

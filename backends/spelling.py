@@ -26,7 +26,7 @@ def spell(
     texts = [f"{carrier}{gap}{word}".strip() for carrier, word in phrases]
     if too_long := [text for text in texts if len(text) > MAX_TEXT_CHARACTERS]:
         raise BackendError(
-            f"The text {too_long[0][:40]!r}... is over the limit of {MAX_TEXT_CHARACTERS} characters."
+            f"The text {too_long[0][:40]!r}... is too long: over {MAX_TEXT_CHARACTERS} characters."
         )
     family = checkpoint.family
     if uses_phones(checkpoint):

@@ -118,7 +118,7 @@ def from_samples(
 
 
 def active_level_dbfs(samples: Samples) -> float:
-    """RMS over the frames near the loudest. A frame starts at every sample, so cuts do not count."""
+    """RMS over the frames near the loudest. One starts at every sample, so trimming is moot."""
     energy = np.cumsum(np.pad(np.square(samples, dtype=np.float64), LEVEL_FRAME))
     power = (energy[LEVEL_FRAME:] - energy[:-LEVEL_FRAME]) / LEVEL_FRAME
     loudest = power.max()

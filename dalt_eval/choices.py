@@ -1,9 +1,16 @@
-"""The enumerated settings. Imports nothing heavy, since `--help` needs them."""
+"""The enumerated settings, in any letter case. Imports nothing heavy, since `--help` needs them."""
 
 from enum import StrEnum
+from typing import Self
 
 
-class Metric(StrEnum):
+class _Choice(StrEnum):
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        return next((choice for choice in cls if choice.lower() == str(value).lower()), None)
+
+
+class Metric(_Choice):
     """How the answers of a group become one score."""
 
     HARD_VOTING = "HARD_VOTING"
@@ -11,14 +18,14 @@ class Metric(StrEnum):
     LOG_LIKELIHOOD_RATIO = "LOG_LIKELIHOOD_RATIO"
 
 
-class Scoring(StrEnum):
+class Scoring(_Choice):
     """How a model's log-probabilities become an answer."""
 
     PUBLISHED = "published"
     POSTERIOR = "posterior"
 
 
-class Missing(StrEnum):
+class Missing(_Choice):
     """What becomes of a trial whose file is missing or unreadable."""
 
     STOP = "stop"
@@ -26,7 +33,7 @@ class Missing(StrEnum):
     SKIP = "skip"
 
 
-class CarrierPhrase(StrEnum):
+class CarrierPhrase(_Choice):
     """Whether other words were spoken before each target."""
 
     WITH = "with"
@@ -34,7 +41,7 @@ class CarrierPhrase(StrEnum):
     BOTH = "both"
 
 
-class Dtype(StrEnum):
+class Dtype(_Choice):
     AUTO = "auto"
     FLOAT32 = "float32"
     BFLOAT16 = "bfloat16"

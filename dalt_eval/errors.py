@@ -1,12 +1,19 @@
 """The error that users see: what was found, where, and what to do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from backends.errors import BackendError
 
 MAX_LISTED = 20
 
 
 class DaltError(Exception):
     """A fault of the input or the surroundings. The CLI prints it without a traceback."""
+
+
+class ShareDone(Exception):
+    """No fault: this rank has done its share of a run, and another reports the result."""
 
 
 def listing(headline: str, items: Sequence[str], advice: str = "") -> str:
@@ -19,3 +26,25 @@ def listing(headline: str, items: Sequence[str], advice: str = "") -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+class Problems:
+    """Gathers the errors of several checks, so that one run reports them all."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except (DaltError, BackendError) as error:
+            self.messages.append(str(error))
+
+    def add(self, headline: str, items: Sequence[str], advice: str = "") -> None:
+        if items:
+            self.messages.append(listing(f"{headline} ({len(items):,})", items, advice))
+
+    def raise_any(self) -> None:
+        if self.messages:
+            raise DaltError("\n\n".join(self.messages))

@@ -29,7 +29,7 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise DaltError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space or choose another place."
+            f"Cannot write {path}: {error.strerror or error}. Make room, or write elsewhere."
         ) from error
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dalt_eval.choices import CarrierPhrase, Metric, Scoring
-from dalt_eval.errors import DaltError, counted, listing
+from dalt_eval.design import english_pairs
+from dalt_eval.ensembles import PUBLISHED
+from dalt_eval.errors import DaltError, listing
 from dalt_eval.files import write_text
 from dalt_eval.resources import RESOURCES
 from dalt_eval.stats.bootstrap import t_quantile
@@ -82,8 +83,10 @@ class Mapping(_Record):
         """Why the mapping does not apply to a run, by the field of `Conditions` that differs."""
         own, reasons = self.holds_for, {}
         if set(run.models) != set(own.models):
-            names = ", ".join(own.models) if len(own.models) <= 3 else "its own ensemble"
-            reasons["models"] = f"{counted(len(own.models), 'model')} ({names})"
+            is_published = set(own.models) == set(PUBLISHED)
+            reasons["models"] = (
+                "the study's twelve models" if is_published else ", ".join(own.models)
+            )
         for field, wording in (
             ("metric", f"{own.metric}"),
             ("scoring", f"the {own.scoring} rule"),
@@ -96,11 +99,6 @@ class Mapping(_Record):
             is_english = own.pairs == "english-dalt"
             reasons["pairs"] = "the 96 English DALT pairs" if is_english else "other word pairs"
         return reasons
-
-
-def english_pairs() -> pd.DataFrame:
-    """The 96 pairs of the English DALT."""
-    return pd.read_csv(RESOURCES / "pairs.csv", keep_default_na=False)
 
 
 def published_mapping() -> Mapping:

@@ -77,7 +77,7 @@ def cell_name(table: pd.DataFrame, row: object, column: str) -> str:
 
 
 def numbers(table: pd.DataFrame, column: str, blanks: Iterable[str] = ("",)) -> pd.Series:
-    """A column as finite floats, with NaN for `blanks` (in lower case). A comma is a decimal mark."""
+    """A column as finite floats; NaN for `blanks` (in lower case). A comma is a decimal mark."""
     text = table[column]
     is_blank = text.str.casefold().isin(list(blanks))
     plain = text.mask(is_blank).str.replace(",", ".").str.replace("−", "-")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from backends.errors import BackendError
 from dalt_eval.cli import corpus, fetch, models, results, study, take, voice
 from dalt_eval.cli.parsing import App
-from dalt_eval.errors import DaltError
+from dalt_eval.errors import DaltError, ShareDone
 
 app = App("Intelligibility of anonymized speech by forced-choice ASR, and clinical voice quality.")
 for group in (take, results, models, corpus, study):
@@ -26,6 +26,9 @@ def take_the_test(arguments: Sequence[str] | None = None) -> None:
 def _run(commands: App, arguments: Sequence[str] | None) -> None:
     try:
         commands(args=arguments)
+    except ShareDone as done:
+        print(done, file=sys.stderr)
+        sys.exit(0)
     except (DaltError, BackendError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from dalt_eval.choices import Metric
+from dalt_eval.choices import Dtype, Metric
 
 CsvOption = Annotated[
     Path | None, typer.Option("--csv", metavar="FILE", help="Also write the table, unrounded.")
@@ -22,6 +22,15 @@ ModelsOption = Annotated[
         show_default="published",
     ),
 ]
+DeviceOption = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or cuda:N.")]
+DtypeOption = Annotated[
+    Dtype, typer.Option(case_sensitive=False, help="auto is bfloat16 where the hardware has it.")
+]
+BatchSizeOption = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Recordings at a time.", show_default="auto")
+]
+FastOption = Annotated[bool, typer.Option("--fast", help="Approximate Whisper, many times faster.")]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Answer everything anew.")]
 
 
 class _ListCommand(TyperCommand):

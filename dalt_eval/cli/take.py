@@ -1,3 +1,135 @@
-from dalt_eval.cli.parsing import App
+"""`take-the-test`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from dalt_eval import places
+from dalt_eval.choices import Dtype, Metric, Missing, Scoring
+from dalt_eval.cli.parsing import (
+    App,
+    BatchSizeOption,
+    DeviceOption,
+    DtypeOption,
+    FastOption,
+    MetricOption,
+    ModelsOption,
+    OverwriteOption,
+)
+from dalt_eval.errors import DaltError
 
 app = App()
+
+
+def _option(metavar: str, text: str, default: str | bool = False) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=default, case_sensitive=False)
+
+
+@app.command("take-the-test")
+def take_the_test(
+    audio_folder: Annotated[
+        Path | None, _option("DIR", "The system's output, at any depth, or its wav.scp.")
+    ] = None,
+    name: Annotated[str | None, _option("TEXT", "The system's name.", "the folder's")] = None,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Test the bundled recordings, clean and anonymized.")
+    ] = False,
+    models: ModelsOption = None,
+    design: Annotated[
+        str | None,
+        _option("CSV", "A table of trials, or `words` for any number of files a word.", "the DALT"),
+    ] = None,
+    subset: Annotated[
+        Path | None, _option("PATH", "Test only the recordings in this folder or list.")
+    ] = None,
+    command: Annotated[
+        str | None,
+        _option("TEXT", "Run 'program {input} {output}' on the corpus or --audio-folder first."),
+    ] = None,
+    output_folder: Annotated[Path, _option("DIR", "Where results go.", True)] = places.RESULTS,
+    overwrite: OverwriteOption = False,
+    skip_asr: Annotated[
+        bool, typer.Option("--skip-asr", help="Report from stored answers, without the audio.")
+    ] = False,
+    carrier: Annotated[str | None, _option("TEXT", "The words spoken before each target.")] = None,
+    metric: MetricOption = Metric.HARD_VOTING,
+    scoring: Annotated[
+        Scoring | None, _option("published|posterior", "The rule for an answer.", "published")
+    ] = None,
+    missing: Annotated[
+        Missing | None, _option("stop|chance|skip", "For a missing or unreadable file.", "stop")
+    ] = None,
+    level: Annotated[str | None, _option("DBFS|keep", "The level of speech.", "-26")] = None,
+    mapping: Annotated[Path | None, _option("FILE", "A mapping from `dalt fit-mapping`.")] = None,
+    language: Annotated[str | None, _option("CODE", "The language.", "the design's, or en")] = None,
+    device: DeviceOption = "auto",
+    dtype: DtypeOption = Dtype.AUTO,
+    batch_size: BatchSizeOption = None,
+    fast: FastOption = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Measure how intelligible a system's recordings are, from 0 (chance) to 1."""
+    from dalt_eval import material, take
+    from dalt_eval.cli import take_output
+    from dalt_eval.cli.printing import progress_bars
+    from dalt_eval.panel import Panel
+    from dalt_eval.ranks import Rank
+
+    typed = {"scoring": scoring, "missing": missing, "carrier": carrier, "language": language}
+    given: dict[str, Any] = {key: value for key, value in typed.items() if value is not None}
+    given |= ({"level_dbfs": _level(level)} if level else {}) | ({"fast": True} if fast else {})
+    _refuse_with(
+        demo and "--demo", audio_folder=audio_folder, name=name, design=design, command=command
+    )
+    _refuse_with(demo and "--demo", carrier=carrier, skip_asr=skip_asr)
+    _refuse_with(skip_asr and "--skip-asr", overwrite=overwrite, command=command)
+
+    if skip_asr:
+        store = output_folder / f"{take.system_name(name, audio_folder)}.db"
+        stored_as = {"design": design, "subset": subset, "source": None if name else audio_folder}
+        result = take.report_stored(store, models or (), dtype, given, metric, mapping, **stored_as)
+        take_output.print_results([result], output_folder, as_json)
+        return
+    if demo:
+        from dalt_eval.demo import DEMO_DESIGN, demo_systems
+
+        systems: dict[Any, Any] = demo_systems(output_folder)
+        design, models = str(DEMO_DESIGN), models or ["small"]
+    elif command:
+        systems = {name: audio_folder or material.fetched_corpus(language or "en")}
+    elif audio_folder:
+        systems = {name: audio_folder}
+    else:
+        raise DaltError("Give the recordings with --audio-folder DIR, or try --demo.")
+
+    rank = Rank.from_environment()
+    panel = Panel(
+        models or "published",
+        device=device,
+        dtype=dtype,
+        batch_size=batch_size,
+        keep_loaded=False,
+        local_rank=rank.local_index,
+    )
+    given |= {"design": design, "subset": subset, "command": command, "metric": metric}
+    given |= {"mapping": mapping, "output_folder": output_folder, "overwrite": overwrite}
+    with progress_bars() as progress:
+        results = [
+            take.take_the_test(audio, panel, name=system, rank=rank, progress=progress, **given)
+            for system, audio in systems.items()
+        ]
+    take_output.print_results(results, output_folder, as_json)
+
+
+def _level(text: str) -> float | None:
+    try:
+        return None if text.lower() == "keep" else float(text.replace("−", "-"))
+    except ValueError:
+        raise DaltError(f"--level takes dBFS, such as -26, or `keep`; not {text!r}.") from None
+
+
+def _refuse_with(flag: str | bool, **others: object) -> None:
+    for name, value in others.items():
+        if flag and value:
+            raise DaltError(f"{flag} does not go with --{name.replace('_', '-')}. Leave one out.")

@@ -1,0 +1,140 @@
+"""Getting every answer of a plan: from the store where it is there, else from the model."""
+
+import threading
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from backends.checkpoint import Checkpoint, download, read_ahead
+from backends.contract import Options
+from backends.spelling import spell
+from dalt_eval.audio import Samples
+from dalt_eval.choices import Scoring
+from dalt_eval.decision import Answer
+from dalt_eval.errors import DaltError, Problems, ShareDone, listing
+from dalt_eval.panel import Panel, cost
+from dalt_eval.plan import ModelUse, Plan, Question, phrase
+from dalt_eval.progress import Progress
+from dalt_eval.ranks import Rank
+from dalt_eval.runner import ask
+from dalt_eval.runs import Effort, Run, assemble, count_unanswered
+from dalt_eval.settings import Settings
+from dalt_eval.workspace import Workspace
+
+type Stored = Mapping[bytes, Answer]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model that has been found and can spell every trial. Its dtype is still open."""
+
+    checkpoint: Checkpoint
+    use: ModelUse
+
+
+def check_models(
+    panel: Panel, trials: pd.DataFrame, settings: Settings, problems: Problems
+) -> list[Candidate]:
+    candidates = []
+    for checkpoint in panel.locate(problems):
+        with problems.collecting():
+            is_approximate = settings.fast and checkpoint.family.has_fast_path
+            spellings = _spellings(checkpoint, trials, settings)
+            use = ModelUse(
+                checkpoint.name,
+                checkpoint.family.name,
+                checkpoint.revision,
+                "",
+                is_approximate,
+                spellings,
+            )
+            candidates.append(Candidate(checkpoint, use))
+    return candidates
+
+
+def answer(
+    plan: Plan,
+    samples: Mapping[str, Samples],
+    candidates: Sequence[Candidate],
+    panel: Panel,
+    workspace: Workspace,
+    *,
+    overwrite: bool,
+    rank: Rank,
+    progress: Progress,
+) -> Run:
+    """Complete the plan with these models. Raises `ShareDone` on all ranks but the last."""
+    stored = {} if overwrite else workspace.answers()
+    plan = replace(plan, models=tuple(_with_dtype(plan, c, panel, stored) for c in candidates))
+    shares = rank.shares([cost(candidate.checkpoint) for candidate in candidates])
+    todo = {m: _unanswered(plan, plan.models[m], share, stored) for m, share in shares.items()}
+    todo = {model: questions for model, questions in todo.items() if questions}
+    checkpoints = {model: download(candidates[model].checkpoint) for model in todo}
+
+    n_new, loading_seconds, scoring_seconds = sum(map(len, todo.values())), 0.0, 0.0
+    for model, following in zip(todo, [*list(checkpoints.values())[1:], None], strict=False):
+        use, started = plan.models[model], time.perf_counter()
+        backend = panel.load(checkpoints[model], _options(plan.settings, use, panel))
+        loaded = time.perf_counter()
+        if following:
+            threading.Thread(target=read_ahead, args=[following], daemon=True).start()
+        advance = progress(use.name, len(todo[model]))
+        scoring, batch_size = plan.settings.scoring, panel.batch_size
+        for rows in ask(
+            backend, use.name, todo[model], samples, scoring=scoring, batch_size=batch_size
+        ):
+            workspace.save(rows, plan)
+            advance(len(rows))
+        loading_seconds += loaded - started
+        scoring_seconds += time.perf_counter() - loaded
+        del backend
+        panel.release()
+
+    reports = workspace.finish(plan)
+    stored = workspace.answers()
+    if not reports or count_unanswered(plan, stored):
+        raise ShareDone(
+            f"Rank {rank.index} of {rank.count} saved {n_new:,} answers. The last rank to finish "
+            "reports the result; if none does, run the command again."
+        )
+    n_reused = count_unanswered(plan, {}) - n_new
+    return assemble(plan, stored, Effort(n_new, n_reused, loading_seconds, scoring_seconds))
+
+
+def _spellings(checkpoint: Checkpoint, trials: pd.DataFrame, settings: Settings) -> dict[str, str]:
+    asked = trials[["carrier", "target", "alternative"]].drop_duplicates().to_numpy().tolist()
+    phrases = sorted({(carrier, word) for carrier, *words in asked for word in words})
+    as_published = settings.scoring == Scoring.PUBLISHED
+    spelt = spell(checkpoint, phrases, language=settings.language, as_published=as_published)
+    spellings = {phrase(*parts): text for parts, text in zip(phrases, spelt, strict=True)}
+    alike = {
+        " and ".join(sorted([target, alternative]))
+        for carrier, target, alternative in asked
+        if spellings[phrase(carrier, target)] == spellings[phrase(carrier, alternative)]
+    }
+    if alike:
+        headline = f"{checkpoint.name} has one pronunciation for both words of a pair"
+        raise DaltError(listing(headline, sorted(alike), "Leave out the model, or these pairs."))
+    return spellings
+
+
+def _with_dtype(plan: Plan, candidate: Candidate, panel: Panel, stored: Stored) -> ModelUse:
+    """Under `auto`, a model's finished answers stand, whichever hardware gave them."""
+    for dtype in panel.possible_dtypes(candidate.checkpoint):
+        use = replace(candidate.use, dtype=str(dtype))
+        if stored and all(q.key in stored for q in plan.questions(use) if q):
+            return use
+    return replace(candidate.use, dtype=panel.best_dtype(candidate.checkpoint))
+
+
+def _unanswered(plan: Plan, model: ModelUse, share: slice, stored: Stored) -> list[Question]:
+    questions: Iterable[Question] = {q.key: q for q in plan.questions(model) if q}.values()
+    own = set(sorted({question.audio_digest for question in questions})[share])
+    return [q for q in questions if q.audio_digest in own and q.key not in stored]
+
+
+def _options(settings: Settings, model: ModelUse, panel: Panel) -> Options:
+    as_published = settings.scoring == Scoring.PUBLISHED
+    return Options(panel.device, model.dtype, settings.language, as_published, model.is_approximate)

@@ -1,0 +1,81 @@
+"""The result of `take-the-test` on a terminal."""
+
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from dalt_eval.choices import Metric
+from dalt_eval.cli.printing import remark, say, show
+from dalt_eval.errors import counted
+from dalt_eval.exports import to_json
+from dalt_eval.result import Result, is_approximate
+from dalt_eval.runs import Effort
+from dalt_eval.stats.bootstrap import MIN_PAIRS
+
+OWN_SYSTEM = """
+To test your own system:
+  uv run dalt fetch corpus
+  uv run take-the-test --name mine --models small --command 'my-anonymizer {input} {output}'
+or, if you have its output already:
+  uv run take-the-test --name mine --models small --audio-folder path/to/output"""
+
+
+def print_results(results: Sequence[Result], folder: Path, as_json: bool) -> None:
+    """One system, or the demo's two side by side."""
+    for result in results:
+        remark(f"{result.name}: {describe_effort(result.run.effort)}")
+    if as_json:
+        documents = ",\n".join(map(to_json, results))
+        say(documents if len(results) == 1 else f"[\n{textwrap.indent(documents, '  ')}\n]")
+        return
+    first = results[0]
+    plan, metric = first.run.plan, first.metric
+    title = f"{' and '.join(result.name for result in results)}: {metric}"
+    title += f" of {counted(len(plan.models), 'model')}, language {plan.settings.language}"
+    show(_groups(results), title=f"\n{title}{' (approximate)' * is_approximate(plan)}")
+    if len(plan.models) > 1:
+        show(pd.DataFrame({r.name: r.model_scores for r in results}).reset_index())
+    if metric != Metric.LOG_LIKELIHOOD_RATIO:
+        say("0 is chance and 1 is all correct; 0.80 is 90% correct.")
+    say(
+        f"Brackets: 95% intervals over word pairs, for these talkers; none under {MIN_PAIRS} pairs."
+    )
+    for note in dict.fromkeys(note for result in results for note in result.notes):
+        say(note)
+    say(f"Signature: {first.signature}")
+    for result in results:
+        say(f"Saved: {folder / result.name}.db, _estimates.csv and _answers.csv")
+    if len(results) > 1:
+        say(OWN_SYSTEM)
+
+
+def describe_effort(effort: Effort) -> str:
+    reused = f"reused {counted(effort.n_reused, 'stored answer')}, computed {effort.n_new:,}"
+    if not effort.n_new:
+        return f"{reused}."
+    return f"{reused} in {effort.scoring_seconds:.1f} s (loading: {effort.loading_seconds:.1f} s)."
+
+
+def _groups(results: Sequence[Result]) -> pd.DataFrame:
+    first = results[0].estimates
+    group = first["test_type"].where(first["level"] == "test_type", first["feature"])
+    table = pd.DataFrame({"group": group, "trials": first["n_trials"]})
+    for result in results:
+        rows = result.estimates
+        heading = "ASR score" if len(results) == 1 else result.name
+        table[heading] = _with_interval(rows, "ASR_score", "ASR")
+        if result.mapping:
+            estimate = _with_interval(rows, "estimated_human_intelligibility", "estimate")
+            table["human estimate"] = (estimate + " " + rows["estimate_note"]).str.strip()
+    return table
+
+
+def _with_interval(rows: pd.DataFrame, value: str, prefix: str) -> pd.Series:
+    def text(row: pd.Series) -> str:
+        low, high = row[f"{prefix}_low"], row[f"{prefix}_high"]
+        number = "" if pd.isna(row[value]) else f"{row[value]:6.3f}"
+        return number if pd.isna(low) else f"{number} [{low:.3f}, {high:.3f}]"
+
+    return rows.apply(text, axis=1)

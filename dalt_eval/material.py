@@ -1,0 +1,110 @@
+"""What a test is made of: a design, and the audio that a system gave for it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from dalt_eval import places
+from dalt_eval.audio import SAMPLE_RATE
+from dalt_eval.default_design import ANY_WORDS, ENGLISH_DALT, design_from_names
+from dalt_eval.design import Design, digest, read_design
+from dalt_eval.errors import DaltError, Problems, counted
+from dalt_eval.plan import Plan
+from dalt_eval.recordings import Found, distinct, find_recordings, match
+from dalt_eval.settings import language_code
+from dalt_eval.tables import read_text
+
+CORPUS_DESIGN = "test_design.csv"
+
+type AudioInput = Path | str | Mapping[str, ArrayLike]
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    design: Design
+    language: str
+    matched: dict[str, Found]  # by recording
+    notes: tuple[str, ...]
+
+
+def gather(
+    audio: AudioInput,
+    *,
+    design: Path | str | None,
+    language: str | None,
+    subset: Path | str | None,
+    sample_rate: int = SAMPLE_RATE,
+    problems: Problems,
+) -> Material:
+    if isinstance(audio, Mapping):
+        found = [Found(str(name), (samples, sample_rate)) for name, samples in audio.items()]
+        if not found:
+            raise DaltError("No audio was given.")
+    else:
+        found = find_recordings(Path(audio))
+    language = language and language_code(language)
+    whole = _choose_design(design, language or "en", found)
+    if language and whole.language not in (None, language):
+        raise DaltError(
+            f"--language is {language}, but the talker ids of {whole.label} say {whole.language}. "
+            "Leave it out."
+        )
+    matched = match(whole.filenames, found, problems)
+    n_unused = len(distinct(found)) - len(matched)
+    notes = [f"Ignored {counted(n_unused, 'file')} that the design does not name."] * (n_unused > 0)
+    part = whole if subset is None else whole.subset(_subset_names(Path(subset)))
+    wanted = part.filenames
+    matched = {recording: audio for recording, audio in matched.items() if recording in wanted}
+    return Material(part, language or whole.language or "en", matched, tuple(notes))
+
+
+def is_design_of(plan: Plan, design: str | None, subset: Path | None) -> bool:
+    """Whether these options describe the trials of a stored run."""
+    asked = Design(plan.design, plan.trials, plan.n_whole)
+    if design and design.lower() != ANY_WORDS:
+        asked = read_design(Path(design))
+    elif design and plan.design != ANY_WORDS:
+        return False
+    asked = asked.subset(_subset_names(subset)) if subset else asked
+    return digest(asked.trials) == digest(plan.trials)
+
+
+def fetched_corpus(language: str) -> Path:
+    language = language_code(language)
+    folder = places.CORPUS / language
+    if not (folder / CORPUS_DESIGN).exists():
+        raise DaltError(
+            f"The corpus is not in {folder}. Run `dalt fetch corpus --language {language}`, "
+            "or give your own material with `--audio-folder` and `--design`."
+        )
+    return folder
+
+
+def _choose_design(design: Path | str | None, language: str, found: list[Found]) -> Design:
+    if isinstance(design, str) and design.lower() == ANY_WORDS:
+        if language != "en":
+            raise DaltError("`--design words` has the English words only. Give a design's table.")
+        return design_from_names(found, any_number=True)
+    if design is not None:
+        return read_design(Path(design))
+    if language == "en" and not (places.CORPUS / language / CORPUS_DESIGN).exists():
+        return design_from_names(found, any_number=False)
+    table = read_design(fetched_corpus(language) / CORPUS_DESIGN)
+    return Design(
+        ENGLISH_DALT if language == "en" else f"{language}-corpus", table.trials, table.n_whole
+    )
+
+
+def _subset_names(path: Path) -> list[str]:
+    """A folder of recordings, or a text file that names them."""
+    if path.is_dir():
+        return [audio.name for audio in find_recordings(path)]
+    if not path.is_file():
+        raise DaltError(
+            f"{path} does not exist. A subset is a folder of recordings, or their list."
+        )
+    text = read_text(path)
+    return [*map(str.strip, text.splitlines()), *re.split(r"[\s,;\"]+", text)]

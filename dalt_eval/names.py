@@ -1,0 +1,35 @@
+"""What a file's name says about the recording in it."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from dalt_eval.audio import AUDIO_SUFFIXES
+
+ID_LENGTH = 32
+HEX_RUN = re.compile(f"[0-9a-f]{{{ID_LENGTH},}}")
+
+
+def plain_name(name: str) -> str:
+    """A name or path without its audio suffix, in one letter case, Unicode form and slash."""
+    name = unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot + suffix in AUDIO_SUFFIXES else name
+
+
+def base_name(name: str) -> str:
+    return plain_name(name).rpartition("/")[2]
+
+
+def split_at_id(name: str) -> tuple[str, str | None]:
+    """What stands before the corpus's 32-hex id, and the id."""
+    base = base_name(name)
+    run = HEX_RUN.search(base)
+    return (base[: run.start()], run[0][:ID_LENGTH]) if run else (base, None)
+
+
+def possible_ids(name: str) -> Iterator[str]:
+    """A prefix or suffix may itself be made of hex digits, so every window counts."""
+    for run in HEX_RUN.findall(base_name(name)):
+        for start in range(len(run) - ID_LENGTH + 1):
+            yield run[start : start + ID_LENGTH]
