@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, YELLOW, BLACK)
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 REFERENCE_LINE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.8, "zorder": 1}
 
+_UNNAMED = re.compile(r"_(child|container)\d+|_nolegend_")
 # Without dates, the same figure is the same bytes.
 _METADATA: dict[str, dict[str, None]] = {
     ".png": {},
@@ -75,8 +77,12 @@ def new_figure(width_inches: float = COLUMN_INCHES, height_inches: float = 2.8) 
 
 def legend_below(figure: Figure, axes: Axes, n_columns: int = 3) -> None:
     """The legend of one panel under the whole figure, where it hides nothing."""
+    # Matplotlib would pass over a name that begins with an underscore, as it does its own.
+    artists = (*axes.collections, *axes.lines, *axes.patches, *axes.containers)
+    named = [artist for artist in artists if not _UNNAMED.fullmatch(str(artist.get_label()))]
     figure.legend(
-        *axes.get_legend_handles_labels(),
+        named,
+        [str(artist.get_label()) for artist in named],
         loc="outside lower center",
         ncols=n_columns,
         columnspacing=0.8,

@@ -6,6 +6,13 @@ HUMAN_DATABASE = "human_ratings.db"
 ASR_DATABASE = "ASR_ratings.db"
 RUN_EVAL_TABLES = "run_eval_tables"  # says which model and rule each table of `run-eval` holds
 
+# Below the study's audio/ folder.
+PLAIN_AUDIO = "samples"
+CARRIER_AUDIO = "level_normalized_26dbfs_w_concat_carrier_phrase_2"
+CLEAN_AUDIO = "clean/English/test-data"  # the other conditions are directly in their folder
+CARRIER_METADATA = f"{CARRIER_AUDIO}/{CLEAN_AUDIO}/concat_metadata.csv"
+TTS_CONDITION = "TTS_Qwen"
+
 # The two sides' hashes differ, so these six are what makes an item.
 ITEM_COLUMNS = ("test_type", "condition", "feature", "present_word", "absent_word", "talker")
 ASR_COLUMNS = (
