@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from dalt_eval.study.joining import Study
 
 app = App()
-steiger = App("Williams' t: which of two ASR predictors follows the listeners more closely?")
+steiger = App("Compare two ASR predictors, by Williams' t.")
 app.add_typer(steiger, name="steiger")
 app.add_typer(study_figures.app)
 app.add_typer(study_mapping.app)

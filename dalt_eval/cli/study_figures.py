@@ -46,7 +46,7 @@ def calibration(
     output_folder: FolderOption = ANALYSIS,
     format: FormatOption = FigureFormat.PNG,
 ) -> None:
-    """Reliability diagrams and ECE: are the models right as often as they are confident?"""
+    """Reliability diagrams and ECE of the models' confidence."""
     from dalt_eval.cli.printing import show
     from dalt_eval.files import write_csv
     from dalt_eval.study import confidence
@@ -124,7 +124,7 @@ def redraw(
     ] = None,
     csv: CsvOption = None,
 ) -> None:
-    """Redraw img/, from the published points and from real runs on the rhyme set."""
+    """Redraw img/ from the published points and real runs."""
     import pandas as pd
 
     from dalt_eval.cli.printing import show

@@ -56,7 +56,7 @@ def fit_mapping(
     ] = RankLevel.FEATURE,
     csv: CsvOption = None,
 ) -> None:
-    """Fit the lines from an ensemble's score to human intelligibility."""
+    """Map an ensemble's score to human intelligibility."""
     from dalt_eval.cli.printing import say, show
     from dalt_eval.mapping import write_mapping
     from dalt_eval.settings import language_code
@@ -85,7 +85,7 @@ def fit_mapping(
 
 @app.command("check-study")
 def check_study(study: StudyOption = None, csv: CsvOption = None) -> None:
-    """Compute the study's published numbers from its databases; fail if any differs."""
+    """Recompute the published numbers; fail if any differs."""
     from dalt_eval.cli.printing import say, show
     from dalt_eval.study import published
 

@@ -25,7 +25,8 @@ def bar_figure(
     """
     n_groups, n_series = values.shape
     height_inches = 1.2 + n_groups * (n_series + 1) * INCHES_A_BAR
-    figure = style.new_figure(style.COLUMN_INCHES, min(height_inches, MAX_HEIGHT_INCHES))
+    overhang = max(style.overhang_inches(values.index), style.overhang_inches(values.columns))
+    figure = style.new_figure(style.COLUMN_INCHES + overhang, min(height_inches, MAX_HEIGHT_INCHES))
     axes = figure.add_subplot()
     thickness = 1 / (n_series + 0.7)
     for index, (name, column) in enumerate(values.items()):
@@ -42,5 +43,5 @@ def bar_figure(
     if title:
         figure.suptitle(title)
     if n_series > 1:
-        style.legend_below(figure, axes)
+        style.legend_below(figure, axes, 1 if style.overhang_inches(values.columns) else 3)
     return figure

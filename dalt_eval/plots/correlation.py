@@ -41,7 +41,9 @@ def scatter_figure(points: pd.DataFrame, metric: Metric, title: str = "") -> Fig
     backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1.5}
     place = {"transform": axes.transAxes, "ha": "right", "va": "bottom"}
     axes.text(0.98, 0.02, summary, fontsize=7, bbox=backing, **place)  # type: ignore[arg-type]
-    _finish(figure, axes, metric, title, n_columns=3)
+    _finish(
+        figure, axes, metric, title, 1 if style.overhang_inches(points.get("condition", ())) else 3
+    )
     return figure
 
 
@@ -68,7 +70,8 @@ def qq_figure(residuals: pd.Series, title: str = "") -> Figure:
     axes = figure.add_subplot()
     axes.plot(quantiles, np.sort(residuals), "o", markersize=1.5 if n > MANY_POINTS else 3.5)
     axes.axline((0, 0), slope=residuals.std(), **style.REFERENCE_LINE)
-    axes.set(xlabel="Normal quantile", ylabel="Residual", title=title)
+    axes.set(xlabel="Normal quantile", ylabel="Residual")
+    axes.set_title(title, wrap=True)
     return figure
 
 
@@ -96,5 +99,6 @@ def _finish(figure: Figure, axes: Axes, metric: Metric, title: str, n_columns: i
         span = (min(both), max(both))
         axes.plot(span, span, label="Identity", **style.REFERENCE_LINE)
         axes.set(xlim=span, ylim=span)
-    axes.set(xlabel=X_LABELS[metric], ylabel="Human intelligibility", title=title)
+    axes.set(xlabel=X_LABELS[metric], ylabel="Human intelligibility")
+    axes.set_title(title, wrap=True)
     style.legend_below(figure, axes, n_columns)

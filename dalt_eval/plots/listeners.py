@@ -48,7 +48,9 @@ def _heatmap(rates: pd.DataFrame) -> Figure:
     rates = rates.loc[rates.mean(axis=1).sort_values(ascending=False).index]
     n_rows, n_columns = rates.shape
     width_inches = max(style.COLUMN_INCHES, 1.5 + 0.13 * n_columns)
-    figure = style.new_figure(*np.minimum([width_inches, 1.2 + 0.14 * n_rows], MAX_HEIGHT_INCHES))
+    width_inches += style.overhang_inches(rates.index)
+    height_inches = 1.2 + 0.14 * n_rows + 0.7 * style.overhang_inches(rates.columns)
+    figure = style.new_figure(*np.minimum([width_inches, height_inches], MAX_HEIGHT_INCHES))
     axes = figure.add_subplot()
     image = axes.imshow(rates, cmap="Blues", vmin=0, aspect="auto", interpolation="nearest")
     axes.set_xticks(
@@ -68,7 +70,9 @@ def _heatmap(rates: pd.DataFrame) -> Figure:
 @style.styled
 def _agreement(shares: pd.DataFrame) -> Figure:
     height_inches = min(1.1 + 0.24 * len(shares), MAX_HEIGHT_INCHES)
-    figure = style.new_figure(style.COLUMN_INCHES, height_inches)
+    figure = style.new_figure(
+        style.COLUMN_INCHES + style.overhang_inches(shares.index), height_inches
+    )
     axes = figure.add_subplot()
     starts = shares.cumsum(axis=1) - shares
     for level, colour in zip(shares, (style.BLUE, style.SKY, style.ORANGE, style.RED), strict=True):

@@ -3,7 +3,7 @@
 import functools
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from dalt_eval.files import replacing
 
 COLUMN_INCHES = 3.4
 PAGE_INCHES = 7.0
+INCHES_A_LETTER = 0.055  # of a tick label or a legend
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -73,6 +74,12 @@ def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
 def new_figure(width_inches: float = COLUMN_INCHES, height_inches: float = 2.8) -> Figure:
     """A figure that pyplot does not know of, so it needs no display and no closing."""
     return Figure(figsize=(width_inches, height_inches), layout="constrained")
+
+
+def overhang_inches(labels: Iterable[object]) -> float:
+    """The room to add for names longer than the dozen letters that a figure allows for."""
+    longest = max((len(str(label)) for label in labels), default=0)
+    return min(max(longest - 12, 0) * INCHES_A_LETTER, PAGE_INCHES)
 
 
 def legend_below(figure: Figure, axes: Axes, n_columns: int = 3) -> None:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from dalt_eval.choices import CarrierPhrase, Metric, Scoring
 from dalt_eval.ensembles import PUBLISHED
 from dalt_eval.errors import DaltError
+from dalt_eval.store import APPLICATION_ID, FORMAT_VERSION
 from dalt_eval.study import cells, storage
 from dalt_eval.study.joining import join
 from dalt_eval.study.layout import ITEM_COLUMNS, table_name
@@ -211,6 +212,15 @@ def test_a_foreign_database_is_refused_and_its_views_are_never_run(small, tmp_pa
         database.execute("CREATE VIEW ratingsession AS SELECT * FROM customers")
     with pytest.raises(DaltError, match=r"no table ratingsession\. Its tables are: customers"):
         read_ratings(tmp_path)
+
+
+def test_a_newer_run_eval_database_is_refused(small, tmp_path):
+    path = write_database(tmp_path / "run_eval.db", as_run_eval({"m": small.asr[FIRST]}))
+    with closing(sqlite3.connect(path)) as database:
+        database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        database.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    with pytest.raises(DaltError, match="newer dalt-eval"):
+        read_answers(path)
 
 
 def test_too_many_rows_are_refused(small, tmp_path, monkeypatch):
