@@ -68,10 +68,12 @@ def read_parts(checkpoint: Checkpoint) -> Parts:
             for path in checkpoint.weight_files()
             for name, tensor in load_file(path).items()
         }
-        return sort_tensors(checkpoint, tensors)
+        parts = _sort_tensors(checkpoint, tensors)
+        _check_shapes(parts)
+    return parts
 
 
-def sort_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> Parts:
+def _sort_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> Parts:
     """Place every tensor. Those of the encoder and the decoder are checked as they are loaded."""
     config = checkpoint.read_json("config.json")
     perception, lora = config["perception"], config["lora"]
@@ -106,6 +108,21 @@ def sort_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> Parts:
         adapters=adapters,
         adapter_scale=lora["lora_alpha"] / lora["r"],
     )
+
+
+def _check_shapes(parts: Parts) -> None:
+    """Of the tensors that no class of transformers takes."""
+    width = parts.decoder_config.hidden_size
+    found = [len(parts.filters), *(tensor.shape for tensor in parts.projection)]
+    if found != [
+        parts.encoder_config.num_mel_bins,
+        (width, parts.encoder_config.hidden_size),
+        (width,),
+    ]:
+        raise ValueError("its filters or its projection do not fit its config")
+    for layer, (down, up) in parts.adapters.items():
+        if (len(up), down.shape[1]) != parts.decoder[f"{layer}.weight"].shape:
+            raise ValueError(f"the adapter of {layer} does not fit")
 
 
 def encoder_name(name: str) -> str:

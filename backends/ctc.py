@@ -10,9 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
 
+from backends.attention import additive, varying_lengths
 from backends.checkpoint import Checkpoint
 from backends.contract import Options, Request, Samples, TextScore
 from backends.errors import BackendError
+from backends.features import prefix_mask
 from backends.forced_choice import pad_clips
 from backends.kernels import pack_linears
 from backends.loading import load_model, load_part
@@ -63,11 +65,9 @@ class Ctc:
         self, clips: Sequence[Samples], targets: Sequence[Sequence[tuple[int, ...]]]
     ) -> list[float]:
         n_frames = [self._n_frames(len(clip)) for clip in clips]
-        is_frame = np.arange(max(n_frames)) < np.array(n_frames)[:, None]
-        mask = torch.from_numpy(is_frame).to(self.device, non_blocking=True)
-        network = self.model.wav2vec2
-        hidden, _ = network.feature_projection(self._features(clips))
-        hidden = network.encoder(hidden, attention_mask=mask).last_hidden_state
+        is_frame = prefix_mask(n_frames, self.device)
+        hidden, _ = self.model.wav2vec2.feature_projection(self._features(clips))
+        hidden = self._encode(hidden, is_frame)
         # The loss is a small recursion, and the CPU's is exact and repeatable.
         log_probs = self.model.lm_head(hidden).float().log_softmax(-1).cpu()
 
@@ -82,6 +82,18 @@ class Ctc:
             reduction="none",
         )
         return (-losses).tolist()
+
+    @varying_lengths()
+    def _encode(self, hidden: Tensor, is_frame: Tensor) -> Tensor:
+        """The stock encoder's steps. It would wait for the device, to look at the mask."""
+        encoder, norms_last = self.model.wav2vec2.encoder, self.config.do_stable_layer_norm
+        mask = additive(is_frame[:, None, None], hidden.dtype)
+        hidden = hidden.masked_fill(~is_frame[..., None], 0)
+        hidden = hidden + encoder.pos_conv_embed(hidden)
+        hidden = hidden if norms_last else encoder.layer_norm(hidden)
+        for layer in encoder.layers:
+            hidden = layer(hidden, attention_mask=mask)
+        return encoder.layer_norm(hidden) if norms_last else hidden
 
     def _features(self, clips: Sequence[Samples]) -> Tensor:
         """(clips, frames, width), from the convolutions."""

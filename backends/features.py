@@ -67,7 +67,7 @@ def normalised_log_mel(bank: MelBank, clips: Sequence[Samples], is_frame: Tensor
 
 
 def prefix_mask(lengths: Sequence[int], device: torch.device, multiple: int = 1) -> Tensor:
-    """(clips, the longest length rounded up): true up to each length. Does not wait for the device."""
+    """(clips, the longest length rounded up): true up to each length."""
     width = -(-max(lengths) // multiple) * multiple
     mask = np.arange(width) < np.array(lengths)[:, None]
     return torch.from_numpy(mask).to(device, non_blocking=True)

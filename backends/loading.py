@@ -44,6 +44,7 @@ def load_model(
             attn_implementation="sdpa",
             output_loading_info=True,
             trust_remote_code=False,
+            use_kernels=False,  # on a GPU, newer versions would fetch code from the Hub
         )
     check_tensors(checkpoint, report["missing_keys"], report["unexpected_keys"])
     return model.eval().requires_grad_(False)

@@ -54,8 +54,10 @@ def decoder_settings(size: Size, key_heads: int) -> dict[str, int]:
 @torch.no_grad()
 def randomise(tensors: dict[str, Tensor], seed: int, gains: dict[str, float]) -> None:
     """Keep activations near 1. No bias is zero, since that would turn leaked padding into zeros."""
-    generator = torch.Generator(next(iter(tensors.values())).device).manual_seed(seed)
+    devices = {tensor.device for tensor in tensors.values()}  # wav2vec2 leaves one on the CPU
+    generators = {device: torch.Generator(device).manual_seed(seed) for device in devices}
     for name, tensor in sorted(tensors.items()):
+        generator = generators[tensor.device]
         is_scale = name.endswith("weight") and tensor.ndim == 1
         if not tensor.is_floating_point():
             tensor.zero_()

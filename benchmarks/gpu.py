@@ -1,0 +1,172 @@
+"""The twelve models at their real sizes, with RANDOM weights: the published method beside ours.
+
+Needs no download. One model is built, timed and deleted at a time, so the temporary folder
+(TMPDIR) needs 6 GB. The clips are simulated, and loading is left out of both timings.
+"""
+
+import argparse
+import resource
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import torch
+import transformers
+
+from backends import families, hardware
+from backends.checkpoint import Checkpoint, locate
+from backends.contract import SAMPLE_RATE, Options, Samples
+from backends.reference import load_reference
+from backends.spelling import spell
+from benchmarks.random_models import REAL_SIZES, kit_of, save
+from benchmarks.random_models.vocabulary import dalt_words
+from dalt_eval.choices import Scoring
+from dalt_eval.files import write_csv
+from dalt_eval.panel import Panel
+from dalt_eval.plan import Question
+from dalt_eval.runner import ask
+
+N_TRIALS, N_SAMPLED = 1_152, 16
+CLIP_SECONDS = (1.0, 2.0)
+FLOAT32_IN_THE_STUDY = ("ctc", "canary")  # on a GPU, it ran the others in bfloat16
+
+
+@dataclass(frozen=True)
+class Timing:
+    model: str
+    dtype: str
+    published_seconds: float  # for all trials, from the sample
+    our_seconds: float
+    loading_seconds: float
+    peak_gib: float  # of the GPU while ours loads and scores; on a CPU, of the process so far
+    same_answers: int  # in the sample; random weights make close calls, which rounding can turn
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    settings = _parse(arguments)
+    n_trials, n_sampled = settings.trials, min(settings.sample, settings.trials)
+    panel = Panel(device=settings.device, batch_size=settings.batch_size)
+    if panel.device.startswith("cuda"):
+        torch.cuda.set_device(panel.device)
+    print(
+        f"{hardware.describe(panel.device)}; torch {torch.__version__}, "
+        f"transformers {transformers.__version__}\n"
+        f"RANDOM weights at {'TINY' if settings.tiny else 'real'} sizes; {n_trials:,} simulated "
+        f"clips; the published method is timed on {n_sampled} and scaled up.\n\n"
+        f"{'model':<40}{'published s':>12}{'ours s':>9}{'ratio':>8}{'loading s':>11}"
+        f"{'peak GiB':>10}{'same':>8}"
+    )
+    clips, timings = _clips(n_trials), []
+    for model in settings.models:
+        with TemporaryDirectory() as folder:
+            kit = kit_of(model, tiny=settings.tiny)
+            save(kit, Path(folder), device=panel.device, dtype=torch.bfloat16)
+            timings.append(_time(replace(locate(folder), name=model), panel, clips, n_sampled))
+        _print(timings[-1], n_sampled)
+    table = pd.DataFrame(map(asdict, timings))
+    totals = {name: table[name].sum() for name in table.select_dtypes("number")}
+    _print(
+        Timing("all", "", **totals | {"peak_gib": table["peak_gib"].max()}), n_sampled * len(table)
+    )
+    if settings.csv:
+        write_csv(settings.csv, table.assign(weights="random", n_sampled=n_sampled))
+
+
+def _time(checkpoint: Checkpoint, panel: Panel, clips: list[Samples], n_sampled: int) -> Timing:
+    words = [("", word) for word in dalt_words()]  # pair by pair
+    texts = spell(checkpoint, words, language="en", as_published=True)
+    questions = [
+        Question(i.to_bytes(4), str(i), texts[i % len(texts)], texts[i % len(texts) ^ 1])
+        for i in range(len(clips))
+    ]
+    samples = {question.audio_digest: clip for question, clip in zip(questions, clips, strict=True)}
+    sampled = [questions[i] for i in np.random.default_rng(0).permutation(len(clips))[:n_sampled]]
+    on_gpu = panel.device.startswith("cuda")
+
+    hardware.free_memory()
+    seconds_each, chose_target = _published(checkpoint, panel.device, sampled, samples)
+    hardware.free_memory()
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
+
+    # Unlike the published method, ours gets no warm-up.
+    dtype, started = panel.best_dtype(checkpoint), time.perf_counter()
+    backend = families.load(checkpoint, Options(panel.device, dtype))
+    loaded = time.perf_counter()
+    rule = {"scoring": Scoring.PUBLISHED, "batch_size": panel.batch_size}
+    batches = ask(backend, checkpoint.name, questions, samples, **rule)
+    votes = {row.key: row.vote for rows in batches for row in rows}
+    scored = time.perf_counter()
+
+    process_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return Timing(
+        checkpoint.name,
+        dtype,
+        published_seconds=seconds_each * len(clips),
+        our_seconds=scored - loaded,
+        loading_seconds=loaded - started,
+        peak_gib=(torch.cuda.max_memory_reserved() if on_gpu else process_bytes) / 2**30,
+        same_answers=sum((votes[key] > 0) == chose for key, chose in chose_target.items()),
+    )
+
+
+def _published(
+    checkpoint: Checkpoint, device: str, questions: list[Question], samples: dict[str, Samples]
+) -> tuple[float, dict[bytes, bool]]:
+    """Seconds a trial, and whether each chose its target."""
+    is_float32 = device == "cpu" or checkpoint.family.name in FLOAT32_IN_THE_STUDY
+    dtype = "float32" if is_float32 else hardware.pick_dtype(device)
+    reference = load_reference(checkpoint, Options(device, dtype))
+
+    def choose(question: Question) -> bool:
+        clip = samples[question.audio_digest]
+        return reference.choose(clip, question.target, question.alternative).is_first
+
+    # Over a whole test, kernels are planned once for each shape. So only the second round counts.
+    for question in questions:
+        choose(question)
+    started = time.perf_counter()
+    choices = {question.key: choose(question) for question in questions}
+    return (time.perf_counter() - started) / len(questions), choices
+
+
+def _clips(n_clips: int) -> list[Samples]:
+    """Noise that swells and fades. What a clip holds does not change the work."""
+    rng = np.random.default_rng(0)
+    lengths = (rng.uniform(*CLIP_SECONDS, n_clips) * SAMPLE_RATE).astype(int)
+    return [(rng.normal(0, 0.05, n) * np.hanning(n)).astype(np.float32) for n in lengths]
+
+
+def _print(timing: Timing, n_sampled: int) -> None:
+    ratio = timing.published_seconds / timing.our_seconds
+    print(
+        f"{timing.model:<40}{timing.published_seconds:>12.1f}{timing.our_seconds:>9.2f}"
+        f"{ratio:>7.1f}x{timing.loading_seconds:>11.1f}{timing.peak_gib:>10.1f}"
+        f"{f'{timing.same_answers}/{n_sampled}':>8}",
+        flush=True,
+    )
+
+
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tiny", action="store_true", help="tiny models and 8 clips, for a CPU")
+    parser.add_argument("--models", nargs="+", choices=REAL_SIZES, default=list(REAL_SIZES))
+    parser.add_argument("--trials", type=int, help=f"default {N_TRIALS}")
+    parser.add_argument("--sample", type=int, help=f"for the published method; default {N_SAMPLED}")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--csv", type=Path)
+    settings = parser.parse_args(arguments)
+    if settings.device == "auto" and not (settings.tiny or torch.cuda.is_available()):
+        parser.error("no GPU was found; pass --tiny, or --device cpu with few --trials")
+    settings.trials = settings.trials or (8 if settings.tiny else N_TRIALS)
+    settings.sample = settings.sample or (2 if settings.tiny else N_SAMPLED)
+    return settings
+
+
+if __name__ == "__main__":
+    main()

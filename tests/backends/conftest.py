@@ -1,0 +1,31 @@
+import shutil
+from functools import cache
+
+import pytest
+
+from backends import families
+from backends.checkpoint import locate
+from backends.contract import Options
+from backends.reference import load_reference
+from benchmarks.random_models import save_tiny
+
+
+@pytest.fixture(scope="session")
+def checkpoint_of(tmp_path_factory):
+    return cache(lambda kind: locate(str(save_tiny(kind, tmp_path_factory.mktemp(kind)))))
+
+
+@pytest.fixture(scope="session")
+def backend_of(checkpoint_of):
+    return cache(lambda kind, **options: families.load(checkpoint_of(kind), Options(**options)))
+
+
+@pytest.fixture(scope="session")
+def reference_of(checkpoint_of):
+    return cache(lambda kind, **options: load_reference(checkpoint_of(kind), Options(**options)))
+
+
+@pytest.fixture
+def copy_of(checkpoint_of, tmp_path):
+    """A tiny checkpoint's folder, to be changed."""
+    return lambda kind: shutil.copytree(checkpoint_of(kind).folder, tmp_path / kind)

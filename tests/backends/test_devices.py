@@ -1,0 +1,159 @@
+"""What keeps a GPU fed, as far as a CPU can show it, and then the tests that need one."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from backends import families
+from backends.contract import Options
+from backends.hardware import free_memory, is_out_of_memory
+from benchmarks import gpu
+from dalt_eval.choices import Scoring
+from dalt_eval.ensembles import PUBLISHED
+from dalt_eval.plan import Question
+from dalt_eval.runner import ask
+from tests.support.asr import DECODERS, KINDS, flat, requests_for
+
+STUDY_KINDS = [kind for kind in KINDS if kind != "ctc"]  # group norm needs a loop over clips
+LENGTHS = [70_001, 12_850, 16_050, 24_000, 4_001, 31_111]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+class Operations(TorchDispatchMode):
+    """Counts what is done on the meta device, where anything that reads a value fails."""
+
+    def __init__(self):
+        super().__init__()
+        self.counts = Counter()
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        first = arguments[0] if arguments else None
+        inputs = [a for a in arguments if isinstance(a, torch.Tensor) and a.ndim]
+        name = operation.overloadpacket.__name__
+        if name in ("to", "_to_copy") and first.is_meta and _is_to_cpu(arguments, keywords):
+            self.counts["wait"] += 1
+            return torch.zeros(first.shape, dtype=first.dtype)
+        if any(tensor.is_meta for tensor in inputs):
+            assert all(tensor.is_meta for tensor in inputs), f"{name} mixes devices"
+            self.counts[name] += 1
+        return operation(*arguments, **keywords or {})
+
+
+def _is_to_cpu(arguments, keywords):
+    return torch.device("cpu") in [
+        *(keywords or {}).values(),
+        *(a for a in arguments[1:] if isinstance(a, torch.device)),
+    ]
+
+
+class Readings(TorchDispatchMode):
+    """Notes what would make a GPU wait. transformers skips some of these on the meta device."""
+
+    def __init__(self):
+        super().__init__()
+        self.found = []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        name = operation.overloadpacket.__name__
+        by_mask = name == "index" and any(
+            i is not None and i.dtype == torch.bool for i in arguments[1]
+        )
+        if by_mask or name in (
+            "item",
+            "is_nonzero",
+            "_local_scalar_dense",
+            "nonzero",
+            "equal",
+            "masked_select",
+        ):
+            self.found.append(name)
+        return operation(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize("kind", STUDY_KINDS)
+def test_a_batch_takes_the_same_operations_whatever_its_size(kind, checkpoint_of, monkeypatch):
+    backend = families.load(checkpoint_of(kind), Options(device="meta"))
+    stock_tolist = torch.Tensor.tolist
+    monkeypatch.setattr(torch.Tensor, "tolist", lambda tensor: stock_tolist(tensor.cpu()))
+    counts = []
+    for lengths in (LENGTHS[:2], LENGTHS * 3):
+        requests = requests_for(checkpoint_of(kind), lengths)
+        with Operations() as operations:
+            backend.score(requests)
+        counts.append(operations.counts)
+    assert counts[0].total() > 50
+    assert counts[0] == counts[1]
+    assert counts[0]["wait"] == 1  # for the results
+
+
+@pytest.mark.parametrize("kind", STUDY_KINDS)
+def test_no_value_is_read_inside_a_batch(kind, checkpoint_of, backend_of):
+    backend, requests = backend_of(kind), requests_for(checkpoint_of(kind), LENGTHS[:3])
+    with Readings() as readings:
+        backend.score(requests)
+    assert readings.found == []
+
+
+def test_the_gpu_benchmark_runs_at_tiny_sizes(tmp_path, capsys):
+    gpu.main(["--tiny", "--device", "cpu", "--sample", "1", "--csv", str(tmp_path / "gpu.csv")])
+    table = pd.read_csv(tmp_path / "gpu.csv")
+    assert sorted(table["model"]) == sorted(PUBLISHED)
+    assert (table[["published_seconds", "our_seconds", "peak_gib"]] > 0).all(axis=None)
+    assert table["same_answers"].sum() >= 11
+    printed = capsys.readouterr().out
+    assert "RANDOM weights at TINY sizes" in printed
+    assert printed.splitlines()[-1].startswith("all ")
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", KINDS)
+def test_cuda_equals_cpu(kind, checkpoint_of, backend_of):
+    requests = requests_for(checkpoint_of(kind), [480_000, *LENGTHS, 640])
+    on_gpu = flat(backend_of(kind, device="cuda:0").score(requests))
+    # By default, cuDNN's float32 convolutions keep ten bits of mantissa.
+    assert_allclose(on_gpu, flat(backend_of(kind).score(requests)), atol=0.02, rtol=1e-3)
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", DECODERS)
+def test_cuda_gives_no_nan_in_bfloat16(kind, checkpoint_of, backend_of):
+    requests = requests_for(checkpoint_of(kind), [480_000, *LENGTHS, 640])
+    rounded = flat(backend_of(kind, device="cuda:0", dtype="bfloat16").score(requests))
+    assert np.isfinite(rounded).all()
+    assert_allclose(rounded, flat(backend_of(kind).score(requests)), atol=0.5)
+
+
+@needs_gpu
+def test_the_runner_backs_off_when_cuda_runs_out_of_memory(checkpoint_of, backend_of):
+    backend = backend_of("qwen", device="cuda:0")
+    requests = requests_for(checkpoint_of("qwen"), range(60_000, 60_512))
+    samples = {str(i): request.samples for i, request in enumerate(requests)}
+    questions = [Question(i.to_bytes(2), str(i), *r.texts) for i, r in enumerate(requests)]
+
+    def answers():
+        batches = list(
+            ask(backend, "qwen", questions, samples, scoring=Scoring.POSTERIOR, batch_size=512)
+        )
+        return len(batches), [row.vote * row.log_odds for rows in batches for row in rows]
+
+    n_batches, expected = answers()
+    assert n_batches == 1
+    free_memory()
+    allowed_bytes = torch.cuda.memory_reserved(0) + 128 * 2**20  # the batch's STFT alone is 300 MB
+    total_bytes = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction(allowed_bytes / total_bytes, 0)
+    try:
+        with pytest.raises(RuntimeError) as failure:
+            backend.score(requests)
+        assert is_out_of_memory(failure.value)
+        del failure
+        n_batches, found = answers()
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0, 0)
+    assert n_batches > 1
+    assert_allclose(found, expected, atol=0.02)
