@@ -1,4 +1,13 @@
-"""Intervals from resampling word pairs. They hold for the talkers that were tested."""
+"""Intervals from resampling word pairs. They hold for the talkers that were tested.
+
+The bootstrap is studentized, because scores near the ceiling are skewed: percentile intervals
+cover a feature's 16 pairs only 88 to 91% of the time there.
+
+A table of `totals` has a row for each pair, with its summed `voting.terms`. If its index has a
+level `feature`, the features' shares are taken as fixed by the design.
+"""
+
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -7,8 +16,13 @@ from scipy import special
 
 CONFIDENCE = 0.95
 RESAMPLES = 10_000
+N_BLOCKS = 20  # bounds the memory
 MIN_PAIRS = 8
 SEED = 0
+# A resample of flawless pairs has no spread, and would stretch the interval without end.
+MIN_SPREAD_RATIO = 0.25
+
+type Values = NDArray[np.float64]
 
 
 def t_quantile(degrees_of_freedom: int) -> float:
@@ -16,24 +30,69 @@ def t_quantile(degrees_of_freedom: int) -> float:
     return float(special.stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2))
 
 
-def resampled_scores(totals: pd.DataFrame) -> NDArray[np.float64]:
-    """The score of each resample, from the summed `voting.terms` of each pair (a row a pair).
-
-    The draws depend only on the number of pairs, so two systems' results are paired.
-    """
-    n_pairs, generator = len(totals), np.random.default_rng(SEED)
-    values = totals["numerator"].to_numpy() + 1j * totals["denominator"].to_numpy()
-    block = RESAMPLES // 20  # bounds the memory
-    sums = np.concatenate(
-        [values[generator.integers(n_pairs, size=(block, n_pairs))].sum(axis=1) for _ in range(20)]
-    )
-    return sums.real / sums.imag
+def resampled_scores(totals: pd.DataFrame) -> Values:
+    """The true score that each resample suggests."""
+    numerator, denominator = _columns(totals)
+    if np.array_equal(abs(numerator.sum()), denominator.sum()):
+        # Without one error there is nothing to resample: these are the exact binomial limits.
+        chances = np.linspace(0, 1, RESAMPLES) ** (1 / denominator.sum())
+        return np.sign(numerator.sum()) * np.where(chances < np.median(chances), 2 * chances - 1, 1)
+    score, residuals = _linearise(totals)
+    return _studentize(score, residuals, totals.index, numerator / denominator)
 
 
-def interval(resampled: NDArray[np.float64], n_pairs: int) -> tuple[float, float]:
-    """The expanded percentile interval, which widens for few pairs as a t interval does."""
+def resampled_differences(totals: pd.DataFrame, baseline: pd.DataFrame) -> Values:
+    """The same for a score less the baseline's, which has the same pairs in the same order."""
+    (score, residuals), (other, other_residuals) = _linearise(totals), _linearise(baseline)
+    of_pairs = np.divide(*_columns(totals)) - np.divide(*_columns(baseline))
+    return _studentize(score - other, residuals - other_residuals, totals.index, of_pairs)
+
+
+def interval(resampled: Values, n_pairs: int) -> tuple[float, float]:
     if n_pairs < MIN_PAIRS:
         return np.nan, np.nan
-    tail = special.ndtr(-np.sqrt(n_pairs / (n_pairs - 1)) * t_quantile(n_pairs - 1))
-    low, high = np.quantile(resampled, [tail, 1 - tail])
+    low, high = np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return float(low), float(high)
+
+
+def _columns(totals: pd.DataFrame) -> tuple[Values, Values]:
+    return totals["numerator"].to_numpy(float), totals["denominator"].to_numpy(float)
+
+
+def _linearise(totals: pd.DataFrame) -> tuple[float, Values]:
+    """A ratio of sums errs as the mean of these residuals does."""
+    numerator, denominator = _columns(totals)
+    score = numerator.sum() / denominator.sum()
+    return score, (numerator - score * denominator) / denominator.mean()
+
+
+def _studentize(estimate: float, residuals: Values, pairs: pd.Index, of_pairs: Values) -> Values:
+    n_pairs, n_features = len(residuals), 1
+    if "feature" in pairs.names:
+        feature, names = pd.factorize(pairs.get_level_values("feature"))
+        if n_pairs >= MIN_PAIRS * len(names):
+            n_features = len(names)
+            means = np.bincount(feature, residuals) / np.bincount(feature)
+            residuals = residuals - means[feature]
+    spread = residuals.std()
+    if not spread:
+        return np.full(RESAMPLES, estimate)
+    powers = (residuals[:, None] / spread) ** [1, 2] / n_pairs
+    mean, square = np.concatenate([block @ powers for block in _draws(n_pairs)]).T
+    t = mean / np.sqrt(np.maximum(square - mean**2, MIN_SPREAD_RATIO**2))
+    spread *= np.sqrt((n_pairs - 1) / (n_pairs - n_features))  # for the features' means
+    # The pairs' own range keeps a voting score within -1 and 1.
+    limits = min(of_pairs.min(), estimate), max(of_pairs.max(), estimate)
+    return np.clip(estimate - t * spread, *limits)
+
+
+@lru_cache(maxsize=16)
+def _draws(n_pairs: int) -> list[NDArray[np.uint8]]:
+    """How often each resample (a row) holds each pair."""
+    generator, n_rows = np.random.default_rng(SEED), RESAMPLES // N_BLOCKS
+    starts = np.arange(n_rows)[:, None] * n_pairs
+    blocks = (generator.integers(n_pairs, size=(n_rows, n_pairs)) + starts for _ in range(N_BLOCKS))
+    return [
+        np.bincount(block.ravel(), minlength=block.size).reshape(block.shape).astype(np.uint8)
+        for block in blocks
+    ]

@@ -1,0 +1,77 @@
+"""`compare` and `report` on ten simulated systems of 1,152 trials and twelve models.
+
+python -m benchmarks.results              # the time that they take
+python -m benchmarks.results --coverage   # how often their intervals hold the truth
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dalt_eval.cli.printing import show
+from dalt_eval.ensembles import PUBLISHED
+from tests.support.coverage import coverage
+from tests.support.stores import World, dalt_trials, simulate, with_audio
+
+N_SYSTEMS = 10
+N_RUNS = 3
+N_REPEATS = 4_000
+TARGET_SECONDS = 5
+COMMANDS = ("compare --csv a.csv --latex a.tex --markdown a.md", "report")
+WORLDS = {
+    "twelve models": (World(), 12),
+    "one model": (World(), 1),
+    "features alike": (World(feature_scale=0), 12),
+    "pairs far apart": (World(pair_sd=1.3), 12),
+}
+
+
+def main() -> None:
+    if "--coverage" in sys.argv:
+        show(_coverage(), title=f"Coverage in per cent, of {N_REPEATS:,} simulated tests", digits=1)
+        return
+    with tempfile.TemporaryDirectory() as name:
+        stores = write_stores(Path(name))
+        rows = [_measure(command, stores) for command in COMMANDS]
+    title = f"{N_SYSTEMS} simulated systems; a new process each time, the best of {N_RUNS}"
+    show(pd.DataFrame(rows), title=title, digits=2)
+
+
+def write_stores(folder: Path) -> list[Path]:
+    trials = with_audio(dalt_trials(), folder, seconds=1.5)
+    return [
+        simulate(f"system{i}", skill, models=PUBLISHED, trials=trials).save(
+            folder / f"system{i}.db"
+        )
+        for i, skill in enumerate(np.linspace(3.8, 1.8, N_SYSTEMS))
+    ]
+
+
+def _measure(command: str, stores: list[Path]) -> dict[str, object]:
+    arguments = [Path(sys.executable).with_name("dalt"), *command.split(), *stores]
+    costs = []
+    for _ in range(N_RUNS):
+        start, before = time.perf_counter(), sum(os.times()[2:4])
+        subprocess.run(arguments, cwd=stores[0].parent, check=True, capture_output=True)
+        costs.append((time.perf_counter() - start, sum(os.times()[2:4]) - before))
+    wall, cpu = np.min(costs, axis=0)
+    return {"command": command, "wall_s": wall, "cpu_s": cpu, "target_s": TARGET_SECONDS}
+
+
+def _coverage() -> pd.DataFrame:
+    rows = []
+    for name, (world, n_models) in WORLDS.items():
+        for subject, found in coverage(world, n_models, N_REPEATS).iterrows():
+            features = found.drop("all")
+            rows.append((name, subject, found["all"], features.min(), features.max()))
+    return pd.DataFrame(rows, columns=["world", "of", "overall", "worst feature", "best feature"])
+
+
+if __name__ == "__main__":
+    main()
