@@ -8,10 +8,9 @@ from torch import Tensor
 from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from backends.checkpoint import Checkpoint
-from backends.contract import Options, Samples
-from backends.errors import BackendError
+from backends.contract import SAMPLE_RATE, Options, Samples
 from backends.forced_choice import ForcedChoice, Rows
-from backends.loading import load_model, load_part
+from backends.loading import check_settings, load_model, load_part, token_ids
 from backends.spelling import is_multilingual_whisper
 from backends.whisper_network import Decoder, Encoder, Stem
 
@@ -20,18 +19,15 @@ def load(checkpoint: Checkpoint, options: Options) -> "Whisper":
     model = load_model(WhisperForConditionalGeneration, checkpoint, options)
     extractor = load_part(WhisperFeatureExtractor, checkpoint)
     tokenizer = load_part(AutoTokenizer, checkpoint)
-    if model.config.activation_function != "gelu":
-        raise BackendError(f"{checkpoint.name} does not use GELU, as every Whisper does.")
+    check_settings(checkpoint, vars(model.config), {"activation_function": "gelu"})
+    check_settings(checkpoint, vars(extractor), {"dither": 0, "sampling_rate": SAMPLE_RATE})
     task = [f"<|{options.language}|>", "<|transcribe|>"]
     prompt = [
         "<|startoftranscript|>",
         *task * is_multilingual_whisper(checkpoint),
         "<|notimestamps|>",
     ]
-    vocabulary = tokenizer.get_vocab()
-    if unknown := [token for token in prompt if token not in vocabulary]:
-        raise BackendError(f"{checkpoint.name} has no token {unknown[0]}. Leave it out.")
-    return Whisper(model, extractor, tokenizer, [vocabulary[token] for token in prompt])
+    return Whisper(model, extractor, tokenizer, token_ids(checkpoint, tokenizer, prompt))
 
 
 class Whisper(ForcedChoice):

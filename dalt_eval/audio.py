@@ -23,6 +23,11 @@ SILENCE_DBFS = -90.0  # one step of 16-bit audio
 DEAD_CHANNEL_DB = 40.0  # a channel this far below the loudest carries no signal
 MAX_SAMPLES = 2**28  # over all channels: 1 GB once decoded
 STREAMED_LENGTH = 0x7FFF_0000  # a WAV written to a pipe claims at least this many bytes
+MAX_TRAILING_BYTES = 1_024  # padding or a tag, after the last chunk
+CLAIMED_AND_PRESENT_BYTES = re.compile(
+    r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE
+)
+NOT_A_CHUNK = re.compile(r"(?:Unknown chunk|Have 0) marker.* at position (\d+)")
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc"}
     | {".au", ".snd", ".caf", ".w64", ".rf64", ".sph", ".nist"}
@@ -135,9 +140,14 @@ def write_audio(path: Path, samples: Samples) -> None:
 
 def _check_whole(path: Path, header_log: str) -> None:
     """libsndfile reads what it can of a damaged file, and says so only in its log."""
-    sizes = re.search(r"^\s*(?:data|SSND)\s*: (\d+) \(should be (\d+)\)", header_log, re.MULTILINE)
+    sizes = CLAIMED_AND_PRESENT_BYTES.search(header_log)
     if sizes and int(sizes[2]) < int(sizes[1]) < STREAMED_LENGTH:
-        raise UnreadableAudio(f"{path}: cut short, with {sizes[2]} of {sizes[1]} bytes of audio")
+        raise UnreadableAudio(f"{path}: cut short, with {sizes[2]} of {sizes[1]} bytes")
+    if "lacks an end-of-stream bit" in header_log:
+        raise UnreadableAudio(f"{path}: cut short, with no end to its Ogg stream")
+    lost = NOT_A_CHUNK.search(header_log)
+    if lost and (left_over := path.stat().st_size - int(lost[1])) > MAX_TRAILING_BYTES:
+        raise UnreadableAudio(f"{path}: its header has a false length, {left_over} bytes too few")
 
 
 def _check_size(name: str, frames: int, channels: int, rate: int, max_seconds: float) -> None:

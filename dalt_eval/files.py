@@ -35,7 +35,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
@@ -44,7 +44,7 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(_as_text)
     with replacing(path) as draft:
-        safe.to_csv(draft, index=False, lineterminator="\n")
+        safe.to_csv(draft, index=False, lineterminator="\n", errors="backslashreplace")
 
 
 def _as_text(cell: object) -> object:

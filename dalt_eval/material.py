@@ -72,15 +72,16 @@ def is_design_of(plan: Plan, design: str | None, subset: Path | None) -> bool:
     return digest(asked.trials) == digest(plan.trials)
 
 
-def fetched_corpus(language: str) -> Path:
-    language = language_code(language)
-    folder = places.CORPUS / language
-    if not (folder / CORPUS_DESIGN).exists():
+def fetched_design(language: str) -> Path:
+    """The design that `dalt fetch corpus` left, with the recordings below its folder."""
+    code = language_code(language)
+    path = places.CORPUS / code / CORPUS_DESIGN
+    if not path.is_file():
         raise DaltError(
-            f"The corpus is not in {folder}. Run `dalt fetch corpus --language {language}`, "
+            f"{path} is not there. Run `dalt fetch corpus --language {code}` first, "
             "or give your own material with `--audio-folder` and `--design`."
         )
-    return folder
+    return path
 
 
 def _choose_design(design: Path | str | None, language: str, found: list[Found]) -> Design:
@@ -92,7 +93,7 @@ def _choose_design(design: Path | str | None, language: str, found: list[Found])
         return read_design(Path(design))
     if language == "en" and not (places.CORPUS / language / CORPUS_DESIGN).exists():
         return design_from_names(found, any_number=False)
-    table = read_design(fetched_corpus(language) / CORPUS_DESIGN)
+    table = read_design(fetched_design(language))
     return Design(
         ENGLISH_DALT if language == "en" else f"{language}-corpus", table.trials, table.n_whole
     )

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from statistics import fmean
 
+import pandas as pd
+
 from backends import checkpoint as checkpoints
 from backends import families
 from backends.checkpoint import Checkpoint, GatedModel
@@ -85,6 +87,14 @@ class Panel:
                 )
         return list(found.values())
 
+    def fetch(self) -> pd.DataFrame:
+        """Download whatever is not cached, once every model is known to be within reach."""
+        problems = Problems()
+        found = self.locate(problems)
+        problems.raise_any()
+        rows = [(m.name, m.revision, str(checkpoints.download(m).folder)) for m in found]
+        return pd.DataFrame(rows, columns=["model", "revision", "folder"])
+
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
         from backends.hardware import is_out_of_memory
 
@@ -107,16 +117,21 @@ class Panel:
             free_memory()
 
 
+def known_models() -> pd.DataFrame:
+    columns = ["name", "ensemble", "family", "parameters_millions", "gated"]
+    table = pd.DataFrame(KNOWN_MODELS.values())[columns].rename(columns={"name": "model"})
+    cached = [checkpoints.cached_folder(m.name, m.revision) for m in KNOWN_MODELS.values()]
+    return table.assign(downloaded=[folder is not None for folder in cached])
+
+
 def _locate(name: str) -> Checkpoint:
     try:
-        return checkpoints.locate(name, pinned_revision(name))
+        return checkpoints.locate(
+            name, KNOWN_MODELS[name].revision if name in KNOWN_MODELS else None
+        )
     except GatedModel as error:
         way_on = " Or go on without it: `--models open`." if name in PUBLISHED else ""
         raise DaltError(f"{error}{way_on}") from error
-
-
-def pinned_revision(name: str) -> str | None:
-    return KNOWN_MODELS[name].revision if name in KNOWN_MODELS else None
 
 
 def cost(checkpoint: Checkpoint) -> float:

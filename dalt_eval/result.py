@@ -56,7 +56,7 @@ def summarise(
     line = signature(run.plan, metric)
     estimates = pd.DataFrame(_rows(run, metric, mapping))
     estimates = estimates.assign(approximate=is_approximate(run.plan), signature=line)
-    return Result(run, metric, estimates, mapping, line, (*notes, *_remarks(run), about_mapping))
+    return Result(run, metric, estimates, mapping, line, (*notes, *remarks(run), about_mapping))
 
 
 def is_approximate(plan: Plan) -> bool:
@@ -95,7 +95,7 @@ def _rows(run: Run, metric: Metric, mapping: Mapping | None) -> Iterator[dict[st
     answers = run.answers.join(voting.terms(run.answers, metric))
     for level, column in LEVELS.items():
         for name, group in answers.groupby(column) if column else [("all", answers)]:
-            totals = group.groupby("pair")[["numerator", "denominator"]].sum()
+            totals = group.groupby(["feature", "pair"])[["numerator", "denominator"]].sum()
             score = totals["numerator"].sum() / totals["denominator"].sum()
             low, high = bootstrap.interval(bootstrap.resampled_scores(totals), len(totals))
             line = mapping.lines.get(level) if mapping else None
@@ -120,7 +120,7 @@ def _rows(run: Run, metric: Metric, mapping: Mapping | None) -> Iterator[dict[st
             }
 
 
-def _remarks(run: Run) -> Iterator[str]:
+def remarks(run: Run) -> Iterator[str]:
     plan, trials, counts = run.plan, run.plan.trials, coverage(run.plan)
     fate = "skipped" if plan.settings.missing == Missing.SKIP else "counted as chance"
     parts = [f"Coverage: {counts[Status.OK]:,} of {counted(len(trials), 'trial')} heard"]

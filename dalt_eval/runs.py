@@ -76,13 +76,7 @@ def load_run(
     """
     path = Path(path)
     with open_store(path) as store:
-        stored = store.answers()
-        try:
-            plans = [Plan.from_json(text) for text in store.plans()]
-        except (ValueError, KeyError, TypeError) as error:
-            raise DaltError(
-                f"{path} is damaged ({error!r}). Move it away and run again."
-            ) from error
+        stored, plans = store.answers(), store.plans()
     if not plans:
         raise DaltError(f"{path} holds no finished run. Run `take-the-test` on the audio again.")
     heard = ["recording", "target", "alternative", "status", "audio_digest"]

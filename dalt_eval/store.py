@@ -47,8 +47,8 @@ def to_row(key: bytes, model: str, answer: Answer, scores: Iterable[TextScore | 
 class Store:
     """Answers are never deleted, so no failure can cost the old ones."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.connection = connection
+    def __init__(self, connection: sqlite3.Connection, path: Path | None) -> None:
+        self.connection, self.path = connection, path
 
     def answers(self) -> dict[bytes, Answer]:
         rows = self.connection.execute("SELECT key, vote, log_odds FROM answers")
@@ -57,11 +57,13 @@ class Store:
     def rows(self) -> list[Row]:
         return [Row(*row) for row in self.connection.execute("SELECT * FROM answers")]
 
-    def plans(self) -> list[str]:
-        """As JSON, the latest first."""
-        return [
-            row[0] for row in self.connection.execute("SELECT plan FROM plans ORDER BY id DESC")
-        ]
+    def plans(self) -> list[Plan]:
+        """The latest first."""
+        rows = self.connection.execute("SELECT plan FROM plans ORDER BY id DESC")
+        try:
+            return [Plan.from_json(text) for (text,) in rows]
+        except (ValueError, KeyError, TypeError, DaltError) as error:
+            raise _damaged(self.path, "a run's record is unreadable") from error
 
     def save(self, rows: Iterable[Row] = (), plan: Plan | None = None) -> None:
         """Keep a batch of answers, and make `plan` the latest, in one transaction."""
@@ -83,7 +85,7 @@ def open_store(path: Path | None, *, create: bool = False) -> Iterator[Store]:
     try:
         with closing(sqlite3.connect(address, timeout=BUSY_SECONDS, uri=True)) as connection:
             _check(connection, path, create)
-            yield Store(connection)
+            yield Store(connection, path)
     except sqlite3.Error as error:
         if getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
             raise _damaged(path, error) from error

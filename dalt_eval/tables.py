@@ -112,8 +112,16 @@ def _splittings(path: Path) -> Iterator[tuple[str, Rows]]:
     """The file split at each separator in turn; the header decides which is right."""
     text = unicodedata.normalize("NFC", read_text(path))
     for separator in SEPARATORS:
-        lines = io.StringIO(text, newline="")
-        yield str(path), csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        yield str(path), _split(text, separator)
+
+
+def _split(text: str, separator: str) -> Rows:
+    """An open quote swallows the rest of a file, and so the blank line that is added here."""
+    lines, row = io.StringIO(text + "\n\n", newline=""), list[str]()
+    for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+        yield row
+    if row:
+        raise csv.Error("it ends inside a quoted cell")
 
 
 def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:

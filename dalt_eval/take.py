@@ -67,8 +67,8 @@ def take_the_test(
     own_mapping = None if mapping is None else read_mapping(Path(mapping))
 
     with open_workspace(folder and folder / f"{system}.db", rank) as workspace:
-        if name is None and (earlier := workspace.plans()):
-            _refuse_borrowed_name(Plan.from_json(earlier[0]), source)
+        if (earlier := workspace.plans()) and name is None:
+            _refuse_borrowed_name(earlier[0], source)
         material = gather(
             audio,
             design=design,

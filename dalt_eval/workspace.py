@@ -29,7 +29,7 @@ class Workspace:
     def answers(self) -> dict[bytes, Answer]:
         return self._store.answers()
 
-    def plans(self) -> list[str]:
+    def plans(self) -> list[Plan]:
         return self._store.plans()
 
     def save(self, rows: Sequence[Row], plan: Plan) -> None:
@@ -53,7 +53,7 @@ class _RankWorkspace(Workspace):
         with self._writers.main_store() as store:
             return store.answers()
 
-    def plans(self) -> list[str]:
+    def plans(self) -> list[Plan]:
         with self._writers.main_store() as store:
             return store.plans()
 
@@ -140,7 +140,7 @@ class _Writers:
         for path in sorted(self.folder.glob("*.db")):
             if not self._is_held(path.stem):
                 with open_store(path, create=True) as shard:
-                    store.save(shard.rows(), next(map(Plan.from_json, shard.plans()), None))
+                    store.save(shard.rows(), next(iter(shard.plans()), None))
                 path.unlink()
 
     def _is_held(self, writer: str) -> bool:

@@ -1,11 +1,15 @@
+import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import settings
 
 from dalt_eval.cli import main
+from tests.support.stand_ins import FakeBackend, write_empty_model, write_system
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -39,3 +43,49 @@ def dalt(capsys, monkeypatch, tmp_path):
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def fake(monkeypatch):
+    """Every model is a `FakeBackend`."""
+    backend = FakeBackend()
+    monkeypatch.setattr("backends.families.load", backend.load)
+    monkeypatch.setattr("backends.hardware.free_memory", lambda: None)
+    return backend
+
+
+@dataclass
+class Bench:
+    """A small system, its design and a stand-in model, with the command to test them."""
+
+    audio: Path
+    design: Path
+    model: Path
+    results: Path
+    dalt: Callable
+
+    @property
+    def arguments(self):
+        places = ["--audio-folder", self.audio, "--design", self.design]
+        return ["take-the-test", "--models", self.model, *places, "--output-folder", self.results]
+
+    def take(self, *options):
+        return self.dalt(*self.arguments, *options)
+
+    def json(self, *options):
+        outcome = self.take("--json", *options)
+        assert outcome.code == 0, outcome.err
+        return json.loads(outcome.out)
+
+    def table(self, kind, name="system"):
+        return pd.read_csv(self.results / f"{name}_{kind}.csv", keep_default_na=False, na_values="")
+
+    @property
+    def files(self):
+        return sorted(self.audio.iterdir())
+
+
+@pytest.fixture
+def bench(dalt, fake, tmp_path):
+    design, model = write_system(tmp_path / "system"), write_empty_model(tmp_path / "model")
+    return Bench(tmp_path / "system", design, model, tmp_path / "results", dalt)

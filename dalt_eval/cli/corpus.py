@@ -79,7 +79,7 @@ def export_kaldi(
     from dalt_eval.cli import printing
     from dalt_eval.design import read_design
     from dalt_eval.files import write_csv
-    from dalt_eval.sources.corpus import fetched_design
+    from dalt_eval.material import fetched_design
 
     path = design or fetched_design(language)
     folder = output_folder or places.DATA / "kaldi" / (path.stem if design else path.parent.name)

@@ -1,3 +1,140 @@
-from dalt_eval.cli.parsing import App
+"""The commands about models: `models`, `fetch models`, `doctor` and `run-eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dalt_eval import places
+from dalt_eval.choices import Dtype, Missing, Scoring
+from dalt_eval.cli import fetch
+from dalt_eval.cli.parsing import (
+    App,
+    BatchSizeOption,
+    CsvOption,
+    DeviceOption,
+    DtypeOption,
+    ModelsOption,
+    OverwriteOption,
+)
+from dalt_eval.errors import DaltError, counted
 
 app = App()
+
+
+@app.command("models")
+def list_models(csv: CsvOption = None) -> None:
+    """List the known models, and which are downloaded."""
+    from dalt_eval.cli.printing import say, show
+    from dalt_eval.panel import known_models
+
+    show(known_models(), csv=csv)
+    say("The ensemble `open` is `published` without the gated model.")
+
+
+@fetch.app.command("models")
+def fetch_models(models: ModelsOption = None, csv: CsvOption = None) -> None:
+    """The ASR models. After this, a run needs no network."""
+    from dalt_eval.cli.printing import show
+    from dalt_eval.panel import Panel
+
+    show(Panel(models or "published").fetch(), csv=csv)
+
+
+@app.command()
+def doctor(
+    models: ModelsOption = None,
+    device: DeviceOption = "auto",
+    dtype: DtypeOption = Dtype.AUTO,
+    csv: CsvOption = None,
+) -> None:
+    """Check the device and each model on the bundled clean speech."""
+    from dalt_eval.cli.printing import progress_bars, say, show
+    from dalt_eval.doctor import environment, examine
+    from dalt_eval.panel import Panel
+
+    panel = Panel(models or "published", device=device, dtype=dtype, keep_loaded=False)
+    for name, value in environment(panel).items():
+        say(f"{name}: {value}")
+    say()
+    with progress_bars() as progress:
+        checks = examine(panel, progress)
+    show(checks[["model", "check", "passed", "found"]], csv=csv)
+    if n_failed := int((~checks["passed"]).sum()):
+        raise DaltError(f"{counted(n_failed, 'check')} failed. Do not rely on those models.")
+    say("All checks passed.")
+
+
+@app.command("run-eval")
+def run_eval(
+    setting: Annotated[str | None, typer.Argument(hidden=True)] = None,
+    models: ModelsOption = None,
+    carrier_phrase: Annotated[
+        bool, typer.Option(help="Use the recordings with each item's carrier phrase.")
+    ] = False,
+    study: Annotated[Path, typer.Option(metavar="DIR", help="The study's folder.")] = places.STUDY,
+    database: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where answers go.", show_default="DIR/run_eval.db"),
+    ] = None,
+    samples: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="An item list, or their folder.", show_default="DIR/samples"
+        ),
+    ] = None,
+    carrier_metadata: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="The study's concat_metadata.csv.")
+    ] = None,
+    scoring: Annotated[Scoring, typer.Option(case_sensitive=False)] = Scoring.PUBLISHED,
+    missing: Annotated[Missing, typer.Option(case_sensitive=False)] = Missing.STOP,
+    overwrite: OverwriteOption = False,
+    device: DeviceOption = "auto",
+    dtype: DtypeOption = Dtype.AUTO,
+    batch_size: BatchSizeOption = None,
+    csv: CsvOption = None,
+) -> None:
+    """Run models over the study's 2,006 items, into tables like the study's."""
+    from dalt_eval.choices import Metric
+    from dalt_eval.cli.printing import progress_bars, remark, say, show
+    from dalt_eval.cli.take_output import describe_effort
+    from dalt_eval.panel import Panel
+    from dalt_eval.ranks import Rank
+    from dalt_eval.result import remarks
+    from dalt_eval.stats.voting import scores
+    from dalt_eval.study.run_eval import database_path, run_eval
+
+    # The flag also takes the words that the statistics commands use.
+    if setting and not (carrier_phrase and setting.lower() in ("with", "without")):
+        raise DaltError(
+            f"Unexpected {setting!r}. Run once with --carrier-phrase, and once without."
+        )
+    rank = Rank.from_environment()
+    panel = Panel(
+        models or "published",
+        device=device,
+        dtype=dtype,
+        batch_size=batch_size,
+        keep_loaded=False,
+        local_rank=rank.local_index,
+    )
+    with progress_bars() as progress:
+        run = run_eval(
+            panel,
+            study=study,
+            with_carrier=carrier_phrase and (setting or "with").lower() == "with",
+            database=database,
+            samples=samples,
+            carrier_metadata=carrier_metadata,
+            scoring=scoring,
+            missing=missing,
+            overwrite=overwrite,
+            rank=rank,
+            progress=progress,
+        )
+    remark(f"run-eval: {describe_effort(run.effort)}")
+    table = scores(run.answers, Metric.HARD_VOTING, ["model", "condition"]).unstack()
+    show(table.reset_index(), title=str(Metric.HARD_VOTING), csv=csv)
+    for note in remarks(run):
+        say(note)
+    say(f"Saved: {database_path(study, database)}")

@@ -97,7 +97,7 @@ def take_the_test(
         systems: dict[Any, Any] = demo_systems(output_folder)
         design, models = str(DEMO_DESIGN), models or ["small"]
     elif command:
-        systems = {name: audio_folder or material.fetched_corpus(language or "en")}
+        systems = {name: audio_folder or material.fetched_design(language or "en").parent}
     elif audio_folder:
         systems = {name: audio_folder}
     else:

@@ -7,13 +7,15 @@ from dalt_eval import places
 from dalt_eval.download import DownloadError, Fetched
 from dalt_eval.errors import DaltError
 from dalt_eval.progress import Progress, no_progress
+from dalt_eval.settings import language_code
 from dalt_eval.sources import github
 
 REPOSITORY = "cisco/multilingual-speech-testing"
 COMMITS = ("e758c767ab1cc054a81a712141f25ac069cd9265", "7d1e8f35c35faebac2497fe79e9aceb4cf2d6894")
+GERMAN_DESIGN_COMMIT = "49c61910774894e57c895bf53d7a5d5669c52060"  # has it under an older path
 LANGUAGES = {  # the folder's name, and the commits in the order to look for it
     "en": ("English", COMMITS),
-    "de": ("German", COMMITS[::-1]),
+    "de": ("German", (*COMMITS[::-1], GERMAN_DESIGN_COMMIT)),
     "fr": ("French", COMMITS[::-1]),
     "es": ("Spanish", COMMITS[::-1]),
     "zh": ("Chinese", COMMITS),
@@ -45,17 +47,7 @@ def fetch_corpus(
     )
 
 
-def fetched_design(language: str, folder: Path = places.CORPUS) -> Path:
-    """The design that `fetch_corpus` left, with the recordings below its folder."""
-    code = _language_code(language)
-    path = folder / code / "test_design.csv"
-    if not path.is_file():
-        raise DaltError(f"{path} is not there. Run `dalt fetch corpus --language {code}` first.")
-    return path
-
-
 def _language_code(language: str) -> str:
-    for code, (name, _) in LANGUAGES.items():
-        if language.casefold() in (code, name.casefold()):
-            return code
+    if (code := language_code(language)) in LANGUAGES:
+        return code
     raise DaltError(f"The corpus has no language {language!r}. It has {', '.join(LANGUAGES)}.")

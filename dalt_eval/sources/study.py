@@ -6,15 +6,16 @@ from dalt_eval import places
 from dalt_eval.download import Fetched
 from dalt_eval.progress import Progress, no_progress
 from dalt_eval.sources import github
+from dalt_eval.study import layout
 
 RESULTS_REPOSITORY = "VictorMenestrel/DALT-ANON-RESULTS-ANALYSIS"
 RESULTS_COMMIT = "d220d897bcf6448da43be07f6c717a1dea5222f7"
 ITEMS_REPOSITORY = "VictorMenestrel/DALT-for-Speech-Anonymizers"  # no commit of it is published
 ROOT = "data/"
 DATABASES = ("data/human_ratings.db", "data/ASR_ratings.db")
-CARRIER_AUDIO = "data/audio/level_normalized_26dbfs_w_concat_carrier_phrase_2"
-CARRIER_METADATA = f"{CARRIER_AUDIO}/clean/English/test-data/concat_metadata.csv"
-CARRIER_TTS = "data/audio/TTS_Qwen"
+CARRIER_AUDIO = f"data/audio/{layout.CARRIER_AUDIO}"
+CARRIER_METADATA = f"data/audio/{layout.CARRIER_METADATA}"
+CARRIER_TTS = f"data/audio/{layout.TTS_CONDITION}"
 LICENCE = (
     'Cite Ménestrel, Möller, Ouni and Kolossa, "ASR ensembling for phoneme intelligibility\n'
     'evaluation of speech anonymizers", arXiv 2609.28577. The recorded and anonymized audio\n'

@@ -1,0 +1,25 @@
+"""The Python interface: the jobs of the commands, returning tables. See docs/api.md."""
+
+from dalt_eval.choices import Metric, Missing, Scoring
+from dalt_eval.errors import DaltError
+from dalt_eval.exports import answer_table
+from dalt_eval.mcadams import anonymize
+from dalt_eval.panel import Panel
+from dalt_eval.result import Result, summarise
+from dalt_eval.runs import Run, load_run
+from dalt_eval.take import take_the_test
+
+__all__ = [
+    "DaltError",
+    "Metric",
+    "Missing",
+    "Panel",
+    "Result",
+    "Run",
+    "Scoring",
+    "anonymize",
+    "answer_table",
+    "load_run",
+    "summarise",
+    "take_the_test",
+]

@@ -1,0 +1,93 @@
+"""The study's items as trials: their words, their audio, and each one's carrier phrase."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from dalt_eval.errors import DaltError, Problems
+from dalt_eval.recordings import Found
+from dalt_eval.study.layout import (
+    CARRIER_AUDIO,
+    CARRIER_METADATA,
+    CLEAN_AUDIO,
+    ITEM_COLUMNS,
+    PLAIN_AUDIO,
+    TTS_CONDITION,
+)
+from dalt_eval.tables import cell_name, read_table
+
+LIST_COLUMNS = ("audio_path", *ITEM_COLUMNS, "hash")
+TTS_CARRIER = "please select the word"
+
+
+def read_items(samples: Path) -> pd.DataFrame:
+    """Trials from one item list, or from a folder of them. An item in two lists counts once."""
+    paths = sorted(samples.glob("[!.]*.csv")) if samples.is_dir() else [samples]
+    if not paths or not samples.exists():
+        raise DaltError(f"{samples} holds no item lists. Run `dalt fetch study --audio`.")
+    tables, problems = [read_table(path, LIST_COLUMNS) for path in paths], Problems()
+    blanks = [
+        cell_name(t, row, c) for t in tables for c in LIST_COLUMNS for row in t.index[t[c] == ""]
+    ]
+    problems.add("Blank cells", blanks, "Fill them in, or remove their rows.")
+    items = pd.concat(tables)[list(LIST_COLUMNS)]
+    items["filename"] = items["audio_path"].str.replace("\\", "/").str.split("/").str[-1]
+    items = items.drop_duplicates([*ITEM_COLUMNS, "filename"], ignore_index=True)
+    twice = items[items.duplicated(list(ITEM_COLUMNS))]
+    problems.add("Items with two recordings", twice["audio_path"].tolist(), "Keep one of each.")
+    problems.raise_any()
+    if items.empty:
+        raise DaltError(f"{samples} lists no items.")
+    return items.drop(columns=["present_word", "absent_word", "test_type"]).assign(
+        target=items["present_word"].str.lower(),
+        alternative=items["absent_word"].str.lower(),
+        location=items["test_type"],
+        carrier="",
+    )
+
+
+def find_plain_audio(items: pd.DataFrame, audio: Path) -> tuple[pd.DataFrame, dict[str, Found]]:
+    """The trials, and the audio of each one's recording."""
+    if not (audio / PLAIN_AUDIO).is_dir():
+        raise DaltError(f"{audio / PLAIN_AUDIO} does not exist. Run `dalt fetch study --audio`.")
+    return _with_audio(items, audio, PLAIN_AUDIO + "/" + _folders(items) + "/" + items["filename"])
+
+
+def find_carrier_audio(
+    items: pd.DataFrame, audio: Path, metadata: Path | None
+) -> tuple[pd.DataFrame, dict[str, Found]]:
+    """As `find_plain_audio`. A file is named after its five carrier words and its target."""
+    metadata = metadata or audio / CARRIER_METADATA
+    if not metadata.is_file() or not any((audio / CARRIER_AUDIO).rglob("*.wav")):
+        raise DaltError(
+            f"The audio with carrier phrases is not in {audio / CARRIER_AUDIO}, or its list is not "
+            f"at {metadata}. It does not come with the item lists: supply it there, or run "
+            "`dalt fetch study --carrier-audio`."
+        )
+    table = read_table(metadata, ("target_original_filename", "output_filename"))
+    joined = table.drop_duplicates("target_original_filename").set_index("target_original_filename")
+    names = items["filename"].map(joined["output_filename"])
+    words = names.fillna("").str.lower().str.rsplit(".", n=1).str[0].str.split("_")
+    is_tts = items["condition"] == TTS_CONDITION
+    problems = Problems()
+    unknown = items["filename"][~is_tts & (words.str[-1] != items["target"])].unique().tolist()
+    problems.add(
+        f"{metadata} has no clip that ends in the word of", unknown, "Use the study's list."
+    )
+    problems.raise_any()
+
+    paths = CARRIER_AUDIO + "/" + _folders(items) + "/" + names.fillna("")
+    paths = paths.mask(is_tts, TTS_CONDITION + "/" + items["target"] + "_Ryan.wav")
+    carriers = words.str[:-1].str.join(" ").mask(is_tts, TTS_CARRIER)
+    return _with_audio(items.assign(carrier=carriers), audio, paths)
+
+
+def _folders(items: pd.DataFrame) -> pd.Series:
+    return items["condition"].replace({"clean": CLEAN_AUDIO})
+
+
+def _with_audio(
+    items: pd.DataFrame, audio: Path, paths: pd.Series
+) -> tuple[pd.DataFrame, dict[str, Found]]:
+    trials = items.assign(recording=paths, filename=[str(audio / path) for path in paths])
+    return trials, {path: Found(path, audio / path) for path in paths if (audio / path).exists()}

@@ -1,0 +1,65 @@
+"""A Hugging Face Hub on the loopback address, serving local folders as repositories."""
+
+import hashlib
+import json
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+COMMIT = "ae45363bf341" + "0" * 28
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repositories, self.gated, self.cut_off, self.requests = {}, set(), set(), []
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path, hub = urlsplit(self.path).path, self.server
+        hub.requests.append(path)
+        info = re.fullmatch(r"/api/models/([^/]+/[^/]+)(?:/revision/\w+)?", path)
+        file = re.fullmatch(r"/([^/]+/[^/]+)/resolve/\w+/(.+)", path)
+        name = (info or file or [None, None])[1]
+        if name not in hub.repositories:
+            return self.reply(404, b"", {"X-Error-Code": "RepoNotFound"})
+        folder = hub.repositories[name]
+        if info:  # the real Hub lists a gated model's files to anyone
+            files = [{"rfilename": p.name, "size": p.stat().st_size} for p in folder.iterdir()]
+            return self.reply(
+                200, json.dumps({"id": name, "sha": COMMIT, "siblings": files}).encode(), {}
+            )
+        if name in hub.gated:
+            return self.reply(403, b"", {"X-Error-Code": "GatedRepo"})
+        content = (folder / file[2]).read_bytes()
+        headers = {"X-Repo-Commit": COMMIT, "ETag": f'"{hashlib.sha256(content).hexdigest()}"'}
+        return self.reply(
+            200,
+            content[:3] if file[2] in hub.cut_off and self.command == "GET" else content,
+            headers,
+        )
+
+    do_HEAD = do_GET
+
+    def reply(self, status, content, headers):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(content)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(content)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def serving():
+    with Hub() as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
+        yield hub
+        hub.shutdown()

@@ -1,0 +1,122 @@
+"""Real processes on a tiny random Whisper: kills, launchers, and disks that fail."""
+
+import random
+import resource
+import signal
+import time
+
+import pandas as pd
+import pytest
+
+from benchmarks.random_models import save_tiny
+from tests.support.processes import finish, start, start_dying
+from tests.support.stand_ins import write_system
+
+TABLES = ("system_answers.csv", "system_estimates.csv")
+
+
+@pytest.fixture(scope="module")
+def command(tmp_path_factory):
+    """All but the output folder."""
+    folder = tmp_path_factory.mktemp("processes")
+    design, model = write_system(folder / "system", 48), save_tiny("whisper", folder / "model")
+    given = ["--audio-folder", folder / "system", "--design", design, "--models", model]
+    return ["take-the-test", *given, "--dtype", "float32", "--batch-size", 4, "--output-folder"]
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(command, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("uninterrupted")
+    assert finish(start(*command, folder))[0] == 0
+    return folder
+
+
+def assert_same_files(folder, expected):
+    for name in TABLES:
+        assert (folder / name).read_text() == (expected / name).read_text()
+
+
+def assert_same_answers(folder, expected):
+    """Other batches round differently."""
+    tables = (pd.read_csv(place / TABLES[0]) for place in (folder, expected))
+    pd.testing.assert_frame_equal(*tables, atol=1e-4)
+
+
+def test_a_run_killed_inside_a_transaction_resumes(command, uninterrupted, tmp_path, dalt):
+    assert finish(start_dying(4, *command, tmp_path))[0] == -signal.SIGKILL
+    assert "84 answers of 96 to go" in dalt(*command, tmp_path, "--skip-asr").err
+    assert "reused 12 stored answers" in finish(start(*command, tmp_path))[1]
+    assert_same_files(tmp_path, uninterrupted)
+
+
+def test_two_ranks_under_torchrun(command, uninterrupted, tmp_path):
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "dalt_eval"]
+    code, output = finish(start(*command, tmp_path, entry=torchrun))
+    assert code == 0, output
+    assert output.count("Signature") == output.count("saved 48 answers") == 1
+    assert "computed 48" in output
+    assert_same_answers(tmp_path, uninterrupted)
+
+
+def test_a_killed_rank_hangs_nobody_and_is_made_up_for(command, uninterrupted, tmp_path, dalt):
+    slurm = [{"SLURM_PROCID": str(n), "SLURM_STEP_NUM_TASKS": "2"} for n in range(2)]
+    dying = start_dying(3, *command, tmp_path, variables=slurm[0])
+    surviving = start(*command, tmp_path, variables=slurm[1])
+    assert (finish(dying)[0], finish(surviving)[0]) == (-signal.SIGKILL, 0)
+    assert "reused 56 stored answers, computed 40" in dalt(*command, tmp_path).err
+    assert_same_answers(tmp_path, uninterrupted)
+
+
+@pytest.mark.slow
+def test_two_ranks_under_accelerate(command, uninterrupted, tmp_path):
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
+    launch += ["--main_process_ip=127.0.0.1", "-m", "dalt_eval"]
+    code, output = finish(start(*command, tmp_path, entry=launch))
+    assert (code, output.count("Signature"), output.count("saved 48 answers")) == (0, 1, 1), output
+    assert_same_answers(tmp_path, uninterrupted)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("moment", "kind"), [*((n, "SIGKILL") for n in range(20)), (1, "SIGINT"), (2, "SIGINT")]
+)
+def test_a_run_stopped_at_a_random_moment_resumes(
+    command, uninterrupted, tmp_path, dalt, moment, kind
+):
+    """The store's size marks the progress, so the moments span the run on any machine."""
+    chance, store = random.Random(moment), tmp_path / "system.db"
+    size = (moment + chance.random()) / 19.5 * (uninterrupted / store.name).stat().st_size
+    size = (
+        min(size, (uninterrupted / store.name).stat().st_size)
+        if kind == "SIGKILL"
+        else moment**6 * 500
+    )
+    process = start(*command, tmp_path)
+    while process.poll() is None and (store.stat().st_size if store.exists() else -1) < size:
+        time.sleep(0.001)
+    time.sleep(chance.random() * 0.05)
+    process.send_signal(getattr(signal, kind))
+    assert finish(process)[0] in (-signal.SIGKILL, -signal.SIGINT, 130)
+    for name in TABLES:
+        path = tmp_path / name
+        assert not path.exists() or path.read_text() == (uninterrupted / name).read_text()
+    assert dalt(*command, tmp_path).code == 0
+    assert_same_answers(tmp_path, uninterrupted)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("room", [1_000, 20_000, 60_000])
+def test_a_full_disk_gets_a_message_and_loses_nothing(command, uninterrupted, tmp_path, dalt, room):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    code, output = finish(start(*command, tmp_path, preexec_fn=limit_file_size))
+    assert (code, "Check the free space" in output) == (1, True), output
+    assert dalt(*command, tmp_path).code == 0
+    assert_same_answers(tmp_path, uninterrupted)
+
+
+def test_an_output_folder_that_cannot_be_made(command, tmp_path, dalt):
+    (tmp_path / "file").touch()
+    assert "Cannot write in" in dalt(*command, tmp_path / "file/results").err
