@@ -21,7 +21,7 @@ from tests.support.stores import World, dalt_trials, simulate, with_audio
 
 N_SYSTEMS = 10
 N_RUNS = 3
-N_REPEATS = 4_000
+N_REPEATS = 2_000
 TARGET_SECONDS = 5
 COMMANDS = ("compare --csv a.csv --latex a.tex --markdown a.md", "report")
 WORLDS = {

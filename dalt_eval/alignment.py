@@ -142,14 +142,15 @@ def _differing_settings(plans: Sequence[Plan]) -> Iterator[str]:
     """`--missing` is not among them: it matters only through the trials that count."""
     users: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for plan in plans:
-        settings, by_name = plan.settings, sorted(plan.models, key=lambda model: model.name)
+        settings = plan.settings
+        dtypes = [model.dtype for model in sorted(plan.models, key=lambda model: model.name)]
         for option, value in {
             "--scoring": settings.scoring,
             "--language": settings.language,
             "--carrier": repr(settings.carrier) if settings.carrier else "none",
             "--level": "keep" if settings.level_dbfs is None else f"{settings.level_dbfs:g}",
             "--fast": "on" if is_approximate(plan) else "off",
-            "--dtype": "+".join(model.dtype for model in by_name),
+            "--dtype": "+".join(dtypes if len(set(dtypes)) > 1 else dtypes[:1]),
         }.items():
             users[option][value].append(plan.name)
     for option, values in users.items():

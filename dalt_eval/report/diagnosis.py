@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dalt_eval.comparison import UNKNOWN, Comparison
+from dalt_eval.result import Result
 from dalt_eval.stats import voting
 from dalt_eval.stats.calibration import reliability_bins
 
@@ -32,13 +33,14 @@ def confusions(comparison: Comparison) -> Confusions:
     suffix = "_consonant" if is_by_consonant else ""
     trials = trials.assign(spoken=trials[f"target{suffix}"], offered=trials[f"alternative{suffix}"])
     votes = pd.DataFrame(
-        {r.name: r.run.answers.groupby("item")["vote"].mean() for r in comparison.results}
+        {r.name: _answered(r).groupby("item")["vote"].mean() for r in comparison.results}
     )
-    keys, wrong = ["spoken", "offered", "feature"], (1 - votes) / 2  # chance is half wrong
+    keys, wrong = ["spoken", "offered", "feature"], (1 - votes.reindex(trials.index)) / 2
+    tested = comparison.names[1:] or comparison.names
     errors = wrong.groupby([trials[key] for key in keys]).mean()
-    errors = errors.iloc[np.argsort(-errors.mean(axis=1).to_numpy(), kind="stable")]
+    errors = errors.iloc[np.argsort(-errors[tested].mean(axis=1).to_numpy(), kind="stable")]
 
-    by_word = wrong.mean(axis=1).groupby([trials["target"], trials["alternative"]])
+    by_word = wrong[tested].mean(axis=1).groupby([trials["target"], trials["alternative"]])
     worst_first = trials.loc[by_word.transform("mean").sort_values(ascending=False).index]
     groups = worst_first.groupby(keys)
     labels = groups[["target", "alternative"]].first().assign(n_trials=groups.size())
@@ -46,7 +48,6 @@ def confusions(comparison: Comparison) -> Confusions:
 
 
 def agreement(comparison: Comparison) -> Agreement:
-    """An answer that counts as chance was never given, so it neither agrees nor disagrees."""
     models = [model.name for model in comparison.results[0].run.plan.models]
     scores = pd.DataFrame({result.name: result.model_scores for result in comparison.results})
     votes = [
@@ -64,8 +65,13 @@ def calibration(comparison: Comparison) -> dict[str, pd.DataFrame]:
     """Reliability bins, pooled over the models, for each system that has an answer."""
     bins = {}
     for result in comparison.results:
-        answered = result.run.answers.loc[lambda rows: rows["vote"] != 0, ["vote", "log_odds"]]
-        if len(answered):
+        if len(answered := _answered(result)):
             confidence = voting.to_probability(answered["log_odds"])
             bins[result.name] = reliability_bins(confidence, answered["vote"] > 0)
     return bins
+
+
+def _answered(result: Result) -> pd.DataFrame:
+    """An answer that counts as chance was never given, so it confuses nothing."""
+    answers = result.run.answers
+    return answers.loc[answers["vote"] != 0, ["item", "vote", "log_odds"]]

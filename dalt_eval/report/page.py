@@ -112,6 +112,7 @@ def _scores(comparison: Comparison) -> dict[str, Any]:
         "overall": list(overall.itertuples()),
         "overall_axis": axis(overall, 5),
         "levels": levels,
+        "examples": comparison.trials.groupby("feature")["pair"].min().to_dict(),
         "group_axis": axis(charted, 4),
         "weakest": {r.system: r for r in features.drop_duplicates("system").itertuples()},
     } | _beside_the_study(comparison)
@@ -146,7 +147,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.globals |= {"version": __version__, "min_pairs": MIN_PAIRS, "counted": counted}
-    environment.globals |= {"describe": comparison_formats.describe, "zip": zip}
+    environment.globals |= {"metric_names": comparison_formats.METRIC_NAMES, "zip": zip}
     environment.tests |= {"known": pd.notna, "clear": comparison_formats.is_clear}
     environment.filters |= {
         "base64": lambda content: base64.b64encode(content).decode(),

@@ -32,20 +32,20 @@ def t_quantile(degrees_of_freedom: int) -> float:
 
 def resampled_scores(totals: pd.DataFrame) -> Values:
     """The true score that each resample suggests."""
-    numerator, denominator = _columns(totals)
-    if np.array_equal(abs(numerator.sum()), denominator.sum()):
+    score, residuals, of_pairs = _linearise(totals)
+    if abs(score) == 1 and (of_pairs == score).all():
         # Without one error there is nothing to resample: these are the exact binomial limits.
-        chances = np.linspace(0, 1, RESAMPLES) ** (1 / denominator.sum())
-        return np.sign(numerator.sum()) * np.where(chances < np.median(chances), 2 * chances - 1, 1)
-    score, residuals = _linearise(totals)
-    return _studentize(score, residuals, totals.index, numerator / denominator)
+        shares = np.linspace(0, 1, RESAMPLES)
+        return score * np.where(
+            shares < 0.5, 2 * shares ** (1 / totals["denominator"].sum()) - 1, 1
+        )
+    return _studentize(score, residuals, of_pairs, totals.index)
 
 
 def resampled_differences(totals: pd.DataFrame, baseline: pd.DataFrame) -> Values:
     """The same for a score less the baseline's, which has the same pairs in the same order."""
-    (score, residuals), (other, other_residuals) = _linearise(totals), _linearise(baseline)
-    of_pairs = np.divide(*_columns(totals)) - np.divide(*_columns(baseline))
-    return _studentize(score - other, residuals - other_residuals, totals.index, of_pairs)
+    own, other = _linearise(totals), _linearise(baseline)
+    return _studentize(own[0] - other[0], own[1] - other[1], own[2] - other[2], totals.index)
 
 
 def interval(resampled: Values, n_pairs: int) -> tuple[float, float]:
@@ -55,18 +55,14 @@ def interval(resampled: Values, n_pairs: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _columns(totals: pd.DataFrame) -> tuple[Values, Values]:
-    return totals["numerator"].to_numpy(float), totals["denominator"].to_numpy(float)
-
-
-def _linearise(totals: pd.DataFrame) -> tuple[float, Values]:
-    """A ratio of sums errs as the mean of these residuals does."""
-    numerator, denominator = _columns(totals)
+def _linearise(totals: pd.DataFrame) -> tuple[float, Values, Values]:
+    """The score, the residuals whose mean errs as that ratio does, and each pair's score."""
+    numerator, denominator = (totals[name].to_numpy(float) for name in ("numerator", "denominator"))
     score = numerator.sum() / denominator.sum()
-    return score, (numerator - score * denominator) / denominator.mean()
+    return score, (numerator - score * denominator) / denominator.mean(), numerator / denominator
 
 
-def _studentize(estimate: float, residuals: Values, pairs: pd.Index, of_pairs: Values) -> Values:
+def _studentize(estimate: float, residuals: Values, of_pairs: Values, pairs: pd.Index) -> Values:
     n_pairs, n_features = len(residuals), 1
     if "feature" in pairs.names:
         feature, names = pd.factorize(pairs.get_level_values("feature"))
@@ -75,12 +71,12 @@ def _studentize(estimate: float, residuals: Values, pairs: pd.Index, of_pairs: V
             means = np.bincount(feature, residuals) / np.bincount(feature)
             residuals = residuals - means[feature]
     spread = residuals.std()
-    if not spread:
+    if not spread or n_pairs == 1:
         return np.full(RESAMPLES, estimate)
     powers = (residuals[:, None] / spread) ** [1, 2] / n_pairs
     mean, square = np.concatenate([block @ powers for block in _draws(n_pairs)]).T
     t = mean / np.sqrt(np.maximum(square - mean**2, MIN_SPREAD_RATIO**2))
-    spread *= np.sqrt((n_pairs - 1) / (n_pairs - n_features))  # for the features' means
+    spread *= np.sqrt(n_pairs / (n_pairs - n_features))  # residuals lie closer than errors do
     # The pairs' own range keeps a voting score within -1 and 1.
     limits = min(of_pairs.min(), estimate), max(of_pairs.max(), estimate)
     return np.clip(estimate - t * spread, *limits)

@@ -22,6 +22,14 @@ TALKERS |= {"EN_04": "male", "EN_05": "male", "EN_06": "male"}
 FEATURES = {"graveness": -0.73, "sustention": -0.44, "voicing": -0.15}
 FEATURES |= {"sibilation": 0.15, "nasality": 0.44, "compactness": 0.73}
 TALKER_EFFECTS = np.linspace(-0.3, 0.3, len(TALKERS))
+HOSTILE_NAMES = [
+    "<script>alert(1)</script>",
+    "a_b & 50% #1",
+    "=1+1",
+    r"\input{x} $y$ ~^",
+    "[1] a--b",
+]
+HOSTILE_NAMES += ['"><img onerror=x> *a* |b| &amp; `c`', "{{ 7 * 7 }}"]
 
 
 @dataclass(frozen=True)
