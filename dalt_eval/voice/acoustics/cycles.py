@@ -17,6 +17,7 @@ MAX_GAP_FRAMES, MAX_GAP_RATIO = 3, 1.1  # a gap in the track that is short, at a
 MIN_MATCH = 0.3  # correlation below which two cycles are not the same sound
 AMPLITUDE_REACH = 0.2  # of a period, to each side of the pulse
 AMPLITUDE_POINTS = np.linspace(-1, 1, 65)[1:-1]
+AMPLITUDE_BLOCK = 1_000  # cycles at a time
 # Neighbours further apart than this are a break in the voice, not a perturbation of it.
 MAX_PERIOD_RATIO, MAX_AMPLITUDE_RATIO = 1.3, 1.6
 MIN_COMPARISONS = 20
@@ -115,11 +116,13 @@ def _amplitudes(waveform: Samples, pulses: Floats) -> Floats:
     """Hann-weighted RMS round each pulse that has a neighbour on both sides."""
     reach = AMPLITUDE_REACH * (pulses[2:] - pulses[:-2]) / 2
     found = np.flatnonzero(~np.isnan(reach + pulses[1:-1]))
-    points = pulses[1:-1][found, None] + reach[found, None] * AMPLITUDE_POINTS
-    values = ndimage.map_coordinates(waveform, points[None], order=3, mode="mirror")
+    spline = ndimage.spline_filter1d(waveform, output=np.float32)
     weights = np.cos(np.pi / 2 * AMPLITUDE_POINTS) ** 2
     amplitudes = np.full(len(reach), nan)
-    amplitudes[found] = np.sqrt(values**2 @ weights / weights.sum())
+    for block in np.array_split(found, len(found) // AMPLITUDE_BLOCK + 1):
+        points = pulses[block + 1, None] + reach[block, None] * AMPLITUDE_POINTS
+        values = ndimage.map_coordinates(spline, points[None], mode="mirror", prefilter=False)
+        amplitudes[block] = np.sqrt(values**2 @ weights / weights.sum())
     return amplitudes
 
 

@@ -76,8 +76,12 @@ def _prepare(samples: Samples) -> Samples:
     """Keep the band that is measured, at a peak near 1 and at least two frames long."""
     waveform = np.zeros(max(len(samples), FRAME + HOP), np.float32)
     if len(samples) and (span := np.ptp(samples)):
-        waveform[: len(samples)] = (samples - samples.mean()) / span
-    return signal.oaconvolve(waveform, _BAND_PASS, mode="same")
+        padded = np.zeros(len(waveform) + len(_BAND_PASS) - 1, np.float32)
+        padded[len(_BAND_PASS) // 2 :][: len(samples)] = (samples - samples.mean()) / span
+        for start in range(0, len(waveform), BLOCK * HOP):
+            piece = padded[start : start + BLOCK * HOP + len(_BAND_PASS) - 1]
+            waveform[start : start + BLOCK * HOP] = signal.fftconvolve(piece, _BAND_PASS, "valid")
+    return waveform
 
 
 def _analyse_block(windows: Floats, start: int) -> dict[str, Floats]:
