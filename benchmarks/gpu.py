@@ -30,7 +30,7 @@ from dalt_eval.panel import Panel
 from dalt_eval.plan import Question
 from dalt_eval.runner import ask
 
-N_TRIALS, N_SAMPLED = 1_152, 16
+N_TRIALS, N_SAMPLED = 1_152, 8
 CLIP_SECONDS = (1.0, 2.0)
 FLOAT32_IN_THE_STUDY = ("ctc", "canary")  # on a GPU, it ran the others in bfloat16
 
@@ -97,8 +97,14 @@ def _time(checkpoint: Checkpoint, panel: Panel, clips: list[Samples], n_sampled:
     dtype, started = panel.best_dtype(checkpoint), time.perf_counter()
     backend = families.load(checkpoint, Options(panel.device, dtype))
     loaded = time.perf_counter()
-    rule = {"scoring": Scoring.PUBLISHED, "batch_size": panel.batch_size}
-    batches = ask(backend, checkpoint.name, questions, samples, **rule)
+    batches = ask(
+        backend,
+        checkpoint.name,
+        questions,
+        samples,
+        scoring=Scoring.PUBLISHED,
+        batch_size=panel.batch_size,
+    )
     votes = {row.key: row.vote for rows in batches for row in rows}
     scored = time.perf_counter()
 

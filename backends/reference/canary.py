@@ -31,7 +31,8 @@ class CanarySearch(BeamSearch):
         self.mel = (parts.filters.numpy(), parts.window.numpy(), parts.hop)
         self.weight, self.bias = (tensor.to(*self.place) for tensor in parts.projection)
         for layer, pair in parts.adapters.items():
-            adapter = partial(_adapt, *(t.to(*self.place) for t in pair), parts.adapter_scale)
+            down, up = (tensor.to(*self.place) for tensor in pair)
+            adapter = partial(_adapt, down, up, parts.adapter_scale)
             self.model.get_submodule(layer).register_forward_hook(adapter)
         super().__init__(load_part(AutoTokenizer, checkpoint))
         self.tokenizer.add_tokens(PLACEHOLDER, special_tokens=True)

@@ -1,5 +1,7 @@
 """Cohere Transcribe. As in the real one, the settings name remote classes, which must not load."""
 
+from typing import Any
+
 import transformers as hf
 
 from benchmarks.random_models.kit import TINY, Kit, Size, decoder_settings, stock
@@ -29,7 +31,7 @@ def cohere(encoder: Size = TINY, decoder: Size = TINY, n_tokens: int = 0) -> Kit
         **marks,
     )
     start = tokenizer.convert_tokens_to_ids("▁")
-    files = {
+    files: dict[str, dict[str, Any]] = {
         "generation_config.json": marks | {"decoder_start_token_id": start},
         "preprocessor_config.json": {
             "feature_extractor_type": "CohereAsrFeatureExtractor",

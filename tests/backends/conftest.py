@@ -1,3 +1,4 @@
+import gc
 import shutil
 from functools import cache
 
@@ -8,6 +9,14 @@ from backends.checkpoint import locate
 from backends.contract import Options
 from backends.reference import load_reference
 from benchmarks.random_models import save_tiny
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Releasing a model collects garbage, which would walk all of transformers each time."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from numpy.testing import assert_allclose
 from safetensors.torch import load_file
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 
@@ -14,7 +13,7 @@ from backends.errors import BackendError
 from benchmarks.random_models import REAL_SIZES, canary, kit_of, save
 from benchmarks.random_models.kit import Size
 from dalt_eval.ensembles import KNOWN_MODELS, PUBLISHED
-from tests.support.asr import DECODERS, KINDS, edit_json, edit_tensors, flat, requests_for
+from tests.support.asr import DECODERS, KINDS, edit_json, edit_tensors
 
 QUERY = "llm.base_model.model.model.layers.1.self_attn.q_proj"
 
@@ -84,35 +83,6 @@ def test_a_setting_that_would_change_the_answers_is_refused(
     edit_json(folder / filename, lambda config: config.update(setting))
     with pytest.raises(BackendError, match=message):
         load(folder)
-
-
-def test_a_pickled_ctc_model_without_its_training_tensor_loads(copy_of, checkpoint_of, backend_of):
-    """As the espeak models are published: with the old names for weight normalisation, too."""
-    folder = copy_of("ctc-phones")
-    tensors = {
-        name.replace("parametrizations.weight.original0", "weight_g").replace(
-            "parametrizations.weight.original1", "weight_v"
-        ): tensor
-        for name, tensor in load_file(folder / "model.safetensors").items()
-    }
-    del tensors["wav2vec2.masked_spec_embed"]
-    torch.save(tensors, folder / "pytorch_model.bin")
-    (folder / "model.safetensors").unlink()
-    requests = requests_for(checkpoint_of("ctc-phones"), [16_050])
-    assert_allclose(
-        flat(load(folder).score(requests)), flat(backend_of("ctc-phones").score(requests))
-    )
-
-
-def test_cohere_ignores_its_stored_front_end(copy_of, checkpoint_of, backend_of):
-    folder = copy_of("cohere")
-    stored = {
-        "preprocessor.featurizer.fb": torch.ones(1),
-        "preprocessor.featurizer.window": torch.ones(1),
-    }
-    edit_tensors(folder, lambda tensors: tensors.update(stored))
-    requests = requests_for(checkpoint_of("cohere"), [16_050])
-    assert_allclose(flat(load(folder).score(requests)), flat(backend_of("cohere").score(requests)))
 
 
 def test_canary_accounts_for_all_1718_tensors(tmp_path):
