@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from backends.contract import Request, Samples, TextScore
+from backends.hardware import send
 from backends.kernels import Linear
 
 type Tokens = tuple[int, ...]
@@ -103,7 +104,7 @@ class ForcedChoice(ABC):
         return Rows(self._send(tokens), self._send(sees.sum(-1) - 1), mask[:, None])
 
     def _send(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
+        return send(array, self.device)
 
 
 class _Tree:
@@ -132,4 +133,4 @@ def pad_clips(clips: Sequence[Samples], n_samples: int, device: torch.device) ->
     padded = np.zeros((len(clips), n_samples), np.float32)
     for row, clip in zip(padded, clips, strict=True):
         row[: len(clip)] = clip
-    return torch.from_numpy(padded).to(device, non_blocking=True)
+    return send(padded, device)

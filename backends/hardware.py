@@ -5,6 +5,7 @@ import platform
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from backends.errors import BackendError
@@ -38,6 +39,11 @@ def pick_dtype(device: str) -> str:
 
 def has_avx512() -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def send(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Without waiting for the device."""
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 def describe(device: str) -> str:

@@ -13,6 +13,7 @@ from backends.forced_choice import ForcedChoice, Rows
 from backends.loading import check_settings, load_model, load_part, token_ids
 from backends.spelling import is_multilingual_whisper
 from backends.whisper_network import Decoder, Encoder, Stem
+from backends.whisper_padding import PaddingSample
 
 
 def load(checkpoint: Checkpoint, options: Options) -> "Whisper":
@@ -27,21 +28,32 @@ def load(checkpoint: Checkpoint, options: Options) -> "Whisper":
         *task * is_multilingual_whisper(checkpoint),
         "<|notimestamps|>",
     ]
-    return Whisper(model, extractor, tokenizer, token_ids(checkpoint, tokenizer, prompt))
+    return Whisper(
+        model, extractor, tokenizer, token_ids(checkpoint, tokenizer, prompt), fast=options.fast
+    )
 
 
 class Whisper(ForcedChoice):
-    def __init__(self, model: Any, extractor: Any, tokenizer: Any, prompt: list[int]) -> None:
+    def __init__(
+        self, model: Any, extractor: Any, tokenizer: Any, prompt: list[int], *, fast: bool
+    ) -> None:
         super().__init__(tokenizer, model.proj_out)
         self._prompt = prompt
         self.stem = Stem(model.model.encoder, extractor)
         self.encoder = Encoder(model.model.encoder)
         self.decoder = Decoder(model.model.decoder)
+        self.padding = PaddingSample(self.stem, self.encoder) if fast else None
 
     def prompt(self, n_samples: int) -> list[int]:
         return self._prompt
 
     def hidden_states(self, clips: Sequence[Samples], rows: Rows) -> Tensor:
-        # One clip's 1,500 frames already fill a processor, and more would spill its cache.
-        groups = self.stem(clips).split(1 if self.device.type == "cpu" else len(clips))
-        return self.decoder(rows, torch.cat([self.encoder(group) for group in groups]))
+        hidden, bias = self.stem(clips), None
+        if self.padding:
+            positions, bias = self.padding(clips)
+            hidden = hidden.take_along_dim(positions[..., None], dim=1)
+        # 1,500 frames already fill a processor, and more would spill its cache.
+        step = self.stem.n_frames // hidden.shape[1] if self.device.type == "cpu" else len(clips)
+        groups = hidden.split(step)
+        biases = [None] * len(groups) if bias is None else bias.split(step)
+        return self.decoder(rows, torch.cat(list(map(self.encoder, groups, biases))), bias)

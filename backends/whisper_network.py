@@ -80,17 +80,23 @@ class Block:
     def merge(self, heads: Tensor) -> Tensor:
         return self.out(heads.transpose(1, 2).flatten(2))
 
+    def encode(self, hidden: Tensor, bias: Tensor | None = None) -> tuple[Tensor, ...]:
+        """Run an encoder layer in place. Gives back what `project` gave."""
+        queries, keys, values = self.project(hidden)
+        hidden += self.merge(attend(queries, keys, values, bias))
+        hidden += self.feed_forward(hidden)
+        return queries, keys, values
+
 
 class Encoder:
     def __init__(self, encoder: Any) -> None:
         self.blocks = [Block(layer) for layer in _consumed(encoder.layers)]
         self.norm = encoder.layer_norm.float()
 
-    def __call__(self, hidden: Tensor) -> Tensor:
-        """Overwrites its input."""
+    def __call__(self, hidden: Tensor, bias: Tensor | None = None) -> Tensor:
+        """Overwrites its input. `bias`, of (clips, frames), is added to the attention logits."""
         for block in self.blocks:
-            hidden += block.merge(attend(*block.project(hidden)))
-            hidden += block.feed_forward(hidden)
+            block.encode(hidden, bias)
         return self.norm(hidden)
 
 
@@ -107,10 +113,11 @@ class CrossAttention:
         self.value_bias = attention.v_proj.bias
         self.out = Linear(out.weight, out.bias)
 
-    def __call__(self, hidden: Tensor, frames: Tensor) -> Tensor:
+    def __call__(self, hidden: Tensor, frames: Tensor, bias: Tensor | None) -> Tensor:
         queries = self.query(self.norm(hidden)).unflatten(-1, self.key_weight.shape[:2])
         probes = torch.einsum("bthd,hdw->bthw", queries, self.key_weight)
-        weights = (probes.flatten(1, 2) @ frames.mT).softmax(-1)
+        logits = probes.flatten(1, 2) @ frames.mT
+        weights = (logits if bias is None else logits + bias[:, None]).softmax(-1).to(frames.dtype)
         heard = (weights @ frames).view(probes.shape)
         values = torch.einsum("bthw,hdw->bthd", heard, self.value_weight)
         return self.out(values.flatten(2) + self.value_bias)
@@ -122,7 +129,7 @@ class Decoder:
         self.layers = [(Block(layer), CrossAttention(layer)) for layer in _consumed(decoder.layers)]
         self.norm = decoder.layer_norm.float()
 
-    def __call__(self, rows: Rows, frames: Tensor) -> Tensor:
+    def __call__(self, rows: Rows, frames: Tensor, bias: Tensor | None) -> Tensor:
         hidden = self.tokens(rows.tokens) + self.positions[rows.positions]
         frames = frames.to(rows.mask.dtype)
         for block, cross_attention in self.layers:
@@ -130,7 +137,7 @@ class Decoder:
             hidden += block.merge(
                 functional.scaled_dot_product_attention(queries, keys, values, rows.mask, scale=1.0)
             )
-            hidden += cross_attention(hidden, frames)
+            hidden += cross_attention(hidden, frames, bias)
             hidden += block.feed_forward(hidden)
         return self.norm(hidden)
 

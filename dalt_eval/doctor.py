@@ -88,7 +88,7 @@ def _examine(checkpoint: Checkpoint, panel: Panel) -> Iterator[Check]:
     panel.release()
     reference = load_reference(checkpoint, exact)
     plain = [reference.choose(request.samples, *request.texts) for request in mixed]
-    yield _same(name, "= published method", batched, plain)
+    yield _same(name, "ours = published method", batched, plain)
 
 
 def _demo_requests(checkpoint: Checkpoint) -> list[Request]:

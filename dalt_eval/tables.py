@@ -22,6 +22,7 @@ MAX_ROWS = 500_000
 MAX_COLUMNS = 1_000
 HEADER_WITHIN_ROWS = 50
 SEPARATORS = ",;\t"
+END_MARK = "\x1f"  # a last row that strips to nothing, unless an open quote swallows it
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 
 type Rows = Iterator[list[str]]
@@ -112,16 +113,8 @@ def _splittings(path: Path) -> Iterator[tuple[str, Rows]]:
     """The file split at each separator in turn; the header decides which is right."""
     text = unicodedata.normalize("NFC", read_text(path))
     for separator in SEPARATORS:
-        yield str(path), _split(text, separator)
-
-
-def _split(text: str, separator: str) -> Rows:
-    """An open quote swallows the rest of a file, and so the blank line that is added here."""
-    lines, row = io.StringIO(text + "\n\n", newline=""), list[str]()
-    for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
-        yield row
-    if row:
-        raise csv.Error("it ends inside a quoted cell")
+        lines = io.StringIO(f"{text}\n{END_MARK}", newline="")
+        yield str(path), csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
@@ -156,6 +149,8 @@ def _body(source: str, names: list[str], rows: Rows, first_number: int) -> pd.Da
         raise DaltError(f"{source} has two columns named {twice[0]}. Rename or remove one.")
     width, body = named[-1] + 1, {}
     for number, row in enumerate(rows, start=first_number):
+        if row and row[-1].endswith(f"\n{END_MARK}"):
+            raise DaltError(f"{source}, row {number} has an unclosed quote. Close or remove it.")
         cells = [cell.strip() for cell in row]
         if any(cells[len(names) :]):
             raise DaltError(

@@ -129,7 +129,7 @@ def report_stored(
             "Leave out --design and --subset, or run without --skip-asr."
         )
     run = replace(run, plan=replace(run.plan, name=store.stem))
-    result = summarise(run, metric, mapping and read_mapping(mapping))
+    result = summarise(run, metric, read_mapping(mapping) if mapping else None)
     write_tables(result, store.parent)
     return result
 

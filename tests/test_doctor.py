@@ -14,7 +14,7 @@ def test_random_weights_fail_on_accuracy_alone(dalt, tmp_path):
         "access": True,
         "accuracy": False,
         "batched = single": True,
-        "= published method": True,
+        "ours = published method": True,
     }
 
 

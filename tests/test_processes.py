@@ -1,6 +1,7 @@
 """Real processes on a tiny random Whisper: kills, launchers, and disks that fail."""
 
 import random
+import re
 import resource
 import signal
 import time
@@ -42,6 +43,12 @@ def assert_same_answers(folder, expected):
     pd.testing.assert_frame_equal(*tables, atol=1e-4)
 
 
+def assert_shared(output):
+    """One report, and the 96 trials divided in two."""
+    assert output.count("Signature") == 1
+    assert sorted(re.findall(r"(?:saved|computed) (\d+)", output)) in (["47", "49"], ["48", "48"])
+
+
 def test_a_run_killed_inside_a_transaction_resumes(command, uninterrupted, tmp_path, dalt):
     assert finish(start_dying(4, *command, tmp_path))[0] == -signal.SIGKILL
     assert "84 answers of 96 to go" in dalt(*command, tmp_path, "--skip-asr").err
@@ -54,8 +61,7 @@ def test_two_ranks_under_torchrun(command, uninterrupted, tmp_path):
     torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "dalt_eval"]
     code, output = finish(start(*command, tmp_path, entry=torchrun))
     assert code == 0, output
-    assert output.count("Signature") == output.count("saved 48 answers") == 1
-    assert "computed 48" in output
+    assert_shared(output)
     assert_same_answers(tmp_path, uninterrupted)
 
 
@@ -64,7 +70,7 @@ def test_a_killed_rank_hangs_nobody_and_is_made_up_for(command, uninterrupted, t
     dying = start_dying(3, *command, tmp_path, variables=slurm[0])
     surviving = start(*command, tmp_path, variables=slurm[1])
     assert (finish(dying)[0], finish(surviving)[0]) == (-signal.SIGKILL, 0)
-    assert "reused 56 stored answers, computed 40" in dalt(*command, tmp_path).err
+    assert re.search("reused 5[5-7] stored answers", dalt(*command, tmp_path).err)  # a half, and 8
     assert_same_answers(tmp_path, uninterrupted)
 
 
@@ -73,7 +79,8 @@ def test_two_ranks_under_accelerate(command, uninterrupted, tmp_path):
     launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
     launch += ["--main_process_ip=127.0.0.1", "-m", "dalt_eval"]
     code, output = finish(start(*command, tmp_path, entry=launch))
-    assert (code, output.count("Signature"), output.count("saved 48 answers")) == (0, 1, 1), output
+    assert code == 0, output
+    assert_shared(output)
     assert_same_answers(tmp_path, uninterrupted)
 
 

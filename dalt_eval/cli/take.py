@@ -87,7 +87,11 @@ def take_the_test(
 
     if skip_asr:
         store = output_folder / f"{take.system_name(name, audio_folder)}.db"
-        stored_as = {"design": design, "subset": subset, "source": None if name else audio_folder}
+        stored_as: dict[str, Any] = {
+            "design": design,
+            "subset": subset,
+            "source": None if name else audio_folder,
+        }
         result = take.report_stored(store, models or (), dtype, given, metric, mapping, **stored_as)
         take_output.print_results([result], output_folder, as_json)
         return
