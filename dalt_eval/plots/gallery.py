@@ -10,6 +10,7 @@ from dalt_eval.mapping import Level
 from dalt_eval.plots.bars import bar_figure
 from dalt_eval.plots.correlation import levels_figure, scatter_figure
 from dalt_eval.plots.reliability import by_model_figure
+from dalt_eval.stats.bootstrap import MIN_PAIRS
 from dalt_eval.study import rhyme
 from dalt_eval.study.confidence import calibrate
 from dalt_eval.study.published import published_points
@@ -20,7 +21,7 @@ LEVEL_NAMES: dict[Level, str] = {
     "feature": "By feature",
 }
 CREDIT = "Points of Ménestrel et al."
-SCORE_LABEL = "Hard voting, with its 95% interval"
+SCORE_LABEL = f"Hard voting (95% interval, from {MIN_PAIRS} pairs up)"
 
 
 def published_figures() -> Iterator[tuple[str, Figure]]:
@@ -35,8 +36,7 @@ def rhyme_figures(table: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
     """From a table of `study.rhyme`."""
     answers = rhyme.to_answers(table)
     answers["model"] = answers["model"].str.rpartition("/")[2]
-    systems = table["system"].unique()
-    title = f"Rhyme set, {len(table) // len(systems):,} trials"
+    title = f"Rhyme set, {len(table) // table['system'].nunique():,} trials"
     by_model = [rhyme.hard_voting(a, "model") for a in (answers, answers.assign(model="ensemble"))]
     for name, scores, heading in (
         ("rhyme_by_model", pd.concat(by_model), title),
@@ -44,5 +44,8 @@ def rhyme_figures(table: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
     ):
         ends = scores["low"], scores["high"]
         yield name, bar_figure(scores["score"], SCORE_LABEL, title=heading, intervals=ends)
-    bins = calibrate(answers.assign(carrier_phrase=CarrierPhrase.WITHOUT)).bins
-    yield "rhyme_calibration", by_model_figure(bins, f"{title}: {' and '.join(systems)} together")
+    bins = []
+    for system, rows in answers.assign(carrier_phrase=CarrierPhrase.WITHOUT).groupby("system"):
+        own = calibrate(rows).bins
+        bins.append(own.assign(model=f"{system}: " + own["model"]))
+    yield "rhyme_calibration", by_model_figure(pd.concat(bins), title)

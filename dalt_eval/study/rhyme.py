@@ -51,7 +51,7 @@ def hard_voting(answers: pd.DataFrame, by: str) -> pd.DataFrame:
     """A row for each value of `by`; the columns are (`score`, `low` or `high`; the system)."""
     terms, rows = voting.terms(answers, Metric.HARD_VOTING), []
     for (name, system), group in answers.groupby([by, "system"]):
-        totals = terms.loc[group.index].groupby(group["pair"]).sum()
+        totals = terms.loc[group.index].groupby([group["feature"], group["pair"]]).sum()
         low, high = bootstrap.interval(bootstrap.resampled_scores(totals), len(totals))
         rows.append((name, system, group["vote"].mean(), low, high))
     scores = pd.DataFrame(rows, columns=[by, "system", "score", "low", "high"])
