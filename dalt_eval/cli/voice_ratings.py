@@ -74,7 +74,8 @@ def agreement(
         say()
         if csv:
             write_csv(beside(csv, "demographics"), speakers.table)
-        rounded = speakers.table.map(lambda v: f"{round(v, 1):g}" if v == v != str(v) else v)
+        counts = speakers.table.select_dtypes("number").round(1)
+        rounded = speakers.table.assign(**counts.map("{:g}".format, na_action="ignore"))
         show(rounded, title="The speakers of the rated recordings")
         remark_on("Rated, but not in the demographics", speakers.without_details)
         remark_on("In the demographics, but not rated", speakers.without_ratings)
@@ -122,8 +123,9 @@ def read_and_describe(
     shown = f" ({', '.join(names)})" if 0 < len(names) <= 12 else ""
     means = f", and {counted(len(ratings.means), 'panel mean')}" if len(ratings.means) else ""
     say(
-        f"{counted(len(ratings.recordings), 'recording')} on {counted(len(ratings.scales), 'scale')}"
-        f": {counted(len(ratings.scores), 'score')} by {counted(len(names), 'rater')}{shown}{means}.\n"
+        f"{counted(len(ratings.recordings), 'recording')} on "
+        f"{counted(len(ratings.scales), 'scale')}: {counted(len(ratings.scores), 'score')} by "
+        f"{counted(len(names), 'rater')}{shown}{means}.\n"
     )
     return ratings
 

@@ -72,7 +72,7 @@ def observed_cost(scores: Floats, weights: Floats, cost: Cost) -> Floats:
 
 
 def fisher_icc(scores: Floats, weights: Floats) -> Ratio:
-    """The mean product of two scores of one subject, over the variance; both about the grand mean."""
+    """The mean product of two scores of one subject, over the variance; both centred."""
     centred = scores - np.nanmin(scores)
     n = np.isfinite(scores).sum(axis=1)
     total, squares = np.nansum(centred, axis=1), np.nansum(centred**2, axis=1)

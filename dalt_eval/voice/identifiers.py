@@ -56,7 +56,7 @@ def id_key(text: str, known: Mapping[str, object] | None = None) -> str:
 
 
 def pvqd_sites(recordings: Iterable[str]) -> dict[str, str]:
-    """The site of each recording if these are PVQD's ids, from three sites or more; else nothing."""
+    """The site of each recording if these are PVQD's ids, from three sites or more."""
     sites = {}
     for recording in recordings:
         if not (match := PVQD_ID.fullmatch(recording)):

@@ -1,0 +1,153 @@
+"""The figures of `dalt voice evaluate` on CAPE-V severity. Each takes the table that it draws."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from dalt_eval.plots import style
+from dalt_eval.voice.scales import BAND_CUTS, BANDS, SCALES
+
+DOTS = {"s": 7, "alpha": 0.6, "linewidths": 0}
+CONSENSUS = "Consensus severity"
+
+
+def panels(n: int, per_row: int, row_inches: float, **shared: bool) -> tuple[Figure, list[Axes]]:
+    n_rows = math.ceil(n / per_row)
+    n_columns = math.ceil(n / n_rows)
+    width = style.PAGE_INCHES if n_columns > 1 else style.COLUMN_INCHES
+    figure = style.new_figure(width, 0.5 + n_rows * row_inches)
+    grid = list(figure.subplots(n_rows, n_columns, squeeze=False, **shared).ravel())  # type: ignore[call-overload]
+    for spare in grid[n:]:
+        spare.remove()
+    return figure, grid[:n]
+
+
+@style.styled
+def distributions(consensus: pd.DataFrame) -> Figure:
+    """A column for each scale."""
+    figure, grid = panels(len(consensus.columns), 4, 1.4)
+    for axes, (scale, values) in zip(grid, consensus.items(), strict=True):
+        highest = SCALES[str(scale)].highest
+        # GRBAS means come in sixths, which these edges never fall on.
+        edges = np.linspace(0, 100, 21) if highest == 100 else np.arange(-1, 40, 4) / 12
+        axes.hist(values.dropna(), edges, edgecolor="white", linewidth=0.3)
+        axes.set_title(str(scale))
+        axes.text(1, 0.98, f"n = {values.count()}", ha="right", va="top", transform=axes.transAxes)
+    figure.supxlabel("The panel's mean rating")
+    figure.supylabel("Recordings")
+    return figure
+
+
+@style.styled
+def disagreement_by_severity(severity: pd.Series, rater_sd: pd.Series) -> Figure:
+    figure = style.new_figure()
+    axes = figure.add_subplot()
+    axes.scatter(severity, rater_sd, label="Recording", **DOTS)  # type: ignore[arg-type]
+    edges = [0, *BAND_CUTS, 100]
+    means = rater_sd.groupby(np.digitize(severity, BAND_CUTS)).mean().reindex(range(len(BANDS)))
+    axes.hlines(means, edges[:-1], edges[1:], color=style.RED, label="Mean of the band")
+    _mark_bands(axes)
+    axes.set(xlabel=CONSENSUS, ylabel="SD among raters", xlim=(-2, 102))
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+@style.styled
+def predicted_against_consensus(predictions: pd.DataFrame) -> Figure:
+    groups = predictions.groupby("model", sort=False)
+    figure, grid = panels(len(groups), 3, 2.2, sharex=True, sharey=True)
+    for axes, (model, part) in zip(grid, groups, strict=True):
+        axes.plot([0, 100], [0, 100], **style.REFERENCE_LINE)
+        axes.scatter(part["truth"], part["prediction"], **DOTS)  # type: ignore[arg-type]
+        error = (part["prediction"] - part["truth"]).abs().mean()
+        axes.set(title=f"{model}: MAE {error:.1f}", xlim=(-3, 103), ylim=(-3, 103))
+    figure.supxlabel(f"{CONSENSUS} (first shuffle of the folds)")
+    figure.supylabel("Predicted, out of fold")
+    return figure
+
+
+@style.styled
+def confusion_matrices(bands: pd.DataFrame) -> Figure:
+    groups = bands.groupby("model", sort=False)
+    figure, grid = panels(len(groups), 3, 2.2, sharey=True)
+    for axes, (model, part) in zip(grid, groups, strict=True):
+        counts = pd.crosstab(part["band"], part["predicted"])
+        counts = counts.reindex(index=BANDS, columns=BANDS, fill_value=0).to_numpy()
+        shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        for (row, column), count in np.ndenumerate(counts):
+            colour = "white" if shares[row, column] > 0.55 else "black"
+            axes.text(column, row, str(count), ha="center", va="center", color=colour)
+        axes.set_xticks(range(len(BANDS)), BANDS, fontsize=6)
+        axes.set_yticks(range(len(BANDS)), BANDS, fontsize=6)
+        axes.set_title(str(model))
+        axes.grid(visible=False)
+    figure.supxlabel("Predicted band (first shuffle; shaded by the share of the row)")
+    figure.supylabel("The panel's band")
+    return figure
+
+
+@style.styled
+def confidence_against_agreement(
+    bands: pd.DataFrame, min_confidence: float, min_disagreement: float
+) -> Figure:
+    groups = bands.groupby("model", sort=False)
+    figure, grid = panels(len(groups), 3, 2.1, sharex=True, sharey=True)
+    for axes, (model, part) in zip(grid, groups, strict=True):
+        size = (1 - min_disagreement, 1 - min_confidence)
+        region = Rectangle((0, min_confidence), *size, color=style.RED, alpha=0.15, linewidth=0)
+        axes.add_patch(region)
+        axes.plot([0, 1], [0, 1], **style.REFERENCE_LINE)
+        axes.scatter(part["agreement"], part["rescaled_confidence"], **DOTS)  # type: ignore[arg-type]
+        axes.set_title(f"{model}: HCHD {part['is_hchd'].mean():.1%}")
+    label = f"HCHD: c* ≥ {min_confidence:g} and D ≥ {min_disagreement:g} (first shuffle)"
+    figure.legend([region], [label], loc="outside upper center")
+    figure.supxlabel("Agreement among raters, A = 1 − D")
+    figure.supylabel("Rescaled confidence c*")
+    return figure
+
+
+@style.styled
+def error_against_disagreement(predictions: pd.DataFrame) -> Figure:
+    groups = predictions.groupby("model", sort=False)
+    figure, grid = panels(len(groups), 3, 2.0, sharex=True, sharey=True)
+    for axes, (model, part) in zip(grid, groups, strict=True):
+        sd, error = part["rater_sd"], (part["prediction"] - part["truth"]).abs()
+        axes.scatter(sd, error, label="Recording", **DOTS)  # type: ignore[arg-type]
+        fifth = np.searchsorted(sd.quantile([0.2, 0.4, 0.6, 0.8]), sd)
+        means = [values.groupby(fifth).mean() for values in (sd, error)]
+        axes.plot(*means, "o-", color=style.RED, label="Mean of each fifth")
+        axes.set_title(str(model))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    figure.supxlabel("SD among raters (first shuffle of the folds)")
+    figure.supylabel("Absolute error in severity")
+    return figure
+
+
+@style.styled
+def error_by_setting(errors: pd.DataFrame, setting: str, label: str) -> Figure:
+    """MAE with its interval for each value of a column, such as γ or the task, by model."""
+    figure = style.new_figure()
+    axes = figure.add_subplot()
+    values, groups = list(errors[setting].unique()), errors.groupby("model", sort=False)
+    for index, (model, part) in enumerate(groups):
+        x = part[setting].map(values.index) + 0.15 * (index - (len(groups) - 1) / 2)
+        axes.vlines(x, part["low"], part["high"], color=style.COLOURS[index])
+        axes.plot(x, part["value"], style.MARKERS[index], color=style.COLOURS[index], label=model)
+    axes.set_xticks(range(len(values)), [str(value) for value in values])
+    axes.set(xlabel=label, ylabel="Severity MAE, with 95% interval", xlim=(-0.5, len(values) - 0.5))
+    axes.set_ylim(0, 1.1 * errors[["value", "high"]].max(axis=None))
+    figure.legend(loc="outside lower center", ncols=3, columnspacing=0.6, handletextpad=0.1)
+    return figure
+
+
+def _mark_bands(axes: Axes) -> None:
+    edges = np.array([0, *BAND_CUTS, 100])
+    for cut in BAND_CUTS:
+        axes.axvline(cut, **style.REFERENCE_LINE)
+    for band, middle in zip(BANDS, (edges[:-1] + edges[1:]) / 2, strict=True):
+        axes.text(middle, 1.01, band, ha="center", fontsize=7, transform=axes.get_xaxis_transform())

@@ -1,0 +1,1 @@
+"""Cross-validation: splits -> learners -> out-of-fold predictions -> tables."""

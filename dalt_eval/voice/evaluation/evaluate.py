@@ -1,0 +1,212 @@
+"""The whole evaluation: fit on every split, then score the out-of-fold predictions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from dalt_eval.progress import Progress, no_progress
+from dalt_eval.resources import RESOURCES
+from dalt_eval.stats import bca
+from dalt_eval.stats.agreement import others_mean
+from dalt_eval.stats.bca import Floats
+from dalt_eval.voice.acoustics import FEATURES
+from dalt_eval.voice.agreement import MAX_NAMED_RATERS
+from dalt_eval.voice.dataset import RatedVoices
+from dalt_eval.voice.evaluation import metrics, splits
+from dalt_eval.voice.evaluation.fitting import CONSTANT, Labels, predict_split
+from dalt_eval.voice.evaluation.metrics import Thresholds, estimates
+from dalt_eval.voice.evaluation.splits import FOLDS, RANDOM, Split
+from dalt_eval.voice.measuring import PARTS
+from dalt_eval.voice.ratings import Ratings
+from dalt_eval.voice.reference import rater_weights, weighted_reference
+from dalt_eval.voice.scales import GRBAS, SCALES, SEVERITY, band_index
+
+MIN_EVALUATED_SPEAKERS = 30
+CLINICIAN = "one clinician"
+PUBLISHED = "published"
+PUBLISHED_SOURCE = "Iqbal et al. (2026): five other folds of all 296 PVQD recordings"
+CORRELATIONS = ("Pearson r", "Spearman rho", "CCC")
+KEYS = ["scheme", "scale", "model"]
+TABLES = (
+    *("regression", "clinicians", "classification", "disagreement", "gamma", "tasks"),
+    *("neighbours", "choices", "predictions", "bands", "features"),
+)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    n_shuffles: int = 3  # of the five folds
+    n_random_splits: int = 20  # for GRBAS
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    sd_over_all_ratings: bool = False  # instead of over the raters' means
+    shuffle_labels: bool = False  # a control: no model should then beat the constant
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    tables: dict[str, pd.DataFrame]  # those of TABLES that the ratings allow
+    labels: Labels
+    protocol: Protocol
+    task_split: str  # where the split into vowels and sentences came from
+
+
+def evaluate(
+    data: RatedVoices,
+    protocol: Protocol | None = None,
+    *,
+    jobs: int | None = None,
+    progress: Progress = no_progress,
+) -> Evaluation:
+    protocol = protocol or Protocol()
+    data = _shuffled(data) if protocol.shuffle_labels else data
+    labels = labels_of(data, protocol)
+    planned = _plan(data, labels, protocol)
+    advance, results = progress("Cross-validating", len(planned)), []
+    tasks = (joblib.delayed(predict_split)(data, labels, split) for split in planned)
+    for result in joblib.Parallel(jobs or -1, return_as="generator")(tasks):
+        results.append(result)
+        advance(1)
+    found = {
+        name: pd.concat(parts, ignore_index=True)
+        for name in TABLES
+        if (parts := [result[name] for result in results if name in result])
+    }
+    tables = dict(_score(found, data, protocol)) | {"features": _features(data)}
+    for name in tables.keys() & {"predictions", "bands"}:
+        at, rows = tables[name].columns.get_loc("row"), tables[name].pop("row")
+        tables[name].insert(at, "recording", data.ratings.recordings.index[rows])
+    kept = {name: tables[name] for name in TABLES if len(tables.get(name, ()))}
+    n_automatic = len(data.speakers) - data.n_segmented
+    task_split = "the given segments" if data.n_segmented else "split automatically"
+    task_split += (
+        f"; {n_automatic:,} split automatically" if data.n_segmented and n_automatic else ""
+    )
+    return Evaluation(kept, labels, protocol, task_split)
+
+
+def labels_of(data: RatedVoices, protocol: Protocol) -> Labels:
+    scales = data.scales_with(MIN_EVALUATED_SPEAKERS)
+    rater_sd = data.rater_sd(scales, over_all_ratings=protocol.sd_over_all_ratings)
+    return Labels(data.consensus(scales).reset_index(drop=True), rater_sd.reset_index(drop=True))
+
+
+def _shuffled(data: RatedVoices) -> RatedVoices:
+    """Each recording takes all the ratings of another."""
+    ratings, names = data.ratings, data.ratings.recordings.index
+    other = pd.Series(np.random.default_rng(0).permutation(names), names)
+    scores, means = (
+        table.assign(recording=table["recording"].map(other))
+        for table in (ratings.scores, ratings.means)
+    )
+    return replace(data, ratings=replace(ratings, scores=scores, means=means))
+
+
+def _plan(data: RatedVoices, labels: Labels, protocol: Protocol) -> list[Split]:
+    leading = labels.consensus.iloc[:, 0]  # severity, if it was rated
+    bands = band_index(100 * leading.fillna(0) / SCALES[str(leading.name)].highest)
+    planned = splits.fold_splits(data.speakers, bands, protocol.n_shuffles)
+    planned += splits.site_splits(data.speakers, data.ratings.recordings["site"].to_numpy(object))
+    if any(SCALES[scale].instrument == GRBAS for scale in labels.consensus):
+        planned += splits.random_splits(data.speakers, protocol.n_random_splits)
+    return planned
+
+
+def _score(
+    found: dict[str, pd.DataFrame], data: RatedVoices, protocol: Protocol
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    weights = bca.resampling_weights(data.speakers)
+    predictions = found["predictions"]
+    predictions = predictions.reindex(
+        columns=predictions.columns.union(["low", "high", "expected_sd"], sort=False)
+    )
+    yield "predictions", predictions
+    scored = _with_baseline(predictions, CONSTANT, ["scheme", "repeat", "scale", "row"])
+    regression = estimates(scored, KEYS, metrics.regression, weights)
+    # A constant differs a little from fold to fold, which would pass for a correlation.
+    is_spurious = regression["model"].eq(CONSTANT) & regression["metric"].isin(CORRELATIONS)
+    yield "regression", _with_published(regression[~is_spurious], "regression", scale=SEVERITY)
+    yield "clinicians", _against_clinicians(predictions, data.ratings, weights)
+
+    disputed = predictions[(predictions["scale"] == SEVERITY) & predictions["rater_sd"].notna()]
+    yield "disagreement", estimates(disputed, KEYS, metrics.against_disagreement, weights)
+    if "bands" in found:
+        bands, thresholds = metrics.with_confidence(found["bands"]), protocol.thresholds
+        yield "bands", bands.assign(is_hchd=metrics.is_hchd(bands, thresholds))
+        scorer = partial(metrics.classification, thresholds=thresholds)
+        table = estimates(bands, ["scheme", "model"], scorer, weights)
+        table = table.assign(hchd_confidence=thresholds.confidence)
+        table = table.assign(hchd_disagreement=thresholds.disagreement)
+        yield "classification", _with_published(table, "classification")
+    for name, setting, usual in (("gamma", "gamma", 0.0), ("tasks", "task", PARTS[0])):
+        if name in found:
+            scored = _with_baseline(found[name], usual, ["model", "repeat", "row"], setting)
+            yield name, estimates(scored, ["model", setting], metrics.errors, weights)
+    if "neighbours" in found:
+        by_k = found["neighbours"][found["neighbours"]["scheme"] == RANDOM]
+        yield (
+            "neighbours",
+            by_k.groupby(["model", "scale", "k"], sort=False)["rmse"].mean().reset_index(),
+        )
+        yield "choices", found["choices"]
+
+
+def _with_baseline(
+    table: pd.DataFrame, name: object, keys: list[str], column: str = "model"
+) -> pd.DataFrame:
+    """Beside each prediction, the absolute error of the named one on the same recording."""
+    own = table[table[column] == name]
+    return table.merge(own[keys].assign(baseline=(own["prediction"] - own["truth"]).abs()), on=keys)
+
+
+def _with_published(table: pd.DataFrame, name: str, **columns: str) -> pd.DataFrame:
+    if "scale" in table and SEVERITY not in set(table["scale"]):
+        return table
+    published = pd.read_csv(RESOURCES / "voice" / "published.csv")
+    published = published[published.pop("table") == name].assign(scheme=PUBLISHED, n=296, **columns)
+    return pd.concat([table, published], ignore_index=True)
+
+
+def _against_clinicians(
+    predictions: pd.DataFrame, ratings: Ratings, weights: Floats
+) -> pd.DataFrame:
+    """Raters and models, scored on the same targets: the panel without each rater in turn."""
+    tables = []
+    for (scheme, scale), group in predictions.groupby(["scheme", "scale"], sort=False):
+        if (held_out := _held_out_raters(ratings, scale)).empty:
+            continue
+        models = group[[*KEYS, "repeat", "row", "prediction"]].merge(held_out, on="row")
+        raters = models[models["model"] == CONSTANT].assign(prediction=lambda t: t["score"])
+        parts = [raters.assign(model=CLINICIAN), models]
+        if scheme in (FOLDS, RANDOM) and held_out["rater"].nunique() <= MAX_NAMED_RATERS:
+            parts.append(raters.assign(model="rater " + raters["rater"]).sort_values("model"))
+        scored = pd.concat(parts).assign(baseline=lambda t: (t["score"] - t["truth"]).abs())
+        tables.append(estimates(scored, KEYS, metrics.errors, weights))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+
+def _held_out_raters(ratings: Ratings, scale: str) -> pd.DataFrame:
+    """`row`, `rater`, that rater's `score`, and as `truth` the others' mean or reference."""
+    table = ratings.by_rater(scale)
+    scores = table.to_numpy(float)
+    others = others_mean(scores)
+    if SCALES[scale].instrument == GRBAS and np.isfinite(others).any():
+        weights = rater_weights(ratings, scale)
+        for column, rater in enumerate(table.columns):
+            own = np.isfinite(others[:, column])
+            others[own, column] = weighted_reference(table[own].drop(columns=rater), weights)[0]
+    rows, columns = np.nonzero(np.isfinite(others))
+    values = {"score": scores[rows, columns], "truth": others[rows, columns]}
+    return pd.DataFrame({"row": rows, "rater": table.columns[columns]} | values)
+
+
+def _features(data: RatedVoices) -> pd.DataFrame:
+    voices, parts = data.voices, []
+    for part, seconds in zip(PARTS, [voices.seconds.sum(axis=1), *voices.seconds.T], strict=True):
+        names = {"recording": data.ratings.recordings.index, "file": list(map(str, voices.files))}
+        table = pd.DataFrame(names | {"task": part, "sound_seconds": seconds})
+        parts.append(table.join(pd.DataFrame(voices.descriptors(FEATURES, part), columns=FEATURES)))
+    return pd.concat(parts, ignore_index=True)

@@ -1,0 +1,199 @@
+"""The published learners. Each sees the training rows' labels, and only the test rows' features."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations, product
+from typing import Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn import ensemble
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR
+
+from dalt_eval.stats.bca import Floats
+from dalt_eval.voice.evaluation.splits import N_INNER_FOLDS, Rows, inner_folds, tuning_rows
+from dalt_eval.voice.scales import BANDS
+
+FOREST, BOOSTING = "random forest", "gradient boosting"
+N_TREES = 100
+N_BOOSTING_ROUNDS = 60
+SVR_GRID = tuple(product((0.5, 2.0, 8.0), (0.25, 1.0)))  # C; the kernel's γ times the features
+NEIGHBOURS = np.arange(1, 21)
+SHORTLIST = 8  # features, so 255 subsets
+MAX_REDUNDANCY = 0.95  # |r| with a feature already on the shortlist
+EXACT_MATCH = 1e-12  # a distance so small that its neighbour takes all the weight
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    train: Floats
+    truth: Floats  # of the training rows, as their speakers are
+    speakers: Rows
+    test: Floats
+
+    @classmethod
+    def standardised(cls, train: Floats, truth: Floats, speakers: Rows, test: Floats) -> Self:
+        """Gaps take the training median, and the features become z-scores of the training rows."""
+        steps = make_pipeline(
+            SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler()
+        )
+        return cls(steps.fit_transform(train), truth, speakers, steps.transform(test))
+
+    def for_tuning(self) -> Self:
+        rows = tuning_rows(len(self.truth))
+        return type(self)(self.train[rows], self.truth[rows], self.speakers[rows], self.test)
+
+    def with_features(self, columns: list[int]) -> Self:
+        return type(self)(self.train[:, columns], self.truth, self.speakers, self.test[:, columns])
+
+
+def forest(problem: Problem) -> Floats:
+    trees = ensemble.RandomForestRegressor(N_TREES, max_features=1 / 3, random_state=0)
+    return trees.fit(problem.train, problem.truth).predict(problem.test)
+
+
+def boosting(problem: Problem) -> Floats:
+    trees = ensemble.HistGradientBoostingRegressor(**_boosting_settings(problem))
+    return trees.fit(problem.train, problem.truth).predict(problem.test)
+
+
+def tuned_svr(problem: Problem) -> Callable[[Floats | None], Floats]:
+    """A function from row weights to predictions, so that SVR-DW shares the tuning."""
+    mean, sd = problem.truth.mean(), problem.truth.std() or 1.0
+    sample, n_features = problem.for_tuning(), problem.train.shape[1]
+    truth, folds = (sample.truth - mean) / sd, inner_folds(sample.speakers)
+
+    def error(svr: SVR) -> float:
+        return sum(
+            np.abs(svr.fit(sample.train[a], truth[a]).predict(sample.train[b]) - truth[b]).sum()
+            for a, b in folds
+        )
+
+    best = min((SVR(C=c, gamma=gamma / n_features) for c, gamma in SVR_GRID), key=error)
+    return lambda weights: (
+        mean
+        + sd * best.fit(problem.train, (problem.truth - mean) / sd, weights).predict(problem.test)
+    )
+
+
+def disagreement_weights(disagreement: Floats, gamma: float) -> Floats:
+    """exp(−γD), with a mean of 1. A recording with one rater counts as one of mean disagreement."""
+    weights = np.exp(-gamma * np.nan_to_num(disagreement, nan=np.nanmean(disagreement)))
+    return weights / weights.mean()
+
+
+def band_probabilities(problem: Problem) -> dict[str, Floats]:
+    """By classifier, (test rows, bands). `problem.truth` holds indices of bands."""
+    bands, every_row = problem.truth.astype(int), np.ones(len(problem.truth), bool)
+    # Platt's curve needs each band on both sides of every inner fold.
+    n_speakers = [len(set(problem.speakers[bands == band])) for band in range(len(BANDS))]
+    is_common = np.take(n_speakers, bands) >= N_INNER_FOLDS
+    platt = CalibratedClassifierCV(
+        SVC(kernel="linear", C=0.03),
+        cv=_banded_folds(bands[is_common], problem.speakers[is_common]),
+    )
+    classifiers = {
+        FOREST: (ensemble.RandomForestClassifier(N_TREES, random_state=0), every_row),
+        BOOSTING: (
+            ensemble.HistGradientBoostingClassifier(**_boosting_settings(problem)),
+            every_row,
+        ),
+        "linear SVC": (platt, is_common),
+    }
+    found = {}
+    for name, (classifier, rows) in classifiers.items():
+        if len(set(bands[rows])) > 1 and (classifier is not platt or platt.cv):
+            classifier.fit(problem.train[rows], bands[rows])
+            found[name] = np.zeros((len(problem.test), len(BANDS)))
+            found[name][:, classifier.classes_] = classifier.predict_proba(problem.test)
+    return found
+
+
+def mlr(problem: Problem) -> Floats:
+    slopes = np.linalg.pinv(_with_intercept(problem.train)) @ problem.truth
+    return _with_intercept(problem.test) @ slopes
+
+
+def knnr(problem: Problem) -> tuple[Floats, int]:
+    """The predictions for each of NEIGHBOURS, (test rows, K), and the index of the tuned K."""
+    squared = cdist(problem.test, problem.train, "sqeuclidean")
+    errors = _held_out_knnr(problem.for_tuning(), len(NEIGHBOURS))
+    return _by_neighbours(squared, problem.truth, len(NEIGHBOURS)), int(errors.argmin())
+
+
+def select_for_knnr(problem: Problem) -> list[int]:
+    """With K at the square root of the number of rows; K is tuned afterwards."""
+    k = round(len(tuning_rows(len(problem.truth))) ** 0.5)
+    return _select(problem, lambda subset: _held_out_knnr(subset, k)[-1])
+
+
+def select_for_mlr(problem: Problem) -> list[int]:
+    folds = inner_folds(problem.for_tuning().speakers)
+
+    def error(subset: Problem) -> float:
+        x, y = _with_intercept(subset.train), subset.truth
+        return sum(np.sum((x[b] @ np.linalg.lstsq(x[a], y[a])[0] - y[b]) ** 2) for a, b in folds)
+
+    return _select(problem, error)
+
+
+def _select(problem: Problem, error: Callable[[Problem], float]) -> list[int]:
+    """Shorten the list by correlations, then try every subset of it."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        r = np.abs(np.nan_to_num(np.corrcoef(problem.train, problem.truth, rowvar=False)))
+    shortlist: list[int] = []
+    for column in np.argsort(-r[-1, :-1], kind="stable"):
+        if len(shortlist) < SHORTLIST and (r[column, shortlist] < MAX_REDUNDANCY).all():
+            shortlist.append(int(column))
+    subsets = [list(s) for n in range(len(shortlist)) for s in combinations(shortlist, n + 1)]
+    sample = problem.for_tuning()
+    return min(subsets, key=lambda columns: error(sample.with_features(columns)))
+
+
+def _held_out_knnr(problem: Problem, max_k: int) -> Floats:
+    """The squared error for each K, when no row may use its own speaker's."""
+    squared = cdist(problem.train, problem.train, "sqeuclidean")
+    squared[problem.speakers[:, None] == problem.speakers] = np.inf
+    predictions = _by_neighbours(squared, problem.truth, max_k)
+    return np.sum((predictions - problem.truth[:, None]) ** 2, axis=0)
+
+
+def _by_neighbours(squared: Floats, truth: Floats, max_k: int) -> Floats:
+    """Means weighted by 1 / distance, for K from 1 to `max_k`."""
+    rows = np.arange(len(squared))[:, None]
+    nearest = np.argpartition(squared, max_k - 1, axis=1)[:, :max_k]
+    nearest = nearest[rows, np.argsort(squared[rows, nearest], axis=1)]
+    weights = 1 / np.sqrt(squared[rows, nearest]).clip(min=EXACT_MATCH)
+    return np.cumsum(weights * truth[nearest], axis=1) / np.cumsum(weights, axis=1)
+
+
+def _with_intercept(features: Floats) -> Floats:
+    return np.column_stack([np.ones(len(features)), features])
+
+
+def _boosting_settings(problem: Problem) -> dict[str, object]:
+    """Few and shallow trees, since a few hundred recordings make the defaults overconfident."""
+    return {
+        "max_iter": N_BOOSTING_ROUNDS,
+        "learning_rate": 0.08,
+        "max_depth": 3,
+        "max_bins": 32,
+        "min_samples_leaf": min(20, len(problem.truth) // 8),
+        "early_stopping": False,
+        "random_state": 0,
+    }
+
+
+def _banded_folds(bands: Rows, speakers: Rows) -> list[tuple[Rows, Rows]]:
+    if len(set(bands)) < 2:
+        return []
+    with warnings.catch_warnings(action="ignore"):
+        folds = StratifiedGroupKFold(N_INNER_FOLDS, shuffle=True, random_state=0)
+        parts = folds.split(bands, bands, speakers)
+        return [(a, b) for a, b in parts if set(bands[a]) == set(bands[b]) == set(bands)]

@@ -1,0 +1,90 @@
+"""A voice model on disk: named arrays and a JSON header in one safetensors file. Nothing runs."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from dalt_eval.errors import DaltError
+from dalt_eval.files import replacing
+from dalt_eval.resources import RESOURCES
+from dalt_eval.voice.acoustics import FEATURES
+from dalt_eval.voice.measuring import EMBEDDING_SIZE, INPUTS_VERSION, PARTS
+from dalt_eval.voice.model import BASES, VoiceModel
+from dalt_eval.voice.predictor import ERROR_LEVELS, Predictor
+from dalt_eval.voice.scales import SCALES
+
+FORMAT = "dalt-eval voice model"
+VERSION = 1
+MAX_MODEL_BYTES = 50 * 2**20
+SHIPPED_MODEL = RESOURCES / "voice" / "pvqd.safetensors"
+ARRAYS = [field.name for field in fields(Predictor)]
+
+
+def write_model(path: Path, model: VoiceModel) -> None:
+    header = {
+        "version": VERSION,
+        "inputs": INPUTS_VERSION,
+        "scales": list(model.scales),
+        "bases": list(model.predictors),
+        "trained_on": model.trained_on,
+    }
+    arrays = {
+        f"{basis}/{name}": np.ascontiguousarray(getattr(predictor, name))
+        for basis, predictor in model.predictors.items()
+        for name in ARRAYS
+    }
+    with replacing(path) as draft:
+        draft.write_bytes(safetensors.numpy.save(arrays, {FORMAT: json.dumps(header)}))
+
+
+def read_model(path: Path = SHIPPED_MODEL) -> VoiceModel:
+    try:
+        if path.stat().st_size > MAX_MODEL_BYTES:
+            raise ValueError(f"over {MAX_MODEL_BYTES >> 20} MB")
+        with safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()[FORMAT])
+            _check_versions(path, header["version"], header.get("inputs"))
+            predictors = {
+                basis: Predictor(*(file.get_tensor(f"{basis}/{name}") for name in ARRAYS))
+                for basis in header["bases"]
+            }
+        model = VoiceModel(list(header["scales"]), predictors, str(header["trained_on"]))
+        _check_arrays(model)
+    except OSError as error:
+        raise DaltError(
+            f"Cannot read the voice model {path}: {error.strerror or error}."
+        ) from error
+    except (SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise DaltError(
+            f"{path} is damaged, or is no voice model ({error}). Write one with `dalt voice train`."
+        ) from error
+    return model
+
+
+def _check_versions(path: Path, version: int, inputs: str | None) -> None:
+    if version > VERSION:
+        raise DaltError(f"{path} is from a newer dalt-eval. Upgrade to read it.")
+    if inputs != INPUTS_VERSION:
+        raise DaltError(
+            f"{path} was trained on other measurements ({inputs}) than this version takes "
+            f"({INPUTS_VERSION}). Train it again with `dalt voice train`."
+        )
+
+
+def _check_arrays(model: VoiceModel) -> None:
+    n = len(model.scales)
+    if not (n and model.predictors and set(model.scales) <= SCALES.keys()):
+        raise ValueError("it has no predictor, or an unknown scale")
+    for basis, predictor in model.predictors.items():
+        parts = BASES[basis].parts
+        width = EMBEDDING_SIZE if parts is None else len(PARTS[parts]) * len(FEATURES)
+        shapes = [(width,), (width,), (1,), (n, width), (n, 4), (n, len(ERROR_LEVELS)), (n, 3)]
+        if [getattr(predictor, name).shape for name in ARRAYS] != shapes:
+            raise ValueError(f"the arrays of '{basis}' have the wrong shapes")
+        needed = (predictor.centre, predictor.weights, predictor.curves, predictor.errors)
+        if not (all(np.isfinite(array).all() for array in needed) and (predictor.spread > 0).all()):
+            raise ValueError(f"the arrays of '{basis}' have gaps")

@@ -1,0 +1,121 @@
+"""Which parts of a recording are sustained vowels, and which are sentences."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from dalt_eval.audio import SAMPLE_RATE, Samples
+from dalt_eval.errors import DaltError, listing
+from dalt_eval.tables import cell_name, numbers, read_tables
+from dalt_eval.voice.acoustics import FRAME_SECONDS, HOP_SECONDS, Frames
+from dalt_eval.voice.identifiers import id_column, id_key, match_audio
+
+VOWELS, SENTENCES = TASKS = ("vowels", "sentences")
+STEADY_FRAMES = 31  # 0.78 s, longer than any sound of running speech
+MAX_STEADY_DRIFT = 2.6  # the SD of the spectral envelope over those frames, in MFCC units
+ENVELOPE_MFCCS = 6
+MARGIN_FRAMES = 10  # 0.25 s of pause stays on each side of a sound
+FADE = SAMPLE_RATE // 200  # 5 ms, so that a cut makes no click
+TASK_WORDS = {"vowel": VOWELS, "sustained": VOWELS, "sentence": SENTENCES, "speech": SENTENCES}
+
+type Mask = NDArray[np.bool_]  # a value for each frame
+type Spans = Sequence[tuple[float, float]]  # start and end, in seconds
+type Segments = Mapping[str, Spans]  # by task
+
+
+def is_sustained(frames: Frames) -> Mask:
+    """The frames of sounds that hold one spectral envelope. Voicing is not asked for."""
+    envelope = np.column_stack([frames.contours[f"mfcc{i + 1}"] for i in range(ENVELOPE_MFCCS)])
+    envelope = ndimage.uniform_filter1d(envelope, 3, axis=0)
+    mean, square = (
+        ndimage.uniform_filter1d(values, STEADY_FRAMES, axis=0)
+        for values in (envelope, envelope**2)
+    )
+    window = np.ones(STEADY_FRAMES, bool)
+    is_centre = ndimage.binary_erosion(frames.is_active, window)
+    is_centre &= (square - mean**2).sum(axis=1) < MAX_STEADY_DRIFT**2
+    is_steady = ndimage.binary_dilation(is_centre, window)
+    sound = ndimage.label(frames.is_active)[0]
+    share = np.bincount(sound, is_steady) / np.bincount(sound).clip(min=1)
+    return is_steady | (share[sound] >= 0.5)  # with its onset and its end
+
+
+def task_frames(frames: Frames, segments: Segments | None) -> tuple[Mask, Mask, Mask]:
+    """The frames of both tasks, the vowels and the sentences, with every pause cut short.
+
+    So the silence around and between the tasks does not change a rating.
+    """
+    if segments is None:
+        is_vowel = is_sustained(frames)
+        is_sentence = ~is_vowel
+    else:
+        is_vowel, is_sentence = (_within(frames.centres_s, segments[task]) for task in TASKS)
+    vowel, sentence = frames.is_active & is_vowel, frames.is_active & is_sentence
+    other, margin = frames.is_active & ~vowel & ~sentence, np.ones(2 * MARGIN_FRAMES + 1, bool)
+    near_vowel, near_sentence = (ndimage.binary_dilation(own, margin) for own in (vowel, sentence))
+    return (
+        (near_vowel | near_sentence) & ~other,
+        near_vowel & (vowel | ~frames.is_active),
+        near_sentence & (sentence | ~frames.is_active),
+    )
+
+
+def spans_of(mask: Mask) -> Spans:
+    lead = (FRAME_SECONDS - HOP_SECONDS) / 2
+    runs = ndimage.find_objects(ndimage.label(mask)[0])
+    return [(run.start * HOP_SECONDS + lead, run.stop * HOP_SECONDS + lead) for (run,) in runs]
+
+
+def excerpt(samples: Samples, spans: Spans) -> Samples:
+    """The spans, faded in and out, and joined."""
+    parts = [np.zeros(0, np.float32)]
+    for start_s, end_s in spans:
+        part = samples[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)]
+        to_edge = np.minimum(np.arange(len(part)), np.arange(len(part))[::-1])
+        parts.append(part * (to_edge / FADE).clip(max=1).astype(np.float32))
+    return np.concatenate(parts)
+
+
+def read_segments(path: Path, files: Sequence[Path]) -> dict[Path, Segments]:
+    """A table with an id, `task` (vowel or sentence), and `start` and `end` in seconds."""
+    table = read_tables(
+        path,
+        lambda names: bool(id_column(names)) and {"task", "start", "end"} <= set(names),
+        "the columns file, task, start and end",
+    )[0]
+    ids = table[str(id_column(table.columns))]
+    starts, ends = (numbers(table, name, blanks=()) for name in ("start", "end"))
+    tasks = table["task"].str.casefold().str.extract(f"({'|'.join(TASK_WORDS)})")[0].map(TASK_WORDS)
+    faults = [
+        f"{cell_name(table, row, 'task')}: {table['task'][row]!r} is neither vowel nor sentence"
+        for row in table.index[tasks.isna()]
+    ] + [
+        f"{cell_name(table, row, 'end')}: from {starts[row]:g} s to {ends[row]:g} s"
+        for row in table.index[(starts < 0) | (ends <= starts)]
+    ]
+    if faults:
+        raise DaltError(listing("These segments cannot be used", faults, "Correct them."))
+    names = ids.map(id_key)
+    cells = {
+        names[row]: cell_name(table, row, str(ids.name)) for row in names.drop_duplicates().index
+    }
+    matched = match_audio(cells, files).files
+    segments = {
+        file: {task: list[tuple[float, float]]() for task in TASKS} for file in matched.values()
+    }
+    for name, task, start, end in zip(names, tasks, starts, ends, strict=True):
+        if name in matched:
+            segments[matched[name]][task].append((start, end))
+    if not segments:
+        raise DaltError(f"No id in {path} is that of a recording, such as {files[0].stem}.")
+    return dict(segments)
+
+
+def _within(times_s: NDArray[np.floating], spans: Spans) -> Mask:
+    is_within = np.zeros(len(times_s), bool)
+    for start, end in np.searchsorted(times_s, spans).reshape(-1, 2):
+        is_within[start:end] = True
+    return is_within
