@@ -1,5 +1,9 @@
-"""The error that backends raise for users to read."""
+"""The errors that users read. They start here, since the backends import nothing from above."""
 
 
-class BackendError(Exception):
-    """A model that cannot be found, loaded or asked. The message says what to do."""
+class DaltError(Exception):
+    """A fault of the input or the surroundings. The CLI prints it without a traceback."""
+
+
+class BackendError(DaltError):
+    """A model that cannot be found, loaded or asked."""

@@ -6,14 +6,13 @@ Without a folder it runs on simulated vowels of the corpus's number and length.
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.commands import run_dalt
 from dalt_eval import mcadams
 from dalt_eval.audio import SAMPLE_RATE, find_audio, read_audio, write_audio
 from tests.support.lpc import frame_by_frame, vowel
@@ -25,17 +24,17 @@ COMPARED_FILES = 50
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
-    folder = parser.parse_args().folder
+    measure(parser.parse_args().folder)
+
+
+def measure(folder: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = folder or _simulate(Path(scratch, "in"))
         clips = [read_audio(p, level_dbfs=None, max_seconds=3_600) for p in find_audio(source)]
         seconds = sum(clip.seconds for clip in clips)
         print(f"{len(clips):,} files, {seconds:,.0f} s of {folder or 'simulated vowels'}")
 
-        start = time.perf_counter()
-        command = [Path(sys.executable).with_name("dalt"), "anonymize", source, f"{scratch}/out"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        wall = time.perf_counter() - start
+        wall = run_dalt("anonymize", source, f"{scratch}/out").wall_seconds
         print(f"dalt anonymize: {wall:.1f} s, {seconds / wall:.0f}x real time")
 
     cpu = []

@@ -3,11 +3,22 @@
 from enum import StrEnum
 from typing import Self
 
+from dalt_eval.errors import DaltError
+
+
+class UnknownChoice(DaltError, ValueError):
+    """Also a ValueError, as enums and their validators expect."""
+
 
 class _Choice(StrEnum):
     @classmethod
-    def _missing_(cls, value: object) -> Self | None:
-        return next((choice for choice in cls if choice.lower() == str(value).lower()), None)
+    def _missing_(cls, value: object) -> Self:
+        for choice in cls:
+            if choice.lower() == str(value).lower():
+                return choice
+        raise UnknownChoice(
+            f"{value!r} is no {cls.__name__.lower()}. Choose from {', '.join(cls)}."
+        )
 
 
 class Metric(_Choice):

@@ -5,12 +5,12 @@ import platform
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 
 import pandas as pd
 
 from backends.checkpoint import Checkpoint, download
 from backends.contract import Backend, Options, Request
-from backends.errors import BackendError
 from backends.reference import Choice, load_reference
 from backends.spelling import spell
 from dalt_eval.audio import DEFAULT_LEVEL_DBFS, read_audio
@@ -59,7 +59,7 @@ def examine(panel: Panel, progress: Progress = no_progress) -> pd.DataFrame:
         try:
             for check in _examine(download(checkpoint), panel):
                 checks.append(check)
-        except (DaltError, BackendError, RuntimeError, MemoryError) as error:
+        except (DaltError, RuntimeError, MemoryError) as error:
             cause = "out of memory" if is_out_of_memory(error) else str(error)
             checks.append(Check(checkpoint.name, "runs", cause, passed=False))
         panel.release()
@@ -68,7 +68,10 @@ def examine(panel: Panel, progress: Progress = no_progress) -> pd.DataFrame:
 
 
 def _examine(checkpoint: Checkpoint, panel: Panel) -> Iterator[Check]:
-    name, requests = checkpoint.name, _demo_requests(checkpoint)
+    name, requests = (
+        checkpoint.name,
+        requests_for(checkpoint, read_design(DEMO_DESIGN).trials, DEMO_AUDIO),
+    )
     yield Check(name, "access", f"revision {checkpoint.revision[:12]}", passed=True)
 
     usual = Options(panel.device, panel.best_dtype(checkpoint))
@@ -91,10 +94,11 @@ def _examine(checkpoint: Checkpoint, panel: Panel) -> Iterator[Check]:
     yield _same(name, "ours = published method", batched, plain)
 
 
-def _demo_requests(checkpoint: Checkpoint) -> list[Request]:
+def requests_for(checkpoint: Checkpoint, trials: pd.DataFrame, folder: Path) -> list[Request]:
+    """English trials as the study would put them: each clip, its target and its alternative."""
     requests = []
-    for trial in read_design(DEMO_DESIGN).trials.itertuples():
-        path = DEMO_AUDIO / trial.filename
+    for trial in trials.itertuples():
+        path = folder / trial.filename
         audio = read_audio(path, level_dbfs=DEFAULT_LEVEL_DBFS, max_seconds=MAX_CLIP_SECONDS)
         words = [("", trial.target), ("", trial.alternative)]
         texts = spell(checkpoint, words, language="en", as_published=True)

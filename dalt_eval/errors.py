@@ -3,13 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from backends.errors import BackendError
+from backends.errors import DaltError as DaltError
 
 MAX_LISTED = 20
-
-
-class DaltError(Exception):
-    """A fault of the input or the surroundings. The CLI prints it without a traceback."""
 
 
 class ShareDone(Exception):
@@ -38,7 +34,7 @@ class Problems:
     def collecting(self) -> Iterator[None]:
         try:
             yield
-        except (DaltError, BackendError) as error:
+        except DaltError as error:
             self.messages.append(str(error))
 
     def add(self, headline: str, items: Sequence[str], advice: str = "") -> None:

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Sequence
 
-from backends.errors import BackendError
 from dalt_eval.cli import corpus, fetch, models, results, study, take, voice
 from dalt_eval.cli.parsing import App
 from dalt_eval.errors import DaltError, ShareDone
@@ -29,6 +28,6 @@ def _run(commands: App, arguments: Sequence[str] | None) -> None:
     except ShareDone as done:
         print(done, file=sys.stderr)
         sys.exit(0)
-    except (DaltError, BackendError, OSError) as error:
+    except (DaltError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

@@ -28,12 +28,12 @@ def write_clip(path, samples, rate=16_000, subtype=None):
     return path
 
 
-def write_corpus(folder, pattern="{word}_{id}.wav", per_word=6):
-    """The English DALT's 1,140 file names, each over 0.02 s of its own noise."""
+def write_corpus(folder, pattern="{word}_{id}.wav", per_word=6, n_samples=320):
+    """The English DALT's 1,140 file names, each over its own noise."""
     return [
         write_clip(
             folder / pattern.format(word=word, id=hex_id(word, take), take=take),
-            noise([number, take], 320),
+            noise([number, take], n_samples),
         )
         for number, word in enumerate(WORDS)
         for take in range(per_word)

@@ -1,0 +1,146 @@
+"""`take-the-test` beside the published method on real weights, and then the other waits.
+
+    uv run --group peers python -m benchmarks.speed [--audio FOLDER --design CSV] [--models ...]
+
+One trial a recording, with loading apart. The default audio is the demo's.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import fmean
+
+import pandas as pd
+import torch
+
+from backends.checkpoint import Checkpoint, download, locate
+from backends.contract import Options, Request
+from backends.hardware import describe, pick_dtype
+from backends.kernels import Linear
+from backends.reference import load_reference
+from benchmarks import waits
+from benchmarks.commands import run_dalt
+from dalt_eval.cli.printing import say, show
+from dalt_eval.demo import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.design import REQUIRED, read_design
+from dalt_eval.doctor import requests_for
+
+# Recordings in the small and the large input; the published method is timed on the small one.
+SIZES = {
+    "openai/whisper-base": (8, 200),
+    "openai/whisper-small": (6, 48),
+    "openai/whisper-large-v3-turbo": (3, 16),
+    "facebook/wav2vec2-base-960h": (8, 200),
+}
+FAST_SCALE = 4  # the fast path gets this many times the large input
+
+type Row = dict[str, object]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--audio", type=Path, default=DEMO_AUDIO)
+    parser.add_argument("--design", type=Path, default=DEMO_DESIGN)
+    parser.add_argument("--models", nargs="*", default=list(SIZES))
+    parser.add_argument("--no-waits", action="store_true", help="time the models only")
+    given = parser.parse_args()
+    trials = read_design(given.design).trials.drop_duplicates("recording")
+    trials = trials.sample(frac=1, random_state=0)
+    say(f"{describe('cpu')}, {pick_dtype('cpu')}; torch {torch.__version__}\n")
+    for model in given.models:
+        table = pd.DataFrame(_rows(download(locate(model)), given.audio, trials))
+        table.insert(3, "speed-up", table["s a trial"].iloc[0] / table["s a trial"])
+        show(table, title=model)
+    if not given.no_waits:
+        waits.main()
+
+
+def _rows(checkpoint: Checkpoint, audio: Path, trials: pd.DataFrame) -> Iterator[Row]:
+    small, large = SIZES.get(checkpoint.name, (3, 16))
+    requests = requests_for(checkpoint, trials[:small], audio)
+    yield {"method": "published", "trials": small, "s a trial": _published(checkpoint, requests)}
+
+    runs = [("exact", small, []), ("exact", large, [])]
+    if checkpoint.family.has_fast_path:
+        runs += [("--fast", small, ["--fast"]), ("--fast", large * FAST_SCALE, ["--fast"])]
+    else:
+        runs.append(("exact, one at a time", large, ["--batch-size", "1"]))
+    for method, size, options in runs:
+        yield {"method": method} | _take_the_test(checkpoint, audio, trials[:size], options)
+    if checkpoint.family.name == "whisper":
+        yield {"method": "arithmetic limit", "trials": 1, "s a trial": _limit(checkpoint)}
+        if find_spec("ctranslate2"):
+            seconds = _ctranslate2(checkpoint, requests)
+            yield {"method": "CTranslate2 int8, encoder", "trials": small, "s a trial": seconds}
+
+
+def _published(checkpoint: Checkpoint, requests: Sequence[Request]) -> float:
+    reference = load_reference(checkpoint, Options())
+    return _time_each(lambda request: reference.choose(request.samples, *request.texts), requests)
+
+
+def _take_the_test(
+    checkpoint: Checkpoint, audio: Path, trials: pd.DataFrame, options: Sequence[str]
+) -> Row:
+    with tempfile.TemporaryDirectory() as folder:
+        trials[list(REQUIRED)].to_csv(design := Path(folder, "design.csv"), index=False)
+        given = ["--audio-folder", audio, "--design", design, "--output-folder", folder]
+        given += ["--models", checkpoint.name, "--device", "cpu", "--json", *options]
+        cost = run_dalt("take-the-test", *given)
+    effort = json.loads(cost.output)["effort"]
+    return {
+        "trials": effort["n_new"],
+        "s a trial": effort["scoring_seconds"] / effort["n_new"],
+        "loading, s": effort["loading_seconds"],
+        "whole command, s": cost.wall_seconds,
+        "peak, GB": cost.peak_megabytes / 1024,
+    }
+
+
+def _time_each[T](
+    job: Callable[[T], object], inputs: Sequence[T], sum_up: Callable = fmean
+) -> float:
+    job(inputs[0])  # warms up
+    seconds = []
+    for item in inputs:
+        started = time.perf_counter()
+        job(item)
+        seconds.append(time.perf_counter() - started)
+    return sum_up(seconds)
+
+
+@torch.inference_mode()
+def _limit(checkpoint: Checkpoint) -> float:
+    """The encoder's products alone, at the best floating-point matrix rate of this processor."""
+    config, dtype = checkpoint.read_json("config.json"), getattr(torch, pick_dtype("cpu"))
+    frames, width, inner = (
+        config[k] for k in ("max_source_positions", "d_model", "encoder_ffn_dim")
+    )
+    layer = 2 * frames * width * (4 * width + 2 * inner + 2 * frames)
+    product = Linear(torch.randn(5_120, 1_280).to(dtype), None)
+    best = _time_each(product, [torch.randn(1_500, 1_280).to(dtype)] * 30, min)
+    return config["encoder_layers"] * layer / (2 * 1_500 * 1_280 * 5_120 / best)
+
+
+def _ctranslate2(checkpoint: Checkpoint, requests: Sequence[Request]) -> float:
+    """Its encoder alone, on ready features, which flatters it."""
+    import ctranslate2
+    from transformers import WhisperFeatureExtractor
+
+    extract = WhisperFeatureExtractor.from_pretrained(checkpoint.folder)
+    features = [extract(r.samples, sampling_rate=16_000, return_tensors="np") for r in requests]
+    with tempfile.TemporaryDirectory() as folder:
+        converter = ctranslate2.converters.TransformersConverter(str(checkpoint.folder))
+        converter.convert(folder, quantization="int8", force=True)
+        model = ctranslate2.models.Whisper(folder, intra_threads=torch.get_num_threads())
+    return _time_each(
+        lambda each: model.encode(ctranslate2.StorageView.from_array(each.input_features)), features
+    )
+
+
+if __name__ == "__main__":
+    main()

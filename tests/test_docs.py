@@ -1,0 +1,40 @@
+"""The manual's Python examples, links and options. scripts/release runs its commands."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from benchmarks.random_models import save_tiny
+from dalt_eval.demo import DEMO_AUDIO, DEMO_DESIGN
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_api_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(DEMO_AUDIO, "clean")
+    shutil.copy(DEMO_DESIGN, "design.csv")
+    save_tiny("ctc", Path("openai/whisper-tiny"))  # a folder stands in for the download
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S):
+        exec(example, names)
+    assert names["comparison"].overall["system"].tolist() == ["clean", "alpha 0.9", "alpha 0.5"]
+    assert [result.run.effort.n_new for result in names["results"]] == [36, 36]
+    assert len(names["panel"]._loaded) == 1
+    assert "alpha 0.5" in Path("report.html").read_text()
+    assert sorted(path.name for path in Path("results").glob("*.db")) == ["clean.db"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_option_of_the_main_command_is_documented(dalt):
+    options = set(re.findall(r"^  (--[\w-]+)", dalt("take-the-test", "--help").out, re.M))
+    assert len(options) > 20
+    assert options <= set(re.findall(r"--[\w-]+", (ROOT / "docs/take-the-test.md").read_text()))
