@@ -85,7 +85,7 @@ def overhang_inches(labels: Iterable[object]) -> float:
 def legend_below(figure: Figure, axes: Axes, n_columns: int = 3) -> None:
     """The legend of one panel under the whole figure, where it hides nothing."""
     # Matplotlib would pass over a name that begins with an underscore, as it does its own.
-    artists = (*axes.collections, *axes.lines, *axes.patches, *axes.containers)
+    artists: list[Any] = [*axes.collections, *axes.lines, *axes.patches, *axes.containers]
     named = [artist for artist in artists if not _UNNAMED.fullmatch(str(artist.get_label()))]
     figure.legend(
         named,
