@@ -9,7 +9,6 @@ from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneratio
 
 from backends.checkpoint import Checkpoint
 from backends.contract import Options, Samples
-from backends.kernels import attend
 from backends.loading import load_model, load_part
 from backends.whisper_network import Encoder, Stem
 
@@ -40,8 +39,7 @@ class LayerEmbedder:
         filled = np.pad(window, ((0, -len(window) % LENGTH_STEP_FRAMES), (0, 0)))
         hidden, sums = self.stem([filled.ravel()])[:, : len(filled)], []
         for block in self.blocks:
-            hidden += block.merge(attend(*block.project(hidden)))
-            hidden += block.feed_forward(hidden)
+            block.encode(hidden)
             heard = hidden[0, : len(window)]
             sums.append(torch.stack([heard.sum(dim=0), heard.square().sum(dim=0)]))
         return torch.stack(sums, dim=1).double()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from backends.contract import Samples
 from backends.forced_choice import pad_clips
+from backends.hardware import send
 
 MEL_RANGE_DECADES = 8.0
 PREEMPHASIS = 0.97
@@ -44,6 +46,12 @@ class MelBank:
         return self.filters @ stft[..., :n_frames].abs().square()
 
 
+def whisper_bank(extractor: Any, device: torch.device) -> MelBank:
+    """From a stock extractor of Whisper's kind."""
+    filters = torch.tensor(extractor.mel_filters.T, dtype=torch.float32, device=device)
+    return MelBank(filters, torch.hann_window(extractor.n_fft, device=device), extractor.hop_length)
+
+
 def floored_log_mel(bank: MelBank, clips: Sequence[Samples], is_frame: Tensor) -> Tensor:
     """Whisper's kind, as Qwen and Granite use it. (clips, bands, frames); 0 after a clip's end."""
     is_padding = ~is_frame[:, None]
@@ -70,4 +78,4 @@ def prefix_mask(lengths: Sequence[int], device: torch.device, multiple: int = 1)
     """(clips, the longest length rounded up): true up to each length."""
     width = -(-max(lengths) // multiple) * multiple
     mask = np.arange(width) < np.array(lengths)[:, None]
-    return torch.from_numpy(mask).to(device, non_blocking=True)
+    return send(mask, device)

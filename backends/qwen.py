@@ -14,7 +14,7 @@ from backends.attention import padding_bias
 from backends.audio_prompt import AudioPrompt, Frame
 from backends.checkpoint import Checkpoint
 from backends.contract import SAMPLE_RATE, Options, Samples
-from backends.features import MelBank, floored_log_mel, prefix_mask
+from backends.features import floored_log_mel, prefix_mask, whisper_bank
 from backends.kernels import pack_linears
 from backends.loading import load_model, load_part, reading
 
@@ -36,11 +36,7 @@ class Qwen(AudioPrompt):
         super().__init__(processor.tokenizer, model.model.language_model, model.lm_head, frame)
         self.encoder, self.projector = model.model.audio_tower, model.model.multi_modal_projector
         extractor = processor.feature_extractor
-        self.bank = MelBank(
-            torch.tensor(extractor.mel_filters.T, dtype=torch.float32, device=self.device),
-            torch.hann_window(extractor.n_fft, device=self.device),
-            extractor.hop_length,
-        )
+        self.bank = whisper_bank(extractor, self.device)
         self.filled_samples = extractor.min_length  # the fill of a shorter clip counts as audio
         self.chunk_frames = 2 * self.encoder.n_window
         self.per_chunk = math.ceil(self.chunk_frames / STRIDE)

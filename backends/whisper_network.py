@@ -7,16 +7,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from backends.contract import Samples
-from backends.forced_choice import Rows, pad_clips
+from backends.features import floored_log_mel, prefix_mask, whisper_bank
+from backends.forced_choice import Rows
 from backends.kernels import Linear, attend
 
 MARGIN_FRAMES = 6  # past a clip's end by this much, the convolutions see nothing but silence
-MEL_RANGE_DECADES = 8.0
 
 
 class Stem:
@@ -26,12 +27,8 @@ class Stem:
         self.conv1, self.conv2 = encoder.conv1, encoder.conv2
         self.positions = encoder.embed_positions.weight.float()
         self.device, self.n_frames = self.positions.device, len(self.positions)
-        self.filters = torch.tensor(
-            extractor.mel_filters.T, dtype=torch.float32, device=self.device
-        )
-        self.window = torch.hann_window(extractor.n_fft, device=self.device)
-        self.hop = extractor.hop_length
-        self.samples_per_frame = 2 * self.hop
+        self.bank = whisper_bank(extractor, self.device)
+        self.samples_per_frame = 2 * self.bank.hop
 
     def frames_heard(self, n_samples: int) -> int:
         """How many frames the clip touches, and a few of pure silence."""
@@ -40,13 +37,9 @@ class Stem:
     def __call__(self, clips: Sequence[Samples]) -> Tensor:
         """(clips, n_frames, width)"""
         heard = self.frames_heard(max(map(len, clips)))
-        audio = pad_clips(clips, heard * self.samples_per_frame, self.device)
-        stft = torch.stft(
-            audio, len(self.window), self.hop, window=self.window, return_complex=True
-        )
-        mel = (self.filters @ stft[..., :-1].abs().square().contiguous()).clamp(min=1e-10).log10()
-        mel = torch.maximum(mel, mel.amax(dim=(1, 2), keepdim=True) - MEL_RANGE_DECADES)
-        features = ((mel + 4) / 4).to(self.conv1.weight.dtype)
+        filled = [np.pad(clip, (0, heard * self.samples_per_frame - len(clip))) for clip in clips]
+        is_frame = prefix_mask([2 * heard] * len(clips), self.device)
+        features = floored_log_mel(self.bank, filled, is_frame).to(self.conv1.weight.dtype)
         frames = functional.gelu(self.conv2(functional.gelu(self.conv1(features)))).mT
         # The last frame differs from the other silent ones: it sees the convolutions' edge.
         silence = frames[:, -2:-1].expand(-1, self.n_frames - heard, -1)

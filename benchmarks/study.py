@@ -3,18 +3,14 @@
 python -m benchmarks.study
 """
 
-import os
-import subprocess
-import sys
 import tempfile
 import time
 import timeit
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.commands import Cost, run_dalt
 from dalt_eval.cli.printing import say, show
 from dalt_eval.stats.reliability import split_half
 from dalt_eval.study.reading import read_ratings
@@ -37,20 +33,10 @@ COMMANDS = (
 )
 
 
-@dataclass(frozen=True)
-class Cost:
-    wall_seconds: float
-    cpu_seconds: float
-    peak_memory: int  # in the system's unit
-    has_torch: bool
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        # In another process, since a child's peak memory starts from its parent's.
-        with ProcessPoolExecutor(1) as pool:
-            pool.submit(_simulate, scratch).result()
+        _simulate(scratch)
         rows = [_measure(command, scratch) for command in COMMANDS]
         title = f"{REAL_ITEMS:,} simulated items; the ratios are of {MANY_ITEMS:,} items to these"
         show(pd.DataFrame(rows), title=title, digits=1)
@@ -82,25 +68,20 @@ def _measure(command: str, scratch: Path) -> dict[str, object]:
         "cpu_s": real.cpu_seconds,
         "cpu_s_from_csv": exports.cpu_seconds,
         "cpu_ratio": many.cpu_seconds / real.cpu_seconds,
-        "memory_ratio": many.peak_memory / real.peak_memory,
-        "loads_torch": "yes" if real.has_torch else "no",
+        "memory_ratio": many.peak_megabytes / real.peak_megabytes,
+        "loads_torch": "yes" if " torch\n" in real.errors else "no",
     }
 
 
 def _run(command: str, study: Path) -> Cost:
-    """What the command costs in a new process."""
-    dalt = Path(sys.executable).with_name("dalt")
-    arguments = [sys.executable, "-X", "importtime", dalt, *command.split(), "--study", study]
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        with subprocess.Popen(arguments, stdout=log, stderr=log, cwd=study.parent) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        log.seek(0)
-        output = log.read()
-    if status and "published numbers differ" not in output:  # as they do on simulated data
-        raise RuntimeError(f"dalt {command} failed:\n{output[-2000:]}")
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss, " torch\n" in output)
+    return run_dalt(
+        *command.split(),
+        "--study",
+        study,
+        folder=study.parent,
+        variables={"PYTHONPROFILEIMPORTTIME": "1"},
+        statuses=[1 if command == "check-study" else 0],  # simulated data differs from the study's
+    )
 
 
 if __name__ == "__main__":

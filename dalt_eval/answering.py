@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,7 +19,6 @@ from dalt_eval.errors import DaltError, Problems, ShareDone, listing
 from dalt_eval.panel import Panel, cost
 from dalt_eval.plan import ModelUse, Plan, Question, phrase
 from dalt_eval.progress import Progress
-from dalt_eval.ranks import Rank
 from dalt_eval.runner import ask
 from dalt_eval.runs import Effort, Run, assemble, count_unanswered
 from dalt_eval.settings import Settings
@@ -32,6 +33,12 @@ class Candidate:
 
     checkpoint: Checkpoint
     use: ModelUse
+
+
+class _Job(NamedTuple):
+    checkpoint: Checkpoint
+    model: ModelUse
+    questions: list[Question]
 
 
 def check_models(
@@ -60,30 +67,27 @@ def answer(
     candidates: Sequence[Candidate],
     panel: Panel,
     workspace: Workspace,
-    *,
     overwrite: bool,
-    rank: Rank,
     progress: Progress,
 ) -> Run:
     """Complete the plan with these models. Raises `ShareDone` on all ranks but the last."""
-    stored = {} if overwrite else workspace.answers()
+    stored, rank = {} if overwrite else workspace.answers(), panel.rank
     plan = replace(plan, models=tuple(_with_dtype(plan, c, panel, stored) for c in candidates))
-    shares = rank.shares([cost(candidate.checkpoint) for candidate in candidates])
-    todo = {m: _unanswered(plan, plan.models[m], share, stored) for m, share in shares.items()}
-    todo = {model: questions for model, questions in todo.items() if questions}
-    checkpoints = {model: download(candidates[model].checkpoint) for model in todo}
-
-    n_new, loading_seconds, scoring_seconds = sum(map(len, todo.values())), 0.0, 0.0
-    for model, following in zip(todo, [*list(checkpoints.values())[1:], None], strict=False):
-        use, started = plan.models[model], time.perf_counter()
-        backend = panel.load(checkpoints[model], _options(plan.settings, use, panel))
+    jobs = [
+        _Job(download(candidates[index].checkpoint), plan.models[index], questions)
+        for index, share in rank.shares([cost(c.checkpoint) for c in candidates]).items()
+        if (questions := _unanswered(plan, plan.models[index], share, stored))
+    ]
+    n_new, loading_seconds, scoring_seconds = sum(len(job.questions) for job in jobs), 0.0, 0.0
+    for (checkpoint, model, questions), following in zip_longest(jobs, jobs[1:]):
+        started = time.perf_counter()
+        backend = panel.load(checkpoint, _options(plan.settings, model, panel))
         loaded = time.perf_counter()
         if following:
-            threading.Thread(target=read_ahead, args=[following], daemon=True).start()
-        advance = progress(use.name, len(todo[model]))
-        scoring, batch_size = plan.settings.scoring, panel.batch_size
+            threading.Thread(target=read_ahead, args=[following.checkpoint], daemon=True).start()
+        advance, scoring = progress(model.name, len(questions)), plan.settings.scoring
         for rows in ask(
-            backend, use.name, todo[model], samples, scoring=scoring, batch_size=batch_size
+            backend, model.name, questions, samples, scoring=scoring, batch_size=panel.batch_size
         ):
             workspace.save(rows, plan)
             advance(len(rows))

@@ -46,7 +46,8 @@ class Line(_Record):
 
     def estimate(self, score: float, low: float, high: float) -> Estimate:
         """The interval joins the score's own with the line's error, as independent errors."""
-        if score < self.lowest_score - MAX_BELOW_RANGE:
+        # A log-likelihood ratio is not on the scale of 0 to 1, so the allowance grows with it.
+        if score < self.lowest_score - MAX_BELOW_RANGE * max(self.highest_score, 1):
             return Estimate(note="far below the fitted range")
         value = self.slope * score + self.intercept
         line_error = t_quantile(self.n_points - 2) * self.left_out_rmse

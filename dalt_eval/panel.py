@@ -15,6 +15,7 @@ from backends.contract import Backend, Options
 from dalt_eval.choices import Dtype
 from dalt_eval.ensembles import KNOWN_MODELS, PUBLISHED, expand
 from dalt_eval.errors import DaltError, Problems
+from dalt_eval.ranks import ALONE, Rank
 from dalt_eval.runner import out_of_memory
 
 CPU_BATCH_SIZE = 8
@@ -36,13 +37,13 @@ class Panel:
         dtype: Dtype | str = Dtype.AUTO,
         batch_size: int | None = None,
         keep_loaded: bool = True,
-        local_rank: int = 0,
+        rank: Rank = ALONE,
     ) -> None:
         self.names = expand([models] if isinstance(models, str) else map(str, models))
         if not self.names or (batch_size is not None and batch_size < 1):
             raise DaltError("A panel needs at least one model, and a batch size of at least 1.")
         self.requested_dtype = Dtype(dtype)
-        self._device, self._local_rank = device, local_rank
+        self._device, self.rank = device, rank
         self._batch_size, self._keep_loaded = batch_size, keep_loaded
         self._loaded: dict[tuple[str, str, Options], Backend] = {}
 
@@ -51,7 +52,7 @@ class Panel:
         """Asking this imports torch, which a run with nothing left to do never needs."""
         from backends.hardware import pick_device
 
-        return pick_device(self._device, self._local_rank)
+        return pick_device(self._device, self.rank.local_index)
 
     @property
     def batch_size(self) -> int:
@@ -115,6 +116,10 @@ class Panel:
         if not self._keep_loaded:
             self._loaded.clear()
             free_memory()
+
+
+def as_panel(models: Panel | str | Iterable[str]) -> Panel:
+    return models if isinstance(models, Panel) else Panel(models, keep_loaded=False)
 
 
 def known_models() -> pd.DataFrame:

@@ -41,7 +41,9 @@ class Result:
 
     @property
     def model_scores(self) -> pd.Series:
-        scores = voting.scores(self.run.answers, self.metric, ["model"])
+        answers = self.run.answers
+        alone = answers.assign(item=answers.index)  # each as if it were the only model
+        scores = voting.scores(alone, self.metric, ["model"])
         return scores[[model.name for model in self.run.plan.models]]
 
 

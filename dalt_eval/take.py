@@ -15,10 +15,9 @@ from dalt_eval.errors import DaltError, Problems, listing
 from dalt_eval.exports import write_tables
 from dalt_eval.mapping import read_mapping
 from dalt_eval.material import AudioInput, Material, gather, is_design_of
-from dalt_eval.panel import Panel
+from dalt_eval.panel import Panel, as_panel
 from dalt_eval.plan import Plan
 from dalt_eval.progress import Progress, no_progress
-from dalt_eval.ranks import ALONE, Rank
 from dalt_eval.recordings import Found
 from dalt_eval.result import Result, summarise
 from dalt_eval.runs import load_run
@@ -47,18 +46,17 @@ def take_the_test(
     fast: bool = False,
     overwrite: bool = False,
     sample_rate: int = SAMPLE_RATE,
-    rank: Rank = ALONE,
     progress: Progress = no_progress,
 ) -> Result:
     """Test a folder, a wav.scp, or arrays at `sample_rate` under their file names.
 
     The options are those of the command. Without an output folder, nothing is written.
     """
-    panel = models if isinstance(models, Panel) else Panel(models, keep_loaded=False)
+    panel = as_panel(models)
     folder = None if output_folder is None else Path(output_folder)
     source = str(Path(audio).resolve()) if isinstance(audio, Path | str) else ""
     system = system_name(name, audio)
-    if command and not (name and folder and source and rank == ALONE):
+    if command and not (name and folder and source and panel.rank.count == 1):
         raise DaltError("--command needs a --name, files to read and write, and a single process.")
     settings = Settings.parse(
         scoring=scoring, carrier=carrier, level_dbfs=level_dbfs, fast=fast, missing=missing
@@ -66,7 +64,7 @@ def take_the_test(
     metric, problems = Metric(metric), Problems()
     own_mapping = None if mapping is None else read_mapping(Path(mapping))
 
-    with open_workspace(folder and folder / f"{system}.db", rank) as workspace:
+    with open_workspace(folder and folder / f"{system}.db", panel.rank) as workspace:
         if (earlier := workspace.plans()) and name is None:
             _refuse_borrowed_name(earlier[0], source)
         material = gather(
@@ -91,16 +89,7 @@ def take_the_test(
         plan = Plan(
             system, source, material.design.label, material.design.n_whole, settings, clips.trials
         )
-        run = answer(
-            plan,
-            clips.samples,
-            candidates,
-            panel,
-            workspace,
-            overwrite=overwrite,
-            rank=rank,
-            progress=progress,
-        )
+        run = answer(plan, clips.samples, candidates, panel, workspace, overwrite, progress)
         result = summarise(run, metric, own_mapping, material.notes)
         if folder:
             write_tables(result, folder)

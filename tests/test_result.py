@@ -151,6 +151,13 @@ def test_a_bad_mapping_file_is_refused(tmp_path, old, new, message):
         read_mapping(tmp_path / "m.json")
 
 
+@pytest.mark.parametrize("metric", Metric)
+def test_a_models_own_score_is_what_it_scores_alone(bench, tmp_path, metric):
+    other = write_empty_model(tmp_path / "other", b"other")
+    together = bench.json("--metric", metric, "--models", other)
+    assert together["models"][0]["score"] == pytest.approx(bench.json("--metric", metric)["score"])
+
+
 def test_the_tables_have_the_fixed_columns_and_agree_with_each_other(bench):
     bench.take("--metric", "soft_voting", "--fast")
     estimates, answers = bench.table("estimates"), bench.table("answers")

@@ -1,5 +1,6 @@
 """The two console scripts."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -23,6 +24,8 @@ def take_the_test(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(commands: App, arguments: Sequence[str] | None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         commands(args=arguments)
     except ShareDone as done:

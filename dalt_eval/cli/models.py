@@ -16,6 +16,7 @@ from dalt_eval.cli.parsing import (
     DtypeOption,
     ModelsOption,
     OverwriteOption,
+    panel_from,
 )
 from dalt_eval.errors import DaltError, counted
 
@@ -51,9 +52,8 @@ def doctor(
     """Check the device and each model on the bundled clean speech."""
     from dalt_eval.cli.printing import progress_bars, say, show
     from dalt_eval.doctor import environment, examine
-    from dalt_eval.panel import Panel
 
-    panel = Panel(models or "published", device=device, dtype=dtype, keep_loaded=False)
+    panel = panel_from(models, device, dtype)
     for name, value in environment(panel).items():
         say(f"{name}: {value}")
     say()
@@ -98,8 +98,6 @@ def run_eval(
     from dalt_eval.choices import Metric
     from dalt_eval.cli.printing import progress_bars, remark, say, show
     from dalt_eval.cli.take_output import describe_effort
-    from dalt_eval.panel import Panel
-    from dalt_eval.ranks import Rank
     from dalt_eval.result import remarks
     from dalt_eval.stats.voting import scores
     from dalt_eval.study.run_eval import database_path, run_eval
@@ -109,15 +107,7 @@ def run_eval(
         raise DaltError(
             f"Unexpected {setting!r}. Run once with --carrier-phrase, and once without."
         )
-    rank = Rank.from_environment()
-    panel = Panel(
-        models or "published",
-        device=device,
-        dtype=dtype,
-        batch_size=batch_size,
-        keep_loaded=False,
-        local_rank=rank.local_index,
-    )
+    panel = panel_from(models, device, dtype, batch_size)
     with progress_bars() as progress:
         run = run_eval(
             panel,
@@ -129,7 +119,6 @@ def run_eval(
             scoring=scoring,
             missing=missing,
             overwrite=overwrite,
-            rank=rank,
             progress=progress,
         )
     remark(f"run-eval: {describe_effort(run.effort)}")

@@ -1,12 +1,15 @@
 """What the commands share in reading their arguments."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from dalt_eval.choices import Dtype, Metric
+
+if TYPE_CHECKING:
+    from dalt_eval.panel import Panel
 
 CsvOption = Annotated[
     Path | None, typer.Option("--csv", metavar="FILE", help="Also write the table, unrounded.")
@@ -31,6 +34,17 @@ BatchSizeOption = Annotated[
 ]
 FastOption = Annotated[bool, typer.Option("--fast", help="Approximate Whisper, many times faster.")]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Answer everything anew.")]
+
+
+def panel_from(
+    models: list[str] | None, device: str, dtype: Dtype, batch_size: int | None = None
+) -> "Panel":
+    """A command holds one model at a time, and takes its share under a launcher."""
+    from dalt_eval.panel import Panel
+    from dalt_eval.ranks import Rank
+
+    hardware: dict[str, Any] = {"device": device, "dtype": dtype, "batch_size": batch_size}
+    return Panel(models or "published", **hardware, keep_loaded=False, rank=Rank.from_environment())
 
 
 class _ListCommand(TyperCommand):

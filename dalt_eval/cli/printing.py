@@ -22,12 +22,12 @@ def console(*, stderr: bool = False, width: int | None = None) -> Console:
 
 def say(text: str = "") -> None:
     """A line of the result, on standard output."""
-    console().print(_printable(text), soft_wrap=True)
+    console().print(text, soft_wrap=True)
 
 
 def remark(text: str) -> None:
     """A line beside the result, on standard error."""
-    console(stderr=True).print(_printable(text), soft_wrap=True)
+    console(stderr=True).print(text, soft_wrap=True)
 
 
 def show(table: pd.DataFrame, *, title: str = "", csv: Path | None = None, digits: int = 3) -> None:
@@ -84,9 +84,4 @@ def progress_bars() -> Iterator[Progress]:
 def _cell(value: object, digits: int) -> str:
     if pd.isna(value):
         return ""
-    return f"{value:.{digits}f}" if isinstance(value, float) else _printable(str(value))
-
-
-def _printable(text: str) -> str:
-    """A file's name need not be valid Unicode."""
-    return text.encode(errors="backslashreplace").decode()
+    return f"{value:.{digits}f}" if isinstance(value, float) else str(value)

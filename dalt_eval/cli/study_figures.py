@@ -129,8 +129,7 @@ def redraw(
 
     from dalt_eval.cli.printing import show
     from dalt_eval.files import write_csv
-    from dalt_eval.plots import gallery, style
-    from dalt_eval.study import rhyme
+    from dalt_eval.study import gallery, rhyme, style
 
     table = rhyme.table_from_stores(rhyme_stores) if rhyme_stores else rhyme.bundled_table()
     if save_answers:

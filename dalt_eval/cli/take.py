@@ -16,6 +16,7 @@ from dalt_eval.cli.parsing import (
     MetricOption,
     ModelsOption,
     OverwriteOption,
+    panel_from,
 )
 from dalt_eval.errors import DaltError
 
@@ -73,8 +74,6 @@ def take_the_test(
     from dalt_eval import material, take
     from dalt_eval.cli import take_output
     from dalt_eval.cli.printing import progress_bars
-    from dalt_eval.panel import Panel
-    from dalt_eval.ranks import Rank
 
     typed = {"scoring": scoring, "missing": missing, "carrier": carrier, "language": language}
     given: dict[str, Any] = {key: value for key, value in typed.items() if value is not None}
@@ -107,20 +106,12 @@ def take_the_test(
     else:
         raise DaltError("Give the recordings with --audio-folder DIR, or try --demo.")
 
-    rank = Rank.from_environment()
-    panel = Panel(
-        models or "published",
-        device=device,
-        dtype=dtype,
-        batch_size=batch_size,
-        keep_loaded=False,
-        local_rank=rank.local_index,
-    )
+    panel = panel_from(models, device, dtype, batch_size)
     given |= {"design": design, "subset": subset, "command": command, "metric": metric}
     given |= {"mapping": mapping, "output_folder": output_folder, "overwrite": overwrite}
     with progress_bars() as progress:
         results = [
-            take.take_the_test(audio, panel, name=system, rank=rank, progress=progress, **given)
+            take.take_the_test(audio, panel, name=system, progress=progress, **given)
             for system, audio in systems.items()
         ]
     take_output.print_results(results, output_folder, as_json)

@@ -10,10 +10,9 @@ from dalt_eval.choices import CarrierPhrase, Metric, Missing, Scoring
 from dalt_eval.clips import read_clips
 from dalt_eval.errors import DaltError, Problems
 from dalt_eval.exports import answer_table
-from dalt_eval.panel import Panel
+from dalt_eval.panel import Panel, as_panel
 from dalt_eval.plan import Plan
 from dalt_eval.progress import Progress, no_progress
-from dalt_eval.ranks import ALONE, Rank
 from dalt_eval.result import signature
 from dalt_eval.runs import Run
 from dalt_eval.settings import Settings
@@ -39,11 +38,10 @@ def run_eval(
     scoring: Scoring | str = Scoring.PUBLISHED,
     missing: Missing | str = Missing.STOP,
     overwrite: bool = False,
-    rank: Rank = ALONE,
     progress: Progress = no_progress,
 ) -> Run:
     """Answer every item at the study's own levels, resumably, and write a table for each model."""
-    panel = models if isinstance(models, Panel) else Panel(models, keep_loaded=False)
+    panel = as_panel(models)
     study, database = _data_folder(study), database_path(study, database)
     listed = items.read_items(samples or study / "samples")
     if with_carrier:
@@ -53,7 +51,7 @@ def run_eval(
     carrier = "per item" if with_carrier else ""
     settings = Settings.parse(scoring=scoring, carrier=carrier, level_dbfs=None, missing=missing)
 
-    with open_workspace(database, rank) as workspace:
+    with open_workspace(database, panel.rank) as workspace:
         problems = Problems()
         candidates = check_models(panel, trials, settings, problems)
         tables = [table_name(c.use.name, with_carrier).casefold() for c in candidates]
@@ -64,16 +62,7 @@ def run_eval(
         plan = Plan(
             database.stem, str(study.resolve()), "study", len(trials), settings, clips.trials
         )
-        run = answer(
-            plan,
-            clips.samples,
-            candidates,
-            panel,
-            workspace,
-            overwrite=overwrite,
-            rank=rank,
-            progress=progress,
-        )
+        run = answer(plan, clips.samples, candidates, panel, workspace, overwrite, progress)
         _write_tables(database, run, with_carrier)
     return run
 
