@@ -34,7 +34,7 @@ def distributions(consensus: pd.DataFrame) -> Figure:
         highest = SCALES[str(scale)].highest
         # GRBAS means come in sixths, which these edges never fall on.
         edges = np.linspace(0, 100, 21) if highest == 100 else np.arange(-1, 40, 4) / 12
-        axes.hist(values.dropna(), edges, edgecolor="white", linewidth=0.3)
+        axes.hist(values.dropna(), edges.tolist(), edgecolor="white", linewidth=0.3)
         axes.set_title(str(scale))
         axes.text(1, 0.98, f"n = {values.count()}", ha="right", va="top", transform=axes.transAxes)
     figure.supxlabel("The panel's mean rating")

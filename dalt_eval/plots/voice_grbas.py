@@ -31,7 +31,7 @@ def errors_by_component(errors: pd.DataFrame) -> Figure:
     axes.grid(visible=False, axis="x")
     n_rated = errors.groupby("who")["n"].max()  # a rater may have heard only the easy voices
     labels = [f"{who} (n = {n_rated[who]})" if who in raters else who for who in colours]
-    figure.legend([bars[who] for who in colours], labels, loc="outside lower center", ncols=5)
+    figure.legend([bars[who][0] for who in colours], labels, loc="outside lower center", ncols=5)
     return figure
 
 

@@ -72,7 +72,7 @@ def load_rated_voices(
         needed = f"this takes from {min_speakers} to {MAX_RATED_RECORDINGS:,}"
         raise DaltError("\n".join([f"{count}; {needed}.", *remarks]))
     files = list(matching.files.values())
-    marked = read_segments(segments, files) if segments else {}
+    marked = read_segments(segments, files + matching.without_ratings) if segments else {}
     voices, refusals = measure_voices(files, settings, marked, progress)
     lines = [f"{refusal.file}: {refusal.reason}" for refusal in refusals]
     if broken := [line for line, r in zip(lines, refusals, strict=True) if r.is_unreadable]:

@@ -10,8 +10,9 @@ import pandas as pd
 from dalt_eval.errors import DaltError, listing
 from dalt_eval.tables import cell_name, numbers, read_tables
 from dalt_eval.voice.identifiers import SUMMARY_ROWS, id_column, id_key
-from dalt_eval.voice.ratings import BLANKS, Ratings
+from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.scales import BANDS, SEVERITY, band_index
+from dalt_eval.voice.score_rows import BLANKS
 
 MAX_AGE_YEARS = 125
 FIELDS = {"age", "gender", "sex", "diagnosis"}
@@ -67,10 +68,11 @@ def _read_people(path: Path, ratings: Ratings) -> pd.DataFrame:
         "a column of ids and one of age, gender or diagnosis",
     )[0]
     column = str(id_column(table.columns))
-    table = table[(table[column] != "") & ~table[column].str.fullmatch(SUMMARY_ROWS)]
-    keys = table[column].map(id_key)
-    # Summary rows follow the people, under any label.
     wanted = {id_key(name) for name in [*ratings.recordings.index, *ratings.recordings["speaker"]]}
+    keys = table[column].map(id_key)
+    table = table[(keys != "") & (keys.isin(wanted) | ~keys.str.fullmatch(SUMMARY_ROWS))]
+    keys = keys[table.index]
+    # Summary rows may follow the people under any label, and hold anything.
     used = table[keys.isin(wanted) | keys.str.fullmatch(r"[^\W\d]*\d+")]
     people = pd.DataFrame({"id": table[column], "age": np.nan})
     if "age" in table:

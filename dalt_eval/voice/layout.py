@@ -20,8 +20,9 @@ SCORE_WORDS = {"score", "rating", "value"}
 MEAN_WORDS = {"average", "mean", "avg", "consensus"}
 SUMMARY_WORDS = {"minimum", "min", "maximum", "max", "standard", "sd", "std", "stdev", "mode"}
 SUMMARY_WORDS |= {"median", "category", "range", "total", "sum", "band", "low", "high"}
-ASIDE_WORDS = {"note", "notes", "comment", "comments", "date", "age", "sex", "gender", "index"}
-ASIDE_WORDS |= {"diagnosis", "group", "order", "session", "task", "duration", "unnamed", "name"}
+REMARK_WORDS = {"note", "notes", "comment", "comments", "date", "index", "order", "unnamed"}
+DETAIL_WORDS = {"age", "sex", "gender", "diagnosis", "group", "name", "duration"}
+DETAIL_WORDS |= {"session", "visit", "condition", "task"}
 SCALE_WORDS = {"capev", "grbas", "overall", *(scale.quality for scale in SCALES.values())}
 
 
@@ -40,8 +41,8 @@ class ScoreColumn:
 class Layout:
     roles: dict[str, str]  # the column for `recording`, and for any of ROLES
     scores: list[ScoreColumn]
-    unread: list[str]  # columns that might have been meant as scores
-    is_guess: bool  # no header names a rater, a scale or a score
+    unread: list[str]  # columns that might matter, but have no role
+    is_guess: bool  # headers that say nothing known were taken for names
 
 
 def read_layout(names: Sequence[str]) -> Layout | None:
@@ -54,19 +55,23 @@ def read_layout(names: Sequence[str]) -> Layout | None:
             roles[role] = found[0]
     taken = {*roles.values(), *ID_COLUMNS, *SPEAKER_COLUMNS, *ROLES["rater"]}
     rest = [name for name in names if words(name) and name not in taken]
-    rest = [name for name in rest if not (SUMMARY_WORDS | ASIDE_WORDS) & set(words(name))]
+    has_minimum = "min" in words(" ".join(rest))  # without it, Max is a rater
+    summaries = SUMMARY_WORDS if has_minimum else SUMMARY_WORDS - {"max"}
+    rest = [name for name in rest if not (summaries | REMARK_WORDS) & set(words(name))]
+    details = [name for name in rest if DETAIL_WORDS & set(words(name))]
+    rest = [name for name in rest if name not in details]
     # The letters a, b and c are raters; g, r, b, a and s are scales.
     letters = {name for name in rest if len(name) == 1}
     has_initials = "g" in letters and letters <= GRBAS_INITIALS.keys()
     known = [column for name in rest if (column := _score_column(name, has_initials))]
     unknown = [name for name in rest if name not in {column.name for column in known}]
     if any(not column.is_mean for column in known) or (known and not unknown):
-        return Layout(roles, known, unknown, is_guess=False)
+        return Layout(roles, known, unknown + details, is_guess=False)
     guessed = [
         ScoreColumn(name, scale=name) if "rater" in roles else _named_rater(name)
         for name in unknown
     ]
-    return Layout(roles, guessed + known, [], is_guess=not known) if guessed else None
+    return Layout(roles, guessed + known, details, is_guess=True) if guessed else None
 
 
 def _named_rater(name: str) -> ScoreColumn:

@@ -87,7 +87,8 @@ def fit_predictor(
         scales = np.flatnonzero(pattern_of == pattern)
         ridge = fit_ridge(standard[rated], _angle(targets[rated][:, scales]), speakers[rated])
         for column, scale in enumerate(scales):
-            truth, length = targets[rated, scale], np.linalg.norm(ridge.weights[:, column]) or 1
+            truth, length = targets[rated, scale], float(np.linalg.norm(ridge.weights[:, column]))
+            length = length if length > 1e-9 else np.inf  # a scale that never varies
             weights[scale] = ridge.weights[:, column] / length
             scores = (ridge.held_out[:, column] - ridge.intercepts[column]) / length
             curves[scale] = _fit_curve(scores, truth)

@@ -6,23 +6,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from dalt_eval.errors import DaltError, counted, listing
-from dalt_eval.tables import WORKBOOK_SUFFIXES, cell_name, numbers, read_tables
-from dalt_eval.voice.identifiers import SUMMARY_ROWS, bare_id, pvqd_sites
-from dalt_eval.voice.layout import RATER_WORDS, Layout, read_layout
-from dalt_eval.voice.scales import SCALES, in_order, instrument_named, scales_named
+from dalt_eval.tables import WORKBOOK_SUFFIXES, read_tables
+from dalt_eval.voice.identifiers import pvqd_sites
+from dalt_eval.voice.layout import Layout, read_layout
+from dalt_eval.voice.scales import SCALES, in_order
+from dalt_eval.voice.score_rows import KEY, rater_name, score_rows
 
 MAX_RECORDINGS = 20_000
 MAX_RATERS = 1_000
 MAX_SCALES = 50
 MAX_SCORES = 2_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
-BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "#div/0!")
-UNNAMED_SCALE = "score"
-KEY = ["recording", "scale", "rater", "trial"]
 WANTED = "a column of ids (file, recording or id) and columns of scores"
 
 
@@ -66,7 +63,7 @@ class Ratings:
         )
 
     def of_raters(self, raters: Sequence[str]) -> "Ratings":
-        known, wanted = set(self.scores["rater"]), {_rater_name(rater) for rater in raters}
+        known, wanted = set(self.scores["rater"]), {rater_name(rater) for rater in raters}
         if unknown := sorted(wanted - known):
             names = ", ".join(sorted(known, key=_natural))
             raise DaltError(f"There is no rater {unknown[0]}. The ratings have: {names}.")
@@ -79,7 +76,7 @@ def read_ratings(paths: Sequence[Path], scale: str | None = None) -> Ratings:
     """Read files, and the tables in folders. `scale` serves for scores whose table names none."""
     remarks, parts, n_scores = list[str](), [], 0
     for table, layout, label in _tables(paths, remarks):
-        parts.append(_long(table, layout, label, scale, remarks))
+        parts.append(score_rows(table, layout, label, scale, remarks))
         if (n_scores := n_scores + len(parts[-1])) > MAX_SCORES:
             raise DaltError(f"The ratings hold over {MAX_SCORES:,} scores, which is the limit.")
     if not n_scores:
@@ -128,8 +125,13 @@ def _tables(
             tables = _tables_in(file, may_be_other=is_folder)
             if not tables:
                 remarks.append(f"No ratings were recognised in {file}.")
+            has_clear_sheet = not all(layout.is_guess for _, layout in tables)
             for table, layout in tables:
-                yield table, layout, file.stem + table.attrs["source"].removeprefix(str(file))
+                source = table.attrs["source"]
+                if layout.is_guess and has_clear_sheet:
+                    remarks.append(f"No ratings were recognised in {source}.")
+                else:
+                    yield table, layout, file.stem + source.removeprefix(str(file))
 
 
 def _tables_in(file: Path, *, may_be_other: bool) -> list[tuple[pd.DataFrame, Layout]]:
@@ -144,91 +146,11 @@ def _tables_in(file: Path, *, may_be_other: bool) -> list[tuple[pd.DataFrame, La
         return True
 
     try:
-        found = list(zip(read_tables(file, is_header, WANTED), layouts, strict=True))
+        return list(zip(read_tables(file, is_header, WANTED), layouts, strict=True))
     except DaltError as error:
         if may_be_other and not layouts and error.__cause__ is None:
             return []
         raise
-    return [pair for pair in found if not pair[1].is_guess] or found
-
-
-def _long(
-    table: pd.DataFrame, layout: Layout, label: str, scale: str | None, remarks: list[str]
-) -> pd.DataFrame:
-    """A row for each score of a table."""
-    source, roles = table.attrs["source"], layout.roles
-    table = table[~table[roles["recording"]].str.fullmatch(SUMMARY_ROWS)]
-    given = {role: table[column] for role, column in roles.items()}
-    if "trial" in roles:
-        given["trial"] = numbers(table, roles["trial"])
-    parts = []
-    for column in layout.scores:
-        part = {"speaker": "", "site": "", "scale": "", "rater": "", "trial": np.nan} | given
-        part |= {role: text for role in ("scale", "rater") if (text := getattr(column, role))}
-        part |= {"trial": float(column.trial)} if column.trial else {}
-        part |= {"score": numbers(table, column.name, BLANKS), "is_mean": column.is_mean}
-        parts.append(pd.DataFrame(part).assign(column=column.name).dropna(subset="score"))
-    rows = pd.concat(parts).rename_axis("row").sort_index(kind="stable").reset_index()
-    if rows.empty:
-        return rows
-    for role in roles.keys() & {"recording", "rater", "scale"}:
-        if len(blank := rows.loc[rows[role] == "", "row"].unique()):
-            cells = [cell_name(table, row, roles[role]) for row in blank]
-            advice = "Fill in every row, or remove its scores."
-            raise DaltError(listing(f"These rows have a score but no {role}", cells, advice))
-    if layout.unread:
-        remarks.append(f"{source}: these columns were not read: {', '.join(layout.unread)}.")
-    rows["source"], rows["id_column"] = source, roles["recording"]
-    rows["recording"] = rows["recording"].map({i: bare_id(i) for i in rows["recording"].unique()})
-    rows["rater"] = rows["rater"].map({r: _rater_name(r) for r in rows["rater"].unique()})
-    rows["scale"] = _scale_names(rows, label, scale)
-    return _number_repeats(rows, remarks)
-
-
-def _number_repeats(rows: pd.DataFrame, remarks: list[str]) -> pd.DataFrame:
-    """A further score is another rater's if no rater is named; else it is a further trial."""
-    is_slot = (rows["rater"] == "") & ~rows["is_mean"]
-    slot = rows.groupby([*KEY, "is_mean"], dropna=False).cumcount() + 1
-    rows["rater"], rows["is_slot"] = rows["rater"].mask(is_slot, slot.astype(str)), is_slot
-    order = rows.groupby([*KEY[:3], "is_mean"]).cumcount() + 1
-    if n_repeats := (rows["trial"].isna() & (order > 1) & ~rows["is_mean"]).sum():
-        remarks.append(
-            f"{rows['source'][0]}: {counted(n_repeats, 'score')} for a recording that the rater "
-            "had already scored, read as repeat trials."
-        )
-    rows["trial"] = rows["trial"].fillna(order.mask(rows["is_mean"], 1))
-    return rows
-
-
-def _scale_names(rows: pd.DataFrame, label: str, default: str | None) -> pd.Series:
-    """Roughness, breathiness and strain are on both instruments; their company decides."""
-    if default is None:
-        named = scales_named(label) if len(label) > 1 else []
-        default = label if len({scale.quality for scale in named}) == 1 else UNNAMED_SCALE
-    texts = rows["scale"].replace("", default)
-    meanings = {text: scales_named(text) for text in texts.unique()}
-    company = {scales[0].instrument for scales in meanings.values() if len(scales) == 1}
-    instrument = instrument_named(default) or instrument_named(label)
-    instrument = instrument or (company.pop() if len(company) == 1 else None)
-    names = {}
-    for text, scales in meanings.items():
-        if len(scales) > 1 and instrument:
-            scales = [scale for scale in scales if scale.instrument == instrument]
-        elif len(scales) > 1:
-            median = rows.loc[texts == text, "score"].median()
-            scales = [scale for scale in scales if median <= scale.highest]
-        if len(scales) > 1:
-            options = " or ".join(f"'{scale.instrument} {scale.quality}'" for scale in scales)
-            raise DaltError(
-                f"{rows['source'][0]}: {text!r} could be {options}. "
-                "Write which in the table, or pass it as --scale."
-            )
-        names[text] = scales[0].name if scales else text.casefold()
-    return texts.map(names)
-
-
-def _rater_name(text: str) -> str:
-    return re.sub(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)", "", text.casefold())
 
 
 def _natural(name: str) -> list[str]:
@@ -264,7 +186,7 @@ def _without_copies(rows: pd.DataFrame) -> pd.DataFrame:
             for part in (rows[differs], earlier[differs])
         )
         advice = "Remove one, or tell them apart with a `rater` or a `trial` column."
-        headline = "One rater has two scores for the same recording, scale and trial"
+        headline = "There are two scores for the same recording, scale, rater and trial"
         raise DaltError(listing(headline, list(there + ", but " + here), advice))
     return rows[rows.index == first].copy()
 

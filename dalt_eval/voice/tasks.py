@@ -99,18 +99,13 @@ def read_segments(path: Path, files: Sequence[Path]) -> dict[Path, Segments]:
     if faults:
         raise DaltError(listing("These segments cannot be used", faults, "Correct them."))
     names = ids.map(id_key)
-    cells = {
-        names[row]: cell_name(table, row, str(ids.name)) for row in names.drop_duplicates().index
-    }
-    matched = match_audio(cells, files).files
-    segments = {
-        file: {task: list[tuple[float, float]]() for task in TASKS} for file in matched.values()
-    }
+    cells = {n: cell_name(table, row, str(ids.name)) for row, n in names.drop_duplicates().items()}
+    matching = match_audio(cells, files)
+    if strays := [f"{cells[name]}: {name}" for name in matching.without_audio]:
+        raise DaltError(listing("These ids match no recording", strays, "Correct or remove them."))
+    segments: dict[Path, dict[str, list[tuple[float, float]]]] = {}
     for name, task, start, end in zip(names, tasks, starts, ends, strict=True):
-        if name in matched:
-            segments[matched[name]][task].append((start, end))
-    if not segments:
-        raise DaltError(f"No id in {path} is that of a recording, such as {files[0].stem}.")
+        segments.setdefault(matching.files[name], {t: [] for t in TASKS})[task].append((start, end))
     return dict(segments)
 
 

@@ -75,6 +75,18 @@ def test_a_rater_counts_once_however_often_she_repeats(tmp_path):
     assert "repeat trials" in ratings.remarks[0]
 
 
+def test_max_is_a_name(tmp_path):
+    found = scores(write(tmp_path, "file,Ann,Max\nlea,1,2\nmax,3,4\n"))
+    assert len(found) == 4
+
+
+def test_results_saved_among_the_ratings_are_not_taken_for_raters(tmp_path):
+    write(tmp_path, "file,scale,rater1,rater2\na,severity,10,20.5\nb,severity,30,\n")
+    write(tmp_path, "recording,scale,reference,mean,n_raters\na,severity,15,15,2\n", "ref.csv")
+    write(tmp_path, "file,severity,severity_low\na,50,40\n", "predicted.csv")
+    assert scores(tmp_path) == EXPECTED
+
+
 def test_trials_follow_their_numbers_and_not_the_rows(tmp_path):
     path = write(tmp_path, "file,rater,trial,severity\na,x,10,50\na,x,9,40\n")
     assert scores(path) == {("a", "severity", "x", 1, 40.0), ("a", "severity", "x", 2, 50.0)}
@@ -92,6 +104,7 @@ def test_trials_follow_their_numbers_and_not_the_rows(tmp_path):
         ("file,rater,trial,severity\na,x,1,1\na,x,1,2\n", "row 2, .* has 1, but .*row 3, .* has 2"),
         ("file,rater,roughness\na,x,1\n", "'CAPE-V roughness' or 'GRBAS roughness'"),
         ("file,speaker,rater,severity\na,p,x,1\na,q,y,1\n", "row 3, .* a has a second speaker"),
+        ("patient,visit,rater,severity\na,pre,x,60\na,post,x,9\n", "row 3, column visit"),
         ("file,rater,severity\na,x,\n", "no ratings"),
         ("who,what\na,1\n", "no header row"),
     ],

@@ -1,0 +1,127 @@
+"""One table of ratings, in any layout, as a row for each score."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from dalt_eval.errors import DaltError, counted, listing
+from dalt_eval.tables import cell_name, numbers
+from dalt_eval.voice.identifiers import SUMMARY_ROWS, bare_id
+from dalt_eval.voice.layout import RATER_WORDS, Layout
+from dalt_eval.voice.scales import instrument_named, scales_named
+
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "#div/0!")
+UNNAMED_SCALE = "score"
+KEY = ["recording", "scale", "rater", "trial"]
+
+
+def score_rows(
+    table: pd.DataFrame, layout: Layout, label: str, scale: str | None, remarks: list[str]
+) -> pd.DataFrame:
+    """`label` names the file and the sheet. What the user should know joins `remarks`."""
+    source, roles = table.attrs["source"], layout.roles
+    table = _without_summary(table, roles["recording"], remarks)
+    given = {role: table[column] for role, column in roles.items()}
+    if "trial" in roles:
+        given["trial"] = numbers(table, roles["trial"])
+    parts = []
+    for column in layout.scores:
+        part = {"speaker": "", "site": "", "scale": "", "rater": "", "trial": np.nan} | given
+        part |= {role: text for role in ("scale", "rater") if (text := getattr(column, role))}
+        part |= {"trial": float(column.trial)} if column.trial else {}
+        part |= {"score": numbers(table, column.name, BLANKS), "is_mean": column.is_mean}
+        parts.append(pd.DataFrame(part).assign(column=column.name).dropna(subset="score"))
+    rows = pd.concat(parts).rename_axis("row").sort_index(kind="stable").reset_index()
+    if rows.empty:
+        return rows
+    _check_filled(rows, table, roles)
+    if layout.unread:
+        remarks.append(f"{source}: these columns were not read: {', '.join(layout.unread)}.")
+    rows["source"], rows["id_column"] = source, roles["recording"]
+    rows["recording"] = rows["recording"].map({i: bare_id(i) for i in rows["recording"].unique()})
+    rows["rater"] = rows["rater"].map({r: rater_name(r) for r in rows["rater"].unique()})
+    rows["scale"] = _scale_names(rows, label, scale)
+    _check_repeats(rows, table[layout.unread])
+    return _number_repeats(rows, remarks)
+
+
+def _without_summary(table: pd.DataFrame, column: str, remarks: list[str]) -> pd.DataFrame:
+    """Drop the last rows if they are headed Mean, SD and the like. Max alone is a name."""
+    ids = table[column]
+    is_summary = ids.str.fullmatch(SUMMARY_ROWS)[::-1].cummin()[::-1].astype(bool)
+    if set(ids[is_summary].str.casefold()) <= {"max"}:
+        return table
+    names = ", ".join(ids[is_summary])
+    remarks.append(f"{table.attrs['source']}: these summary rows were not read: {names}.")
+    return table[~is_summary]
+
+
+def _check_filled(rows: pd.DataFrame, table: pd.DataFrame, roles: dict[str, str]) -> None:
+    for role in roles.keys() & {"recording", "rater", "scale"}:
+        if len(blank := rows.loc[rows[role] == "", "row"].unique()):
+            cells = [cell_name(table, row, roles[role]) for row in blank]
+            advice = "Fill in every row, or remove its scores."
+            raise DaltError(listing(f"These rows have a score but no {role}", cells, advice))
+
+
+def _check_repeats(rows: pd.DataFrame, unread: pd.DataFrame) -> None:
+    """Ratings before and after therapy, or of two tasks, must not pass for repeats."""
+    twins = rows[rows.duplicated([*KEY, "is_mean"], keep=False)]
+    for column, cells in unread.items():
+        seen = twins.assign(detail=cells[twins["row"]].to_numpy())
+        seen = seen.drop_duplicates([*KEY, "detail"])
+        if len(later := seen[seen.duplicated(KEY)]):
+            raise DaltError(
+                f"{cell_name(unread, later['row'].iloc[0], str(column))}: "
+                f"{later['recording'].iloc[0]} was already scored with another {column}. Give each "
+                "recording an id of its own, or name the `rater` and `trial` columns so."
+            )
+
+
+def _number_repeats(rows: pd.DataFrame, remarks: list[str]) -> pd.DataFrame:
+    """A further score is a further trial or, if no rater is named, another rater's."""
+    slot = rows.groupby([*KEY, "is_mean"], dropna=False).cumcount() + 1
+    if slot.max() == 1 and rows["trial"].isna().all():
+        rows["is_mean"] |= rows["rater"] == ""  # one nameless score each: the panel's
+    is_slot = (rows["rater"] == "") & ~rows["is_mean"]
+    rows["rater"], rows["is_slot"] = rows["rater"].mask(is_slot, slot.astype(str)), is_slot
+    order = rows.groupby([*KEY[:3], "is_mean"]).cumcount() + 1
+    if n_repeats := (rows["trial"].isna() & (order > 1) & ~rows["is_mean"]).sum():
+        remarks.append(
+            f"{rows['source'][0]}: {counted(n_repeats, 'score')} for a recording that the rater "
+            "had already scored, read as repeat trials."
+        )
+    rows["trial"] = rows["trial"].fillna(order.mask(rows["is_mean"], 1))
+    return rows
+
+
+def _scale_names(rows: pd.DataFrame, label: str, default: str | None) -> pd.Series:
+    """Roughness, breathiness and strain are on both instruments; their company decides."""
+    if default is None:
+        named = scales_named(label) if len(label) > 1 else []
+        default = label if len({scale.quality for scale in named}) == 1 else UNNAMED_SCALE
+    texts = rows["scale"].replace("", default)
+    meanings = {text: scales_named(text) for text in texts.unique()}
+    company = {scales[0].instrument for scales in meanings.values() if len(scales) == 1}
+    instrument = instrument_named(default) or instrument_named(label)
+    instrument = instrument or (company.pop() if len(company) == 1 else None)
+    names = {}
+    for text, scales in meanings.items():
+        if len(scales) > 1 and instrument:
+            scales = [scale for scale in scales if scale.instrument == instrument]
+        elif len(scales) > 1:
+            median = rows.loc[texts == text, "score"].median()
+            scales = [scale for scale in scales if median <= scale.highest]
+        if len(scales) > 1:
+            options = " or ".join(f"'{scale.instrument} {scale.quality}'" for scale in scales)
+            raise DaltError(
+                f"{rows['source'][0]}: {text!r} could be {options}. "
+                "Write which in the table, or pass it as --scale."
+            )
+        names[text] = scales[0].name if scales else text.casefold()
+    return texts.map(names)
+
+
+def rater_name(text: str) -> str:
+    return re.sub(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)", "", text.casefold())
