@@ -73,8 +73,8 @@ class Comparison:
 def compare(
     systems: Systems,
     *,
-    names: Sequence[str] = (),
-    models: Sequence[str] = (),
+    names: Sequence[str] | None = None,
+    models: Sequence[str] | None = None,
     metric: Metric | str | None = None,
     mapping: Path | str | None = None,
     shared: bool = False,
@@ -94,8 +94,8 @@ def compare(
     metric = metrics.pop() if metrics else Metric.HARD_VOTING
     lines = read_mapping(Path(mapping)) if mapping else next((r.mapping for r in given), None)
 
-    models = [models] if isinstance(models, str) else models
-    runs, warnings = align(load_systems(systems, names, models), shared=shared)
+    models = [models] if isinstance(models, str) else models or ()
+    runs, warnings = align(load_systems(systems, names or (), models), shared=shared)
     results = []
     for run in runs:
         results.append(summarise(run, metric, lines))

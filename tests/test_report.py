@@ -124,6 +124,12 @@ def test_agreement_is_that_of_a_plain_count(found):
     assert agreement.between.to_numpy() == pytest.approx((pooled[:, None] == pooled).mean(axis=2))
 
 
+def test_the_models_likelihood_ratios_add_up_to_the_score():
+    comparison = compare(two(), metric=Metric.LOG_LIKELIHOOD_RATIO)
+    sums = diagnosis.agreement(comparison).scores.sum()
+    assert list(sums) == pytest.approx(list(comparison.overall["score"]))
+
+
 def test_calibration_is_scikit_learns(found):
     answers, bins = found.results[1].run.answers, diagnosis.calibration(found)["anon"]
     confidence = 1 / (1 + np.exp(-answers["log_odds"]))
@@ -191,6 +197,7 @@ def test_in_a_browser_it_fits_plays_and_asks_for_nothing(tmp_path, width):
         tab.open(path, width)
         assert tab.evaluate("document.documentElement.scrollWidth") == width
         assert tab.evaluate(PLAY_ALL) == pytest.approx([0.3] * (2 * len(HOSTILE_NAMES) - 1))
+        assert tab.evaluate("document.querySelector('audio').offsetWidth") > 200  # shows `play`
         assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         asked = [event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")]
         assert [url for url in asked if not url.startswith("data:")] == [path.as_uri()]

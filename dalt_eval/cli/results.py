@@ -67,12 +67,7 @@ def compare(
 
     _protect(stores, csv, markdown, latex)
     found = comparison.compare(
-        stores,
-        names=names or (),
-        models=models or (),
-        metric=metric,
-        mapping=mapping,
-        shared=shared,
+        stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared
     )
     levels = by or formats.DEFAULT_LEVELS
     tables = formats.readable_tables(found, levels)
@@ -122,18 +117,13 @@ def report(
 
     _protect(stores, csv, output)
     found = comparison.compare(
-        stores,
-        names=names or (),
-        models=models or (),
-        metric=metric,
-        mapping=mapping,
-        shared=shared,
+        stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared
     )
     page = write_report(found, output, title=title, n_worst=worst, audio=not no_audio)
     if csv:
         write_csv(csv, found.table)
     show(formats.readable_tables(found, by=())[0], title=formats.describe(found) + "\n")
-    for line in formats.explain(found):
+    for line in [*formats.explain(found), *found.notes]:
         say(line)
     for problem in page.unplayable:
         remark(problem)

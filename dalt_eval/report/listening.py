@@ -91,6 +91,6 @@ def _hearing(result: Result, trial: pd.Series, audio: bool) -> Hearing:
         return without_audio("no readable file is where it was scored")
     if clip.digest != trial["audio_digest"]:
         return without_audio("the file has changed since it was scored")
-    wav, peak = io.BytesIO(), max(np.abs(clip.samples).max(), 1)  # clipping would add a fault
+    wav, peak = io.BytesIO(), np.abs(clip.samples).max(initial=1)  # clipping would add a fault
     soundfile.write(wav, clip.samples / peak, SAMPLE_RATE, "PCM_16", format="WAV")
     return Hearing(result.name, trial["n_wrong"], wav.getvalue())

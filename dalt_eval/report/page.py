@@ -106,7 +106,7 @@ def _scores(comparison: Comparison) -> dict[str, Any]:
         for level, rows in table.groupby("level")
     }
     charted = table[table["level"].isin(["feature", "test_type", "gender"])]
-    features = table[table["level"] == "feature"].sort_values(["difference", "score"])
+    features = table.query("level == 'feature' and high < 0").sort_values("difference")
     return {
         "is_ratio": is_ratio,
         "overall": list(overall.itertuples()),
@@ -149,10 +149,13 @@ def _template() -> jinja2.Template:
     environment.globals |= {"version": __version__, "min_pairs": MIN_PAIRS, "counted": counted}
     environment.globals |= {"metric_names": comparison_formats.METRIC_NAMES, "zip": zip}
     environment.tests |= {"known": pd.notna, "clear": comparison_formats.is_clear}
-    environment.filters |= {
-        "base64": lambda content: base64.b64encode(content).decode(),
-        "number": lambda value, form=".3f": (
-            "" if pd.isna(value) else format(value, form.replace(".", "z.")).replace("-", "−")
-        ),
-    }
+    environment.filters |= {"base64": _base64, "number": _number}
     return environment.get_template("report.html.jinja")
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def _number(value: float, form: str = ".3f") -> str:
+    return "" if pd.isna(value) else format(value, form.replace(".", "z.")).replace("-", "−")
