@@ -10,6 +10,7 @@ import pandas as pd
 
 from dalt_eval.errors import DaltError, counted, listing
 from dalt_eval.tables import WORKBOOK_SUFFIXES, read_tables
+from dalt_eval.voice.alignment import mended, suspicions
 from dalt_eval.voice.identifiers import pvqd_sites
 from dalt_eval.voice.layout import Layout, read_layout
 from dalt_eval.voice.scales import SCALES, in_order
@@ -86,13 +87,7 @@ def read_ratings(paths: Sequence[Path], scale: str | None = None) -> Ratings:
     rows["recording"] = rows.groupby(rows["recording"].str.casefold())["recording"].transform(
         "first"
     )
-    for name, limit in (
-        ("recording", MAX_RECORDINGS),
-        ("rater", MAX_RATERS),
-        ("scale", MAX_SCALES),
-    ):
-        if (number := rows[name].nunique()) > limit:
-            raise DaltError(f"The ratings have {counted(number, name)}; the limit is {limit:,}.")
+    _check_limits(rows)
     _check_ranges(rows)
     recordings = _recordings(rows)
     sites = pvqd_sites(recordings.index)
@@ -109,6 +104,7 @@ def read_ratings(paths: Sequence[Path], scale: str | None = None) -> Ratings:
             f"Not a CAPE-V or GRBAS scale, so its range was not checked: {', '.join(others)}."
         )
     are_slots = bool(sites) or bool(rows["is_slot"].any())
+    remarks += suspicions(pd.concat([scores, means]).pivot_table("score", "recording", "scale"))
     return Ratings(scores[[*KEY, "score"]], means, recordings, are_slots, tuple(remarks))
 
 
@@ -131,7 +127,8 @@ def _tables(
                 if layout.is_guess and has_clear_sheet:
                     remarks.append(f"No ratings were recognised in {source}.")
                 else:
-                    yield table, layout, file.stem + source.removeprefix(str(file))
+                    label = file.stem + source.removeprefix(str(file))
+                    yield mended(table, file, remarks), layout, label
 
 
 def _tables_in(file: Path, *, may_be_other: bool) -> list[tuple[pd.DataFrame, Layout]]:
@@ -159,6 +156,13 @@ def _natural(name: str) -> list[str]:
 
 def _cells(rows: pd.DataFrame, column: str = "column") -> pd.Series:
     return rows["source"] + ", row " + rows["row"].astype(str) + ", column " + rows[column]
+
+
+def _check_limits(rows: pd.DataFrame) -> None:
+    limits = {"recording": MAX_RECORDINGS, "rater": MAX_RATERS, "scale": MAX_SCALES}
+    for name, limit in limits.items():
+        if (number := rows[name].nunique()) > limit:
+            raise DaltError(f"The ratings have {counted(number, name)}; the limit is {limit:,}.")
 
 
 def _check_ranges(rows: pd.DataFrame) -> None:

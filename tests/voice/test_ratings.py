@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -172,6 +173,21 @@ def test_long_and_wide_tables_agree(tmp_path_factory, cells):
     wide.to_csv(folder / "pitch.csv", sep=";", decimal=",")
     assert scores(folder / "long.csv") == scores(folder / "pitch.csv")
     assert sorted(row[-1] for row in scores(folder / "long.csv")) == sorted(cells.values())
+
+
+@pytest.mark.parametrize(("shift", "n_warnings"), [(0, 0), (1, 1)])
+def test_a_column_beside_the_wrong_ids_is_noticed(tmp_path, shift, n_warnings):
+    severity = np.random.default_rng(0).uniform(0, 100, 40)
+    table = pd.DataFrame({"severity": severity, "grade": np.roll(severity, shift) // 25})
+    table.to_csv(tmp_path / "ratings.csv", index_label="file")
+    remarks = read_ratings([tmp_path / "ratings.csv"]).remarks
+    assert sum("beside the right id" in remark for remark in remarks) == n_warnings
+
+
+def test_the_misaligned_export_of_pvqd_is_put_right(shared_data):
+    ratings = read_ratings([shared_data / "pvqd/ratings"])
+    assert ratings.consensus("grbas_strain").corr(ratings.consensus("strain")) > 0.97
+    assert len(ratings.remarks) == 1
 
 
 def test_ids_find_their_files():
