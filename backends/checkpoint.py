@@ -162,6 +162,9 @@ def _weight_names(folder: Path, listed: set[str] | None = None) -> list[str] | N
 def _cached_snapshot(name: str, revision: str | None) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
+    if revision:  # a pin may be the start of a commit, which the cache knows only in full
+        snapshots = cache_folder() / f"models--{name.replace('/', '--')}" / "snapshots"
+        revision = next((path.name for path in snapshots.glob(f"{revision}*")), revision)
     config = try_to_load_from_cache(name, "config.json", revision=revision)
     return Path(config).parent if isinstance(config, str) else None
 

@@ -12,12 +12,12 @@ from transformers import Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
 
 from backends.attention import additive, varying_lengths
 from backends.checkpoint import Checkpoint
-from backends.contract import Options, Request, Samples, TextScore
+from backends.contract import SAMPLE_RATE, Options, Request, Samples, TextScore
 from backends.errors import BackendError
 from backends.features import prefix_mask
 from backends.forced_choice import pad_clips
 from backends.kernels import pack_linears
-from backends.loading import load_model, load_part
+from backends.loading import check_settings, load_model, load_part
 
 VARIANCE_FLOOR = 1e-7  # the stock extractor's
 
@@ -29,6 +29,7 @@ def load(checkpoint: Checkpoint, options: Options) -> "Ctc":
             f"{checkpoint.name} has a convolutional adapter, which is not supported."
         )
     extractor = load_part(Wav2Vec2FeatureExtractor, checkpoint)
+    check_settings(checkpoint, vars(extractor), {"sampling_rate": SAMPLE_RATE})
     return Ctc(model, checkpoint.read_json("vocab.json"), normalises=extractor.do_normalize)
 
 

@@ -2,7 +2,8 @@
 
 import gc
 import platform
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,15 @@ def pick_dtype(device: str) -> str:
 
 def has_avx512() -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+@contextmanager
+def own_precision() -> Iterator[None]:
+    """Step out of a training loop's autocast, which would change the dtype behind our back."""
+    with ExitStack() as stack:
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
 
 
 def send(array: np.ndarray, device: torch.device) -> torch.Tensor:

@@ -4,16 +4,14 @@ python -m benchmarks.results              # the time that they take
 python -m benchmarks.results --coverage   # how often their intervals hold the truth
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.commands import run_dalt
 from dalt_eval.cli.printing import show
 from dalt_eval.ensembles import PUBLISHED
 from tests.support.coverage import coverage
@@ -54,12 +52,8 @@ def write_stores(folder: Path) -> list[Path]:
 
 
 def _measure(command: str, stores: list[Path]) -> dict[str, object]:
-    arguments = [Path(sys.executable).with_name("dalt"), *command.split(), *stores]
-    costs = []
-    for _ in range(N_RUNS):
-        start, before = time.perf_counter(), sum(os.times()[2:4])
-        subprocess.run(arguments, cwd=stores[0].parent, check=True, capture_output=True)
-        costs.append((time.perf_counter() - start, sum(os.times()[2:4]) - before))
+    runs = [run_dalt(*command.split(), *stores, folder=stores[0].parent) for _ in range(N_RUNS)]
+    costs = [(run.wall_seconds, run.cpu_seconds) for run in runs]
     wall, cpu = np.min(costs, axis=0)
     return {"command": command, "wall_s": wall, "cpu_s": cpu, "target_s": TARGET_SECONDS}
 

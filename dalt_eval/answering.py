@@ -15,6 +15,7 @@ from backends.spelling import spell
 from dalt_eval.audio import Samples
 from dalt_eval.choices import Scoring
 from dalt_eval.decision import Answer
+from dalt_eval.ensembles import KNOWN_MODELS
 from dalt_eval.errors import DaltError, Problems, ShareDone, listing
 from dalt_eval.panel import Panel, cost
 from dalt_eval.plan import ModelUse, Plan, Question, phrase
@@ -72,7 +73,9 @@ def answer(
 ) -> Run:
     """Complete the plan with these models. Raises `ShareDone` on all ranks but the last."""
     stored, rank = {} if overwrite else workspace.answers(), panel.rank
-    plan = replace(plan, models=tuple(_with_dtype(plan, c, panel, stored) for c in candidates))
+    earlier = workspace.plans()
+    uses = tuple(_with_dtype(plan, c, panel, stored, earlier) for c in candidates)
+    plan = replace(plan, models=uses)
     jobs = [
         _Job(download(candidates[index].checkpoint), plan.models[index], questions)
         for index, share in rank.shares([cost(c.checkpoint) for c in candidates]).items()
@@ -101,13 +104,20 @@ def answer(
     if not reports or count_unanswered(plan, stored):
         raise ShareDone(
             f"Rank {rank.index} of {rank.count} saved {n_new:,} answers. The last rank to finish "
-            "reports the result; if none does, run the command again."
+            "reports the result; if none does, run the command again. (If no launcher started it, "
+            f"unset {rank.set_by}.)"
         )
     n_reused = count_unanswered(plan, {}) - n_new
     return assemble(plan, stored, Effort(n_new, n_reused, loading_seconds, scoring_seconds))
 
 
 def _spellings(checkpoint: Checkpoint, trials: pd.DataFrame, settings: Settings) -> dict[str, str]:
+    known = KNOWN_MODELS.get(checkpoint.name)
+    if known and known.only_language not in ("", settings.language):
+        raise DaltError(
+            f"{known.name} does not know the language {settings.language!r} "
+            f"(only {known.only_language}). Leave it out."
+        )
     asked = trials[["carrier", "target", "alternative"]].drop_duplicates().to_numpy().tolist()
     phrases = sorted({(carrier, word) for carrier, *words in asked for word in words})
     as_published = settings.scoring == Scoring.PUBLISHED
@@ -124,10 +134,14 @@ def _spellings(checkpoint: Checkpoint, trials: pd.DataFrame, settings: Settings)
     return spellings
 
 
-def _with_dtype(plan: Plan, candidate: Candidate, panel: Panel, stored: Stored) -> ModelUse:
-    """Under `auto`, a model's finished answers stand, whichever hardware gave them."""
-    for dtype in panel.possible_dtypes(candidate.checkpoint):
-        use = replace(candidate.use, dtype=str(dtype))
+def _with_dtype(
+    plan: Plan, candidate: Candidate, panel: Panel, stored: Stored, earlier: Sequence[Plan]
+) -> ModelUse:
+    """Under `auto`, a model's latest finished answers stand, whichever hardware gave them."""
+    possible = panel.possible_dtypes(candidate.checkpoint)
+    used = [m.dtype for run in earlier for m in run.models if m.name == candidate.use.name]
+    for dtype in dict.fromkeys(dtype for dtype in used if dtype in possible):
+        use = replace(candidate.use, dtype=dtype)
         if stored and all(q.key in stored for q in plan.questions(use) if q):
             return use
     return replace(candidate.use, dtype=panel.best_dtype(candidate.checkpoint))

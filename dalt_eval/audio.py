@@ -23,6 +23,7 @@ SILENCE_DBFS = -90.0  # one step of 16-bit audio
 DEAD_CHANNEL_DB = 40.0  # a channel this far below the loudest carries no signal
 MAX_SAMPLES = 2**28  # over all channels: 1 GB once decoded
 STREAMED_LENGTH = 0x7FFF_0000  # a WAV written to a pipe claims at least this many bytes
+UNKNOWN_LENGTH = 2**62  # frames
 MAX_TRAILING_BYTES = 1_024  # padding or a tag, after the last chunk
 CLAIMED_AND_PRESENT_BYTES = re.compile(
     r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE
@@ -78,7 +79,7 @@ def read_audio(path: Path, *, level_dbfs: float | None, max_seconds: float) -> A
         if path.stat().st_size == 0:
             raise UnreadableAudio(f"{path}: the file has zero bytes")
         with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as file:
-            _check_whole(path, file.extra_info)
+            _check_whole(path, file)
             _check_size(str(path), file.frames, file.channels, file.samplerate, max_seconds)
             frames = file.read(file.frames, dtype="float32", always_2d=True)
             # Without a length tag, an MP3's length is only an estimate.
@@ -98,7 +99,11 @@ def from_samples(
     name: str, samples: ArrayLike, rate: int, *, level_dbfs: float | None, max_seconds: float
 ) -> Audio:
     """Treat an array, of (frames,) or (frames, channels), exactly as a file's content."""
-    frames = np.asarray(samples)
+    try:
+        frames = np.asarray(samples)
+    except (TypeError, ValueError, RuntimeError) as error:
+        advice = "for a tensor, pass .detach().float().cpu()"
+        raise RefusedAudio(f"{name}: is no array of samples; {advice}") from error
     if frames.dtype.kind == "i" and frames.itemsize <= 4:
         frames = frames / -float(np.iinfo(frames.dtype).min)
     if frames.dtype.kind != "f" or frames.ndim not in (1, 2):
@@ -138,8 +143,18 @@ def write_audio(path: Path, samples: Samples) -> None:
         soundfile.write(file, samples, SAMPLE_RATE, "PCM_16", format=path.suffix[1:])
 
 
-def _check_whole(path: Path, header_log: str) -> None:
+def _check_whole(path: Path, file: soundfile.SoundFile) -> None:
     """libsndfile reads what it can of a damaged file, and says so only in its log."""
+    header_log = file.extra_info
+    if file.frames >= UNKNOWN_LENGTH:
+        raise UnreadableAudio(
+            f"{path}: has no length, as if written to a pipe; encode it to a file"
+        )
+    if file.format == "NIST":  # here it says nothing at all
+        with path.open("rb") as raw:
+            claimed = re.search(rb"sample_count -i (\d+)", raw.read(1_024))
+        if claimed and file.frames < int(claimed[1]):
+            raise UnreadableAudio(f"{path}: cut short, with {file.frames:,} samples")
     sizes = CLAIMED_AND_PRESENT_BYTES.search(header_log)
     if sizes and int(sizes[2]) < int(sizes[1]) < STREAMED_LENGTH:
         raise UnreadableAudio(f"{path}: cut short, with {sizes[2]} of {sizes[1]} bytes")

@@ -1,9 +1,10 @@
 """The English DALT without its table: the bundled pairs, and the words in the files' names."""
 
-import posixpath
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 
@@ -81,10 +82,10 @@ def _by_corpus_name(found: Sequence[Found], words: set[str]) -> dict[str, list[s
 
 def _by_any_name(found: Sequence[Found], words: set[str]) -> dict[str, list[str]]:
     """A name that holds one word, such as `voice1/back.wav` or `back_ryan.wav`."""
-    labels = sorted(audio.label.replace("\\", "/") for audio in distinct(found))
-    shared_folder = posixpath.commonpath([posixpath.dirname(label) for label in labels]) + "/"
+    paths = sorted(Path(audio.label).absolute() for audio in distinct(found))
+    shared_folder = os.path.commonpath([path.parent for path in paths])
     files, unclear = defaultdict(list), []
-    for name in (label.removeprefix(shared_folder) for label in labels):
+    for name in (path.relative_to(shared_folder).as_posix() for path in paths):
         named = sorted(words.intersection(re.findall(r"[a-z]+", HEX_RUN.sub("", base_name(name)))))
         if len(named) == 1:
             files[named[0]].append(name)

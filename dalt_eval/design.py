@@ -2,14 +2,14 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from dalt_eval.errors import DaltError, Problems
-from dalt_eval.names import base_name, plain_name, possible_ids, split_at_id
+from dalt_eval.names import plain_name, split_at_id
 from dalt_eval.resources import RESOURCES
 from dalt_eval.tables import cell_name, read_table
 
@@ -50,15 +50,6 @@ class Design:
                 "Test one language at a time."
             )
         return languages[0] if languages else None
-
-    def subset(self, names: Iterable[str]) -> "Design":
-        """The trials of the recordings that these file names or ids stand for."""
-        wanted = {key for name in names for key in (base_name(name), *possible_ids(name))}
-        trials = self.trials
-        kept = trials["recording"].isin(wanted) | trials["filename"].map(base_name).isin(wanted)
-        if not kept.any():
-            raise DaltError(f"The subset names no recording of {self.label}.")
-        return replace(self, trials=trials[kept].reset_index(drop=True))
 
 
 def english_pairs() -> pd.DataFrame:

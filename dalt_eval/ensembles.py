@@ -16,6 +16,7 @@ class KnownModel:
     gated: bool
     revision: str | None  # a pinned commit
     gflop_per_trial: float  # arithmetic for a 1.5 s word, estimated from the model's dimensions
+    only_language: str  # where the checkpoint's own files do not say so
 
 
 def _read_models() -> dict[str, KnownModel]:
@@ -29,6 +30,7 @@ def _read_models() -> dict[str, KnownModel]:
             gated=row["gated"] == "yes",
             revision=row["revision"] or None,
             gflop_per_trial=float(row["gflop_per_trial"]),
+            only_language=row["only_language"],
         )
         for row in rows
     }

@@ -1,8 +1,7 @@
 """What a test is made of: a design, and the audio that a system gave for it."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -37,6 +36,7 @@ def gather(
     language: str | None,
     subset: Path | str | None,
     sample_rate: int = SAMPLE_RATE,
+    ignoring: Path | None = None,
     problems: Problems,
 ) -> Material:
     if isinstance(audio, Mapping):
@@ -44,7 +44,7 @@ def gather(
         if not found:
             raise DaltError("No audio was given.")
     else:
-        found = find_recordings(Path(audio))
+        found = find_recordings(Path(audio), ignoring)
     language = language and language_code(language)
     whole = _choose_design(design, language or "en", found)
     if language and whole.language not in (None, language):
@@ -55,7 +55,7 @@ def gather(
     matched = match(whole.filenames, found, problems)
     n_unused = len(distinct(found)) - len(matched)
     notes = [f"Ignored {counted(n_unused, 'file')} that the design does not name."] * (n_unused > 0)
-    part = whole if subset is None else whole.subset(_subset_names(Path(subset)))
+    part = whole if subset is None else _subset(whole, Path(subset))
     wanted = part.filenames
     matched = {recording: audio for recording, audio in matched.items() if recording in wanted}
     return Material(part, language or whole.language or "en", matched, tuple(notes))
@@ -68,7 +68,7 @@ def is_design_of(plan: Plan, design: str | None, subset: Path | None) -> bool:
         asked = read_design(Path(design))
     elif design and plan.design != ANY_WORDS:
         return False
-    asked = asked.subset(_subset_names(subset)) if subset else asked
+    asked = _subset(asked, subset) if subset else asked
     return digest(asked.trials) == digest(plan.trials)
 
 
@@ -99,13 +99,28 @@ def _choose_design(design: Path | str | None, language: str, found: list[Found])
     )
 
 
-def _subset_names(path: Path) -> list[str]:
-    """A folder of recordings, or a text file that names them."""
-    if path.is_dir():
-        return [audio.name for audio in find_recordings(path)]
-    if not path.is_file():
+def _subset(design: Design, place: Path) -> Design:
+    """The trials of the recordings that a folder holds, or that a text file names, one a line."""
+    if place.is_dir():
+        named = find_recordings(place)
+    elif place.is_file():
+        lines = dict.fromkeys(line.strip() for line in read_text(place).splitlines())
+        named = [Found(line, ([], SAMPLE_RATE)) for line in lines if line]
+    else:
         raise DaltError(
-            f"{path} does not exist. A subset is a folder of recordings, or their list."
+            f"{place} does not exist. A subset is a folder of recordings, or their list."
         )
-    text = read_text(path)
-    return [*map(str.strip, text.splitlines()), *re.split(r"[\s,;\"]+", text)]
+    problems = Problems()
+    matched = match(design.filenames, named, problems)
+    known = {audio.label for audio in matched.values()}
+    strangers = [
+        audio.label for audio in distinct([*named, *matched.values()]) if audio.label not in known
+    ]
+    problems.add(
+        f"Names in {place} that {design.label} lacks", strangers, "Correct or remove them."
+    )
+    problems.raise_any()
+    if not matched:
+        raise DaltError(f"{place} names no recording.")
+    kept = design.trials[design.trials["recording"].isin(matched)]
+    return replace(design, trials=kept.reset_index(drop=True))

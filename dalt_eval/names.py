@@ -21,6 +21,11 @@ def base_name(name: str) -> str:
     return plain_name(name).rpartition("/")[2]
 
 
+def ends_with(path: str, ending: str) -> bool:
+    """Whether a path ends in these folders and this name, whatever the suffixes."""
+    return f"/{plain_name(path)}".endswith(f"/{plain_name(ending)}")
+
+
 def split_at_id(name: str) -> tuple[str, str | None]:
     """What stands before the corpus's 32-hex id, and the id."""
     base = base_name(name)

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from pathlib import Path
 from statistics import fmean
 
 import pandas as pd
@@ -21,6 +22,8 @@ from dalt_eval.runner import out_of_memory
 CPU_BATCH_SIZE = 8
 GPU_BATCH_SIZE = 64
 
+type Models = str | Path | Iterable[str | Path]
+
 
 class Panel:
     """Some ASR models, and where they run.
@@ -31,7 +34,7 @@ class Panel:
 
     def __init__(
         self,
-        models: str | Iterable[str] = "published",
+        models: Models = "published",
         *,
         device: str = "auto",
         dtype: Dtype | str = Dtype.AUTO,
@@ -39,7 +42,7 @@ class Panel:
         keep_loaded: bool = True,
         rank: Rank = ALONE,
     ) -> None:
-        self.names = expand([models] if isinstance(models, str) else map(str, models))
+        self.names = expand(map(str, [models] if isinstance(models, str | Path) else models))
         if not self.names or (batch_size is not None and batch_size < 1):
             raise DaltError("A panel needs at least one model, and a batch size of at least 1.")
         self.requested_dtype = Dtype(dtype)
@@ -97,12 +100,13 @@ class Panel:
         return pd.DataFrame(rows, columns=["model", "revision", "folder"])
 
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
-        from backends.hardware import is_out_of_memory
+        from backends.hardware import is_out_of_memory, own_precision
 
         key = checkpoint.name, checkpoint.revision, options
         if key not in self._loaded:
             try:
-                self._loaded[key] = families.load(checkpoint, options)
+                with own_precision():
+                    self._loaded[key] = families.load(checkpoint, options)
             except (RuntimeError, MemoryError) as error:
                 if is_out_of_memory(error):
                     raise out_of_memory(checkpoint.name) from error
@@ -118,7 +122,7 @@ class Panel:
             free_memory()
 
 
-def as_panel(models: Panel | str | Iterable[str]) -> Panel:
+def as_panel(models: Panel | Models) -> Panel:
     return models if isinstance(models, Panel) else Panel(models, keep_loaded=False)
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dalt_eval.errors import DaltError
 
@@ -20,6 +20,7 @@ class Rank:
     index: int = 0
     count: int = 1
     local_index: int = 0
+    set_by: str = field(default="", compare=False)  # the variable that gave the count
 
     @classmethod
     def from_environment(cls) -> "Rank":
@@ -30,9 +31,8 @@ class Rank:
                     raise DaltError(
                         f"{names[0]}={index} and {names[1]}={count} make no rank. Unset them."
                     )
-                return cls(
-                    int(index), int(count), int(local_index) if local_index.isdecimal() else 0
-                )
+                on_node = int(local_index) if local_index.isdecimal() else 0
+                return cls(int(index), int(count), on_node, set_by=names[1])
         return cls()
 
     def shares(self, costs: Sequence[float]) -> dict[int, slice]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from dalt_eval.audio import find_audio
 from dalt_eval.errors import DaltError, Problems, listing
-from dalt_eval.names import base_name, plain_name, possible_ids
+from dalt_eval.names import base_name, ends_with, possible_ids
 from dalt_eval.tables import MAX_TABLE_BYTES, read_text
 
 KALDI_LIST = "wav.scp"
@@ -30,17 +30,17 @@ class Found:
         return str(self.source) if isinstance(self.source, Path) else self.name
 
 
-def find_recordings(place: Path) -> list[Found]:
-    """The audio below a folder and in its wav.scp, or in a wav.scp alone.
-
-    Both count: a copied wav.scp that still points at the originals must not be scored in silence.
-    """
+def find_recordings(place: Path, ignoring: Path | None = None) -> list[Found]:
+    """The audio below a folder and in its wav.scp, or in a wav.scp alone."""
     if place.is_file() and place.suffix == ".scp":
         found = _read_kaldi_list(place)
     elif place.is_dir():
-        found = [Found(str(path), path) for path in find_audio(place)]
-        for kaldi_list in place.glob(KALDI_LIST) if found else sorted(place.rglob(KALDI_LIST)):
-            found += _read_kaldi_list(kaldi_list)
+        files = [path for path in find_audio(place) if not (ignoring and _is_in(path, ignoring))]
+        found = [Found(str(path), path) for path in files]
+        for kaldi_list in place.glob(KALDI_LIST) if files else sorted(place.rglob(KALDI_LIST)):
+            listed = _read_kaldi_list(kaldi_list)
+            _refuse_copied_list(kaldi_list, [Path(audio.label) for audio in listed], files)
+            found += listed
     else:
         fault = "is not a folder" if place.exists() else "does not exist"
         raise DaltError(f"{place} {fault}. Give the folder of the recordings, or their wav.scp.")
@@ -68,8 +68,9 @@ def match(
     for recording, filename in filenames.items():
         named = by_name[base_name(filename)]
         if len(namesakes[base_name(filename)]) > 1:  # the design tells them apart by folder
-            ending = f"/{plain_name(filename)}"
-            named = [audio for audio in named if f"/{plain_name(audio.label)}".endswith(ending)]
+            named = [
+                audio for audio in named if ends_with(str(Path(audio.label).absolute()), filename)
+            ]
         options = distinct([*named, *by_id[recording]])
         if len(options) > 1:
             doubles.append(f"{filename}: {' and '.join(audio.label for audio in options)}")
@@ -81,15 +82,30 @@ def match(
 
 def distinct(found: Iterable[Found]) -> list[Found]:
     """One of each file, however it was reached. A stale path yields to a file that exists."""
-    found = list(dict.fromkeys(found))
-    if len(found) < 2:
-        return found
+    found = list(found)
+    if len(set(found)) < 2:
+        return found[:1]
     files = {
         os.path.realpath(audio.source) if isinstance(audio.source, Path) else audio.name: audio
         for audio in found
         if not isinstance(audio.source, Path) or os.path.exists(audio.source)  # noqa: PTH110
     }
     return list(files.values()) or found[:1]
+
+
+def _is_in(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
+
+
+def _refuse_copied_list(kaldi_list: Path, listed: Sequence[Path], files: Sequence[Path]) -> None:
+    """Recipes copy a data folder with its wav.scp, which then still lists the clean originals."""
+    in_list, in_folder = ({os.path.realpath(path) for path in paths} for paths in (listed, files))
+    elsewhere = sorted(filter(os.path.isfile, in_list - in_folder))
+    if elsewhere and (unlisted := sorted(in_folder - in_list)):
+        raise DaltError(
+            f"{kaldi_list} lists {elsewhere[0]}, but its folder holds other audio, such as "
+            f"{unlisted[0]}. Say which is the system's: give that audio's own folder, or the list."
+        )
 
 
 def _read_kaldi_list(path: Path) -> list[Found]:

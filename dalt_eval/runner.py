@@ -25,7 +25,7 @@ def ask(
     batch_size: int,
 ) -> Iterator[list[Row]]:
     """The answers, a batch at a time. A recording is heard once, however many trials it serves."""
-    from backends.hardware import free_memory, is_out_of_memory
+    from backends.hardware import free_memory, is_out_of_memory, own_precision
 
     by_clip = defaultdict(list)
     for question in questions:
@@ -36,7 +36,8 @@ def ask(
         places = max(len(samples[waiting[0]]) / SAMPLE_RATE / SECONDS_PER_PLACE, 1)
         batch = waiting[: max(int(batch_size / places), 1)]
         try:
-            rows = _answer(backend, model, [by_clip[digest] for digest in batch], samples, scoring)
+            with own_precision():
+                rows = _answer(backend, model, [by_clip[d] for d in batch], samples, scoring)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise

@@ -81,7 +81,7 @@ def load_run(
         raise DaltError(f"{path} holds no finished run. Run `take-the-test` on the audio again.")
     heard = ["recording", "target", "alternative", "status", "audio_digest"]
     plans = [plan for plan in plans if plan.trials[heard].equals(plans[0].trials[heard])]
-    plan = plans[0] if settings is None else _with_settings(path, plans, settings)
+    plan = plans[0] if settings is None else _with_settings(path, plans, settings, stored)
     if models or dtype != Dtype.AUTO:
         names = models or [model.name for model in plan.models]
         plan = replace(plan, models=tuple(_find_model(path, plan, plans, n, dtype) for n in names))
@@ -95,17 +95,23 @@ def load_run(
     return assemble(plan, stored, Effort(n_new=0, n_reused=n_all))
 
 
-def _with_settings(path: Path, plans: Sequence[Plan], given: Mapping[str, Any]) -> Plan:
-    """A run that has the defaults for whatever is not given comes before one that has not."""
+def _with_settings(
+    path: Path, plans: Sequence[Plan], given: Mapping[str, Any], stored: Mapping[bytes, Answer]
+) -> Plan:
+    """The latest run that fits, unless its models have a whole run with the other defaults."""
     wanted = vars(Settings.parse(**given))
 
     def fitting(names: Iterable[str]) -> list[Plan]:
         names = set(names) - {"missing"}  # decided when the answers are counted
         return [p for p in plans if all(vars(p.settings)[name] == wanted[name] for name in names)]
 
-    if not (found := fitting({*given, "scoring", "level_dbfs", "fast"}) or fitting(given)):
+    if not (found := fitting(given)):
         has = ", ".join(f"{name} = {vars(plans[0].settings)[name]}" for name in given)
         raise DaltError(f"{path} has no run with those settings; its latest has {has}.")
+    models = {model.name for model in found[0].models}
+    for plain in fitting({*given, "scoring", "level_dbfs", "fast"})[:1]:
+        if {model.name for model in plain.models} >= models and not count_unanswered(plain, stored):
+            found = [plain]
     plan = replace(found[0], settings=replace(found[0].settings, **{n: wanted[n] for n in given}))
     if plan.settings.missing == Missing.STOP and plan.trials["status"].isin(ABSENT).any():
         raise DaltError(f"The run in {path} lacks recordings. Pass `--missing chance` or `skip`.")

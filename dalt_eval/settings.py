@@ -1,6 +1,7 @@
 """The settings that decide a run's answers."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 from dalt_eval.audio import DEFAULT_LEVEL_DBFS
@@ -36,7 +37,10 @@ class Settings:
         low, high = LEVEL_RANGE_DBFS
         if level_dbfs is not None and not low <= level_dbfs <= high:
             raise DaltError(f"A level of {level_dbfs:g} dBFS is not between {low:g} and {high:g}.")
-        words = re.findall(r"\w+(?:'\w+)*", carrier.lower().replace("’", "'"))
+        if "{" in carrier:
+            raise DaltError("The carrier is the words before the target, with no {placeholder}.")
+        carrier = unicodedata.normalize("NFC", carrier).lower().replace("’", "'")
+        words = re.findall(r"\w+(?:'\w+)*", carrier)
         level = None if level_dbfs is None else float(level_dbfs)
         return cls(
             Scoring(scoring),

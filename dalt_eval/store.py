@@ -80,10 +80,10 @@ def open_store(path: Path | None, *, create: bool = False) -> Iterator[Store]:
     """A path of None is a store in memory."""
     if path and not create and not path.is_file():
         raise DaltError(f"{path} does not exist. Run `take-the-test` to make it.")
-    # Even a reader opens it for writing where it may, to roll back what a killed run left.
-    address = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}" if path else ":memory:"
     try:
-        with closing(sqlite3.connect(address, timeout=BUSY_SECONDS, uri=True)) as connection:
+        # Even a reader opens it for writing where it may, to roll back what a killed run left.
+        address = path.absolute() if path else ":memory:"
+        with closing(sqlite3.connect(address, timeout=BUSY_SECONDS)) as connection:
             _check(connection, path, create)
             yield Store(connection, path)
     except sqlite3.Error as error:

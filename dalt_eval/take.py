@@ -15,7 +15,7 @@ from dalt_eval.errors import DaltError, Problems, listing
 from dalt_eval.exports import write_tables
 from dalt_eval.mapping import read_mapping
 from dalt_eval.material import AudioInput, Material, gather, is_design_of
-from dalt_eval.panel import Panel, as_panel
+from dalt_eval.panel import Models, Panel, as_panel
 from dalt_eval.plan import Plan
 from dalt_eval.progress import Progress, no_progress
 from dalt_eval.recordings import Found
@@ -29,14 +29,14 @@ MAX_NAME_BYTES = 200
 
 def take_the_test(
     audio: AudioInput,
-    models: Panel | str | Iterable[str] = "published",
+    models: Panel | Models = "published",
     *,
     name: str | None = None,
     output_folder: Path | str | None = None,
     design: Path | str | None = None,
     subset: Path | str | None = None,
     command: str | None = None,
-    carrier: str = "",
+    carrier: str | None = None,
     language: str | None = None,
     level_dbfs: float | None = DEFAULT_LEVEL_DBFS,
     missing: Missing | str = Missing.STOP,
@@ -59,27 +59,28 @@ def take_the_test(
     if command and not (name and folder and source and panel.rank.count == 1):
         raise DaltError("--command needs a --name, files to read and write, and a single process.")
     settings = Settings.parse(
-        scoring=scoring, carrier=carrier, level_dbfs=level_dbfs, fast=fast, missing=missing
+        scoring=scoring, carrier=carrier or "", level_dbfs=level_dbfs, fast=fast, missing=missing
     )
     metric, problems = Metric(metric), Problems()
     own_mapping = None if mapping is None else read_mapping(Path(mapping))
+    made = folder / f"{system}_audio" if command and folder else None
+    material = gather(
+        audio,
+        design=design,
+        language=language,
+        subset=subset,
+        sample_rate=sample_rate,
+        ignoring=made,
+        problems=problems,
+    )
+    settings = replace(settings, language=material.language)
+    trials = material.design.trials.assign(carrier=settings.carrier)
 
     with open_workspace(folder and folder / f"{system}.db", panel.rank) as workspace:
         if (earlier := workspace.plans()) and name is None:
             _refuse_borrowed_name(earlier[0], source)
-        material = gather(
-            audio,
-            design=design,
-            language=language,
-            subset=subset,
-            sample_rate=sample_rate,
-            problems=problems,
-        )
-        settings = replace(settings, language=material.language)
-        trials = material.design.trials.assign(carrier=settings.carrier)
         candidates = check_models(panel, trials, settings, problems)
-        if command and folder:
-            made = folder / f"{system}_audio"
+        if command and made:
             material = _through(
                 command, material, made, settings.missing, overwrite, problems, progress
             )
@@ -118,9 +119,7 @@ def report_stored(
             "Leave out --design and --subset, or run without --skip-asr."
         )
     run = replace(run, plan=replace(run.plan, name=store.stem))
-    result = summarise(run, metric, read_mapping(mapping) if mapping else None)
-    write_tables(result, store.parent)
-    return result
+    return summarise(run, metric, read_mapping(mapping) if mapping else None)
 
 
 def system_name(name: str | None, audio: AudioInput | None) -> str:

@@ -112,21 +112,23 @@ class _Writers:
         self.path, self.folder = path, path.with_name(f".{path.name}.writers")
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            (self.folder / "gate").touch()
+            with self.gate():
+                pass
         except OSError as error:
             raise DaltError(
-                f"Cannot write in {path.parent}: {error.strerror}. Choose another output folder."
+                f"Cannot write in {path.parent}: {error.strerror or error}. Choose another output "
+                "folder, on a disk that is writable and has file locks."
             ) from error
 
     def shard(self, writer: str) -> Path:
         return self.folder / f"{writer}.db"
 
     def lock(self, writer: str) -> FileLock:
-        return FileLock(self.folder / f"{writer}.lock", timeout=0)
+        return FileLock(self.folder / f"{writer}.lock", timeout=0, fallback_to_soft=False)
 
     def gate(self) -> FileLock:
         """Held while writers come and go, and while a rank touches the main store."""
-        return FileLock(self.folder / "gate", timeout=GATE_SECONDS)
+        return FileLock(self.folder / "gate", timeout=GATE_SECONDS, fallback_to_soft=False)
 
     @contextmanager
     def main_store(self) -> Iterator[Store]:

@@ -82,7 +82,7 @@ def test_the_digest_follows_the_samples_not_the_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "suffix", ["wav", "flac", "ogg", "mp3", "aiff", "au", "w64", "rf64", "caf"]
+    "suffix", ["wav", "flac", "ogg", "mp3", "aiff", "au", "w64", "rf64", "caf", "nist"]
 )
 @pytest.mark.parametrize("kept", [0, 0.002, 0.6])
 def test_a_truncated_file_is_never_read_in_part(tmp_path, suffix, kept):

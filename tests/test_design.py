@@ -103,9 +103,11 @@ def test_wav_scp_paths_start_at_the_recipes_root(tmp_path):
 def test_a_wav_scp_that_still_lists_the_originals_is_not_scored(tmp_path):
     original = write_clip(tmp_path / "clean" / f"back_{ID}.wav", noise(0))
     anonymized = write_clip(tmp_path / "anon/wav" / original.name, noise(1))
+    renamed = anonymized.rename(anonymized.with_name("without its id.wav"))
     (tmp_path / "anon/wav.scp").write_text(f"back_{ID} {original}\n")
-    with pytest.raises(DaltError, match="two files"):
-        matched(find_recordings(tmp_path / "anon"))
+    with pytest.raises(DaltError, match="holds other audio"):
+        find_recordings(tmp_path / "anon")
+    renamed.rename(anonymized)
     original.unlink()
     assert matched(find_recordings(tmp_path / "anon")) == {ID: str(anonymized)}
 

@@ -47,6 +47,13 @@ def test_after_a_fetch_a_run_touches_no_network(bench, hub):
     assert hub.requests == []
 
 
+def test_a_pinned_model_is_found_in_a_cache_that_others_filled(dalt, hub, tmp_path):
+    write_empty_model(
+        tmp_path / f"cache/models--{PUBLISHED[1].replace('/', '--')}/snapshots/{COMMIT}"
+    )
+    assert downloaded(dalt) == {PUBLISHED[1]}
+
+
 def test_a_gated_model_stops_the_run_before_any_weights_come(bench, hub, fake):
     outcome = bench.take("--models", "published", "nobody/nothing")
     assert outcome.code == 1

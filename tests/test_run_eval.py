@@ -82,6 +82,15 @@ def test_a_missing_item_stops_the_run_and_no_table_is_written(study, run_eval):
         table(study, with_carrier=False)
 
 
+def test_a_later_run_takes_nothing_out_of_a_table(study, run_eval):
+    for name in ("clean", "B4_nac", "clean"):
+        run_eval("--samples", study / f"samples/{name}.csv")
+    assert "another rule" in run_eval("--scoring", "posterior").err
+    assert sorted(table(study, with_carrier=False)["hash"]) == ["h0", "h1"]
+    run_eval("--scoring", "posterior", "--overwrite", "--samples", study / "samples/clean.csv")
+    assert table(study, with_carrier=False)["hash"].tolist() == ["h0"]
+
+
 def test_the_studys_own_database_is_never_written(study, run_eval):
     assert "study's own" in run_eval("--database", study / "ASR_ratings.db").err
 

@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 from backends.contract import TextScore
 from tests.support.stand_ins import write_empty_model
@@ -28,6 +29,14 @@ def test_a_batch_is_halved_when_memory_runs_out(bench, fake, error):
     assert [len(batch) for batch in fake.batches] == [3] * 8
     room = 0
     assert "does not fit in memory" in bench.take("--overwrite").err
+
+
+def test_a_callers_autocast_does_not_reach_the_model(bench, fake):
+    seen = []
+    fake.before_batch = lambda requests: seen.append(torch.is_autocast_enabled("cpu"))
+    with torch.autocast("cpu", torch.bfloat16):
+        bench.take()
+    assert seen == [False] * 3
 
 
 def test_a_probability_that_is_no_number_stops_the_run(bench, fake):

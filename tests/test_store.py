@@ -1,5 +1,6 @@
 """What is kept, what is reused, and what survives a failure."""
 
+import errno
 import shutil
 import sqlite3
 import subprocess
@@ -121,6 +122,27 @@ def test_skip_asr_reports_what_the_same_command_would(bench, tmp_path):
     )
     bench.design.write_text(bench.design.read_text().replace("bean,peen", "bean,teen"))
     assert "other trials" in bench.take("--skip-asr").err
+
+
+def test_skip_asr_does_not_go_back_to_a_trial_run(bench, tmp_path):
+    bench.take()
+    latest = bench.json("--fast", "--models", write_empty_model(tmp_path / "other", b"other"))
+    options = ["--skip-asr", "--name", "system", "--output-folder", bench.results]
+    assert latest["signature"] in bench.dalt("take-the-test", *options).out
+
+
+def test_a_rerun_keeps_the_dtype_of_the_latest_answers(bench):
+    for dtype in ("float32", "bfloat16", "float32"):
+        bench.take("--dtype", dtype)
+        assert bench.json()["models"][0]["dtype"] == dtype
+
+
+def test_a_disk_without_locks_is_refused_at_once(bench, monkeypatch):
+    def flock(*arguments):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    assert "has file locks" in bench.take().err
 
 
 def test_a_second_run_on_the_same_store_is_refused(bench):

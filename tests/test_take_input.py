@@ -93,7 +93,17 @@ def test_a_subset_says_so_and_still_misses_its_own_files(bench, tmp_path):
     assert "trials:5-of-24" in result["signature"]
     assert any("subset: 5 of" in note for note in result["notes"])
     bench.files[0].unlink()
-    assert bench.take("--subset", "part.txt").code == 1
+    assert "Missing recordings (1)" in bench.take("--subset", "part.txt").err
+    (tmp_path / "part.txt").write_text(f"{bench.files[0].name}\nmistyped.wav\n")
+    assert "mistyped.wav" in bench.take("--subset", "part.txt").err
+
+
+def test_a_subset_tells_namesakes_apart_by_folder(bench, tmp_path):
+    write_corpus(tmp_path / "tts", "v{take}/{word}.wav", per_word=2)
+    (tmp_path / "part.txt").write_text("v1/bean.wav\nv1/peen.wav\n")
+    bench.take("--audio-folder", "tts", "--design", "words", "--subset", "part.txt")
+    paths = bench.table("answers", "tts")["file_path"]
+    assert paths.tolist() == [str(tmp_path / f"tts/v1/{word}.wav") for word in ("bean", "peen")]
 
 
 @pytest.mark.parametrize(
@@ -126,6 +136,7 @@ def test_a_default_name_does_not_take_over_another_folders_results(bench, tmp_pa
         (["--level", "loud"], "--level takes dBFS"),
         (["--level", "26"], "not between"),
         (["--level", "nan"], "not between"),
+        (["--carrier", "say {word} now"], "placeholder"),
         (["--language", "klingon"], "not a language"),
         (["--models", "no such thing"], "not a folder"),
         (["--device", "cuda:9"], "cannot be used"),
@@ -155,3 +166,5 @@ def test_a_commands_failures_follow_missing(bench, tmp_path):
     assert "exit status 3" in stopped.err
     assert "broken" in stopped.err
     assert bench.json(*options, "--missing", "chance")["coverage"]["missing"] == 1
+    for _ in range(2):  # its own output is not taken for input
+        assert bench.json(*options, "--missing", "skip", "--output-folder", bench.audio / "out")

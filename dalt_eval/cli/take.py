@@ -73,7 +73,8 @@ def take_the_test(
     """Measure how intelligible a system's recordings are, from 0 (chance) to 1."""
     from dalt_eval import material, take
     from dalt_eval.cli import take_output
-    from dalt_eval.cli.printing import progress_bars
+    from dalt_eval.cli.printing import progress_bars, say
+    from dalt_eval.exports import write_tables
 
     typed = {"scoring": scoring, "missing": missing, "carrier": carrier, "language": language}
     given: dict[str, Any] = {key: value for key, value in typed.items() if value is not None}
@@ -92,7 +93,9 @@ def take_the_test(
             "source": None if name else audio_folder,
         }
         result = take.report_stored(store, models or (), dtype, given, metric, mapping, **stored_as)
-        take_output.print_results([result], output_folder, as_json)
+        take_output.print_results([result], as_json)
+        write_tables(result, output_folder)  # afterwards, so that a read-only store still reports
+        take_output.print_saved([result], output_folder)
         return
     if demo:
         from dalt_eval.demo import DEMO_DESIGN, demo_systems
@@ -114,7 +117,10 @@ def take_the_test(
             take.take_the_test(audio, panel, name=system, progress=progress, **given)
             for system, audio in systems.items()
         ]
-    take_output.print_results(results, output_folder, as_json)
+    take_output.print_results(results, as_json)
+    take_output.print_saved(results, output_folder)
+    if demo and not as_json:
+        say(take_output.OWN_SYSTEM)
 
 
 def _level(text: str) -> float | None:

@@ -22,7 +22,7 @@ or, if you have its output already:
   uv run take-the-test --name mine --models small --audio-folder path/to/output"""
 
 
-def print_results(results: Sequence[Result], folder: Path, as_json: bool) -> None:
+def print_results(results: Sequence[Result], as_json: bool) -> None:
     """One system, or the demo's two side by side."""
     for result in results:
         remark(f"{result.name}: {describe_effort(result.run.effort)}")
@@ -45,10 +45,11 @@ def print_results(results: Sequence[Result], folder: Path, as_json: bool) -> Non
     for note in dict.fromkeys(note for result in results for note in result.notes):
         say(note)
     say(f"Signature: {first.signature}")
+
+
+def print_saved(results: Sequence[Result], folder: Path) -> None:
     for result in results:
-        say(f"Saved: {folder / result.name}.db, _estimates.csv and _answers.csv")
-    if len(results) > 1:
-        say(OWN_SYSTEM)
+        remark(f"Saved: {folder / result.name}.db, _estimates.csv and _answers.csv")
 
 
 def describe_effort(effort: Effort) -> str:

@@ -10,25 +10,35 @@ from dalt_eval.choices import CarrierPhrase, Metric, Missing, Scoring
 from dalt_eval.clips import read_clips
 from dalt_eval.errors import DaltError, Problems
 from dalt_eval.exports import answer_table
-from dalt_eval.panel import Panel, as_panel
-from dalt_eval.plan import Plan
+from dalt_eval.panel import Models, Panel, as_panel
+from dalt_eval.plan import ModelUse, Plan
 from dalt_eval.progress import Progress, no_progress
 from dalt_eval.result import signature
 from dalt_eval.runs import Run
 from dalt_eval.settings import Settings
 from dalt_eval.store import open_store
 from dalt_eval.study import items
-from dalt_eval.study.layout import ASR_COLUMNS, ASR_DATABASE, RUN_EVAL_TABLES, table_name
+from dalt_eval.study.layout import (
+    ASR_COLUMNS,
+    ASR_DATABASE,
+    ITEM_COLUMNS,
+    RUN_EVAL_TABLES,
+    table_name,
+)
 from dalt_eval.workspace import open_workspace
 
 DATABASE = "run_eval.db"
 NUMERIC = {"probability_generated_text": "REAL", "is_correct": "INTEGER"}
 COLUMNS = {name: NUMERIC.get(name, "TEXT") for name in ASR_COLUMNS}
 COLUMNS |= {"vote": "INTEGER", "log_odds": "REAL"}
+INDEX_SCHEMA = f"""CREATE TABLE IF NOT EXISTS {RUN_EVAL_TABLES} (
+    table_name TEXT PRIMARY KEY COLLATE NOCASE,
+    model TEXT, revision TEXT, carrier_phrase TEXT, scoring TEXT, signature TEXT
+)"""
 
 
 def run_eval(
-    models: Panel | str | Iterable[str] = "published",
+    models: Panel | Models = "published",
     *,
     study: Path = places.STUDY,
     with_carrier: bool = False,
@@ -57,13 +67,18 @@ def run_eval(
         tables = [table_name(c.use.name, with_carrier).casefold() for c in candidates]
         alike = [c.use.name for c, t in zip(candidates, tables, strict=True) if tables.count(t) > 1]
         problems.add("Models that would share a table", alike, "Rename one of the folders.")
+        uses = [candidate.use for candidate in candidates]
+        replaced = _made_otherwise(database, uses, with_carrier, settings.scoring)
+        if not overwrite:
+            headline = f"Tables of {database} made by another rule or revision"
+            problems.add(headline, replaced, "Choose another --database, or pass --overwrite.")
         clips = read_clips(trials, matched, settings, problems)
         problems.raise_any()
         plan = Plan(
             database.stem, str(study.resolve()), "study", len(trials), settings, clips.trials
         )
         run = answer(plan, clips.samples, candidates, panel, workspace, overwrite, progress)
-        _write_tables(database, run, with_carrier)
+        _write_tables(database, run, with_carrier, replaced)
     return run
 
 
@@ -80,28 +95,36 @@ def _data_folder(study: Path) -> Path:
     return study / "data" if (study / "data" / "audio").is_dir() else study
 
 
-def _write_tables(database: Path, run: Run, with_carrier: bool) -> None:
-    """All in one transaction, and only for a finished run: a table that exists is whole."""
-    answers = answer_table(run)
+def _made_otherwise(
+    database: Path, models: Iterable[ModelUse], with_carrier: bool, scoring: Scoring
+) -> list[str]:
+    """The tables that exist, but by another rule, model or revision, so cannot be added to."""
+    with open_store(database) as store:
+        store.connection.execute(INDEX_SCHEMA)
+        query = f"SELECT table_name, model, revision, scoring FROM {RUN_EVAL_TABLES}"
+        made = {name.casefold(): how for name, *how in store.connection.execute(query)}
+    wanted = {table_name(m.name, with_carrier): [m.name, m.revision, scoring] for m in models}
+    return [name for name, how in wanted.items() if made.get(name.casefold(), how) != how]
+
+
+def _write_tables(database: Path, run: Run, with_carrier: bool, replaced: Iterable[str]) -> None:
+    """In one transaction, and only for a finished run. Items of other lists stay in a table."""
+    answers, plan = answer_table(run), run.plan
     setting = CarrierPhrase.WITH if with_carrier else CarrierPhrase.WITHOUT
     layout = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items())
+    layout += f", UNIQUE ({', '.join(ITEM_COLUMNS)})"
     with open_store(database) as store, store.connection as connection:
         connection.execute("BEGIN IMMEDIATE")
-        connection.execute(
-            f"CREATE TABLE IF NOT EXISTS {RUN_EVAL_TABLES} (table_name TEXT PRIMARY KEY COLLATE "
-            "NOCASE, model TEXT, carrier_phrase TEXT, scoring TEXT, signature TEXT)"
-        )
-        for model in run.plan.models:
+        for name in replaced:
+            connection.execute(f'DROP TABLE IF EXISTS "{name}"')
+        for model in plan.models:
             name = table_name(model.name, with_carrier)  # letters, digits and _ only
             rows = answers.loc[answers["model"] == model.name, list(COLUMNS)].astype(object)
-            connection.execute(f'DROP TABLE IF EXISTS "{name}"')
-            connection.execute(f'CREATE TABLE "{name}" ({layout})')
-            blanks = ", ".join("?" * len(COLUMNS))
-            connection.executemany(
-                f'INSERT INTO "{name}" VALUES ({blanks})', rows.to_numpy().tolist()
-            )
-            line = signature(replace(run.plan, models=(model,)), Metric.HARD_VOTING)
+            connection.execute(f'CREATE TABLE IF NOT EXISTS "{name}" ({layout})')
+            insert = f'INSERT OR REPLACE INTO "{name}" VALUES ({", ".join("?" * len(COLUMNS))})'
+            connection.executemany(insert, rows.to_numpy().tolist())
+            line = signature(replace(plan, models=(model,)), Metric.HARD_VOTING)
             connection.execute(
-                f"INSERT OR REPLACE INTO {RUN_EVAL_TABLES} VALUES (?, ?, ?, ?, ?)",
-                [name, model.name, setting, run.plan.settings.scoring, line],
+                f"INSERT OR REPLACE INTO {RUN_EVAL_TABLES} VALUES (?, ?, ?, ?, ?, ?)",
+                [name, model.name, model.revision, setting, plan.settings.scoring, line],
             )
