@@ -32,9 +32,9 @@ from dalt_eval.voice.acoustics import analyse_frames, read_voice
 from dalt_eval.voice.agreement import agreement_table
 from dalt_eval.voice.dataset import load_rated_voices, train_model
 from dalt_eval.voice.evaluation.evaluate import Protocol, evaluate
-from dalt_eval.voice.measuring import EMBEDDING_SIZE, Measuring, measure_voices
-from dalt_eval.voice.model import fit_model
-from dalt_eval.voice.prediction import FAR_DISTANCE, MAX_UNMEASURED
+from dalt_eval.voice.measuring import EMBEDDING_SIZE, Measuring, Voices, measure_voices
+from dalt_eval.voice.model import VoiceModel, fit_model
+from dalt_eval.voice.prediction import warning, why_not_rated
 from dalt_eval.voice.ratings import read_ratings
 from dalt_eval.voice.reference import reference_scores
 from dalt_eval.voice.scales import SEVERITY
@@ -114,7 +114,7 @@ def conditions(samples: Samples) -> Iterator[tuple[str, Samples, int, str]]:
     for name, mask in (("sentences only", sentences), ("vowels only", vowels)):
         yield name, excerpt(samples, spans_of(mask)), SAMPLE_RATE, "wav"
     noise = signal.lfilter([1], [1, -0.9], random.normal(size=len(samples)))
-    for snr_db in (30, 15):
+    for snr_db in (30, 20, 15):
         noisy = samples + noise / noise.std() * level * 10 ** (-snr_db / 20)
         yield f"noise at {snr_db} dB SNR", noisy, SAMPLE_RATE, "wav"
     time_s = np.arange(int(REVERBERATION_S * SAMPLE_RATE)) / SAMPLE_RATE
@@ -146,17 +146,23 @@ def robustness(pvqd: Path, cache: Path, n_files: int, scratch: Path) -> pd.DataF
         dtype = Dtype.FLOAT32 if name == "float32" else Dtype.AUTO
         measured[name], refusals = measure_voices(paths, replace(settings, dtype=dtype))
         assert not refusals, refusals
-    rows, panel = [], truth[SEVERITY].to_numpy()[test]
+    return _changes(full, measured, truth[SEVERITY].to_numpy()[test])
+
+
+def _changes(full: VoiceModel, measured: dict[str, Voices], panel: np.ndarray) -> pd.DataFrame:
+    """The errors are those of the recordings that were not refused."""
+    rows = []
     for kind, model in (("encoder", full), ("acoustic", full.acoustic_only())):
         usual = model.rate(measured["as recorded"])[SEVERITY]
         for name, voices in measured.items():
             rated = model.rate(voices)
-            change = rated[SEVERITY] - usual
+            given = [row for row in rated.index if not why_not_rated(voices, rated, row)]
+            change = (rated[SEVERITY] - usual)[given]
             rows.append(
-                {"model": kind, "condition": name, "MAE": (rated[SEVERITY] - panel).abs().mean()}
+                {"model": kind, "condition": name, "refused": len(panel) - len(given)}
+                | {"flagged": sum(bool(warning(voices, rated, row)) for row in given)}
+                | {"MAE": (rated[SEVERITY] - panel)[given].abs().mean()}
                 | {"mean change": change.mean(), "largest change": change.abs().max()}
-                | {"flagged": (rated["distance"] > FAR_DISTANCE).mean()}
-                | {"refused": (rated["unmeasured"] > MAX_UNMEASURED).mean()}
             )
     return pd.DataFrame(rows)
 
@@ -168,7 +174,7 @@ def main() -> None:
     parser.add_argument("part", choices=["time", "scale", "robust"])
     parser.add_argument("pvqd", nargs="?", type=Path, default=places.PVQD)
     parser.add_argument("--cache", type=Path, default=places.CACHE / "voice")
-    parser.add_argument("--files", type=int, default=20)
+    parser.add_argument("--files", type=int, default=16)
     options = parser.parse_args()
     if options.part == "scale":
         show(scale(), title="Simulated voices", digits=2)

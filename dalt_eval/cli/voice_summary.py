@@ -9,7 +9,8 @@ from dalt_eval.voice.scales import CAPEV, GRBAS, SCALES, SEVERITY
 
 CHECKED_ON = (
     "It has been checked only on that data: English speakers saying sustained vowels and the "
-    "CAPE-V sentences. At another clinic the intervals cover less, and noise raises the ratings."
+    "CAPE-V sentences. At another clinic the intervals cover less, and noise or echo raises "
+    "the ratings."
 )
 
 

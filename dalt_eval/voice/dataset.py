@@ -20,7 +20,7 @@ from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.scales import SCALES
 from dalt_eval.voice.tasks import read_segments
 
-MAX_RATED_RECORDINGS = 10_000
+MAX_RATED_RECORDINGS = 5_000  # the ridge holds a square matrix of this side
 
 
 @dataclass(frozen=True, eq=False)

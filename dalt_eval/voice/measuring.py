@@ -25,7 +25,7 @@ from dalt_eval.voice.acoustics import (
     measure,
     read_voice,
 )
-from dalt_eval.voice.tasks import TASKS, Segments, excerpt, spans_of, task_frames
+from dalt_eval.voice.tasks import TASKS, Segments, background_db, excerpt, spans_of, task_frames
 
 if TYPE_CHECKING:
     from backends.embedding import LayerEmbedder
@@ -51,6 +51,7 @@ class Voices:
     digests: list[str]  # of the decoded audio
     source_rates: NDArray[np.int64]
     seconds: NDArray[np.float64]  # of sound, in each of TASKS
+    background_db: NDArray[np.float64]
     features: NDArray[np.float32]  # (recordings, PARTS, FEATURES)
     embeddings: NDArray[np.float32] | None = None
 
@@ -71,6 +72,7 @@ class Voices:
             [self.digests[row] for row in rows],
             self.source_rates[rows],
             self.seconds[rows],
+            self.background_db[rows],
             self.features[rows],
             None if self.embeddings is None else self.embeddings[rows],
         )
@@ -125,6 +127,7 @@ def measure_voices(
         stacked("digest").tolist(),
         stacked("source_rate"),
         stacked("seconds", len(TASKS)),
+        stacked("background_db"),
         stacked("features", len(PARTS), len(FEATURES)),
     )
     if found and not settings.acoustic_only:
@@ -136,7 +139,7 @@ def _acoustics(file: Path, segments: Segments | None, folder: Path | None) -> Ar
     try:
         with file.open("rb") as content:
             key = hashlib.file_digest(content, "sha256").hexdigest() if folder else ""
-        found = _cached(folder, f"acoustics {key} {segments}", partial(_analyse, file, segments))
+        found = _cached(folder, f"analysis {key} {segments}", partial(_analyse, file, segments))
     except OSError as error:
         return Refusal(file, str(error.strerror), is_unreadable=True)
     except (UnreadableAudio, RefusedAudio) as error:
@@ -169,6 +172,7 @@ def _analyse(file: Path, segments: Segments | None) -> Arrays:
         "is_silent": np.array(audio.is_silent),
         "source_rate": np.array(audio.source_rate),
         "seconds": np.array([np.sum(mask & frames.is_active) * HOP_SECONDS for mask in masks[1:]]),
+        "background_db": np.array(background_db(frames)),
         "spans": np.array(spans_of(masks[0])),
         "features": np.array([list(found.values.values()) for found in measures], np.float32),
     }
@@ -186,6 +190,7 @@ def _embeddings(
     advance, rows = progress("Encoding voices", len(found)), []
     for file, arrays in found.items():
         key = f"embedding {arrays['digest']} {arrays['spans'].tolist()}"
+        key += "" if settings.dtype is Dtype.AUTO else f" {settings.dtype}"
         rows.append(_cached(settings.cache, key, partial(embed, file))["embedding"])
         advance(1)
     return np.array(rows)

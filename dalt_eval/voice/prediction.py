@@ -16,6 +16,7 @@ from dalt_eval.voice.scales import BANDS, SEVERITY, band_index
 from dalt_eval.voice.tasks import read_segments
 
 FAR_DISTANCE = 1.1  # beyond that of nearly all training recordings, with a margin for chance
+NOISY_DB = -28.0  # against the loud frames; about 23 dB below the mean level of speech
 MAX_UNMEASURED = 0.5  # of the descriptors; a voice without any pitch lacks a fifth
 
 
@@ -41,13 +42,11 @@ def predict(
     settings = replace(settings, acoustic_only=not model.uses_encoder)
     voices, refusals = measure_voices(files, settings, marked, progress)
     rated = model.rate(voices)
-    refusals += _unrated(voices, rated)
+    reasons = [why_not_rated(voices, rated, row) for row in range(len(voices.files))]
+    refusals += [Refusal(file, why) for file, why in zip(voices.files, reasons, strict=True) if why]
     if len(rated):
-        rated = rated[rated["unmeasured"] <= MAX_UNMEASURED].drop(columns="unmeasured")
-        rated["warning"] = [
-            _warning(distance, voices.source_rates[row])
-            for row, distance in rated["distance"].items()
-        ]
+        rated = rated.loc[[not reasons[row] for row in rated.index]].drop(columns="unmeasured")
+        rated["warning"] = [warning(voices, rated, row) for row in rated.index]
         if SEVERITY in rated:
             bands = np.take(BANDS, band_index(rated[SEVERITY]))
             rated.insert(rated.columns.get_loc(f"p_{BANDS[0]}"), "severity_band", bands)
@@ -59,21 +58,29 @@ def predict(
     return Prediction(table.reset_index(drop=True), refusals)
 
 
-def _unrated(voices: Voices, rated: pd.DataFrame) -> list[Refusal]:
-    refusals = []
-    for row, file in enumerate(voices.files):
-        if row not in rated.index:
-            has, lacks = ("sentences", "sustained vowel")[:: 1 if voices.has_sentences[row] else -1]
-            refusals.append(Refusal(file, f"the model needs {lacks}, and this has only {has}"))
-        elif rated.loc[row, "unmeasured"] > MAX_UNMEASURED:
-            rate = f"sampled at only {voices.source_rates[row]} Hz"
-            refusals.append(Refusal(file, f"{rate}, so most descriptors cannot be measured"))
-    return refusals
+def why_not_rated(voices: Voices, rated: pd.DataFrame, row: int) -> str:
+    """Empty if the row's ratings can be given out."""
+    has_sentences = voices.has_sentences[row]
+    if row not in rated.index:
+        lacks = "a sustained vowel" if has_sentences else "sentences"
+        return f"the model needs {lacks}, and none was found"
+    if rated.loc[row, "unmeasured"] > MAX_UNMEASURED:
+        return f"sampled at only {voices.source_rates[row]} Hz, so most descriptors are lost"
+    if voices.background_db[row] > NOISY_DB and not has_sentences:
+        # Such noise joins all sounds into one, which then passes for a very hoarse vowel.
+        return (
+            f"too noisy, with a steady background only {-voices.background_db[row]:.0f} dB below "
+            "the loudest sound; record it in a quieter room"
+        )
+    return ""
 
 
-def _warning(distance: float, source_rate: int) -> str:
+def warning(voices: Voices, rated: pd.DataFrame, row: int) -> str:
     warnings = {
-        "far from the training data, so the intervals may not hold": distance > FAR_DISTANCE,
-        f"sampled at only {source_rate} Hz": source_rate < SAMPLE_RATE,
+        "far from the training data, so the intervals may not hold": (
+            rated.loc[row, "distance"] > FAR_DISTANCE
+        ),
+        "background noise, which raises the ratings": voices.background_db[row] > NOISY_DB,
+        f"sampled at only {voices.source_rates[row]} Hz": voices.source_rates[row] < SAMPLE_RATE,
     }
     return "; ".join(text for text, applies in warnings.items() if applies)

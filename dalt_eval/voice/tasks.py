@@ -18,6 +18,9 @@ STEADY_FRAMES = 31  # 0.78 s, longer than any sound of running speech
 MAX_STEADY_DRIFT = 2.6  # the SD of the spectral envelope over those frames, in MFCC units
 ENVELOPE_MFCCS = 6
 MARGIN_FRAMES = 10  # 0.25 s of pause stays on each side of a sound
+PAUSE_FRAMES = 7
+MAX_PAUSE_SWING_DB = 5.0
+EDITED_SILENCE_DB = -75.0
 FADE = SAMPLE_RATE // 200  # 5 ms, so that a cut makes no click
 TASK_WORDS = {"vowel": VOWELS, "sustained": VOWELS, "sentence": SENTENCES, "speech": SENTENCES}
 
@@ -41,6 +44,21 @@ def is_sustained(frames: Frames) -> Mask:
     sound = ndimage.label(frames.is_active)[0]
     share = np.bincount(sound, is_steady) / np.bincount(sound).clip(min=1)
     return is_steady | (share[sound] >= 0.5)  # with its onset and its end
+
+
+def background_db(frames: Frames) -> float:
+    """The steady noise in the pauses, against the loud frames; -inf without a pause."""
+    level, size = frames.level_db, PAUSE_FRAMES
+    swing_db = ndimage.maximum_filter1d(level, size) - ndimage.minimum_filter1d(level, size)
+    is_pause = ndimage.binary_erosion(~frames.is_voiced, np.ones(size, bool))
+    is_pause &= swing_db < MAX_PAUSE_SWING_DB
+    is_recorded = level > EDITED_SILENCE_DB  # silence that was edited in says nothing of the room
+    if not (is_pause & is_recorded).any():
+        return -np.inf
+    # A voiceless vowel passes for a pause too, but then the quietest frames lie far below it.
+    return float(
+        min(np.median(level[is_pause & is_recorded]), np.percentile(level[is_recorded], 10))
+    )
 
 
 def task_frames(frames: Frames, segments: Segments | None) -> tuple[Mask, Mask, Mask]:

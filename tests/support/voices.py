@@ -67,6 +67,7 @@ def simulated_data(n=60, scales=("severity", "grbas_grade"), per_speaker=1, widt
         list(names),
         np.full(n, RATE),
         np.tile([3.0, 9.0], (n, 1)),
+        np.full(n, -50.0),
         measured(len(PARTS), len(FEATURES)),
         measured(width),
     )

@@ -14,7 +14,7 @@ from backends.checkpoint import cached_folder
 from dalt_eval.choices import Dtype
 from dalt_eval.errors import DaltError
 from dalt_eval.voice import measuring, model_file
-from dalt_eval.voice.acoustics import analyse_frames
+from dalt_eval.voice.acoustics import analyse_frames, read_voice
 from dalt_eval.voice.dataset import load_rated_voices, train_model
 from dalt_eval.voice.measuring import Measuring, measure_voices
 from dalt_eval.voice.model_file import SHIPPED_MODEL, read_model, write_model
@@ -84,10 +84,22 @@ def test_what_cannot_be_rated_is_refused_by_name_and_the_rest_is_rated(dalt, tmp
     assert dalt("voice", "predict", "silent.wav", "--acoustic-only").code == 1
 
 
-def test_noise_is_flagged(tmp_path):
-    noise = save(tmp_path / "noise.wav", np.random.default_rng(0).normal(0, 0.1, 5 * RATE))
-    table = predict([noise], read_model(), Measuring(acoustic_only=True)).table
+def test_a_tone_is_flagged_and_noise_is_refused(tmp_path):
+    tone = save(tmp_path / "tone.wav", 0.1 * np.sin(np.arange(3 * RATE) / 10))
+    noise = save(tmp_path / "noise.wav", np.random.default_rng(0).normal(0, 0.1, 3 * RATE))
+    table = predict([tone, noise], read_model(), Measuring(acoustic_only=True)).table
     assert "far from the training data" in table["warning"][0]
+    assert "not rated: too noisy" in table["warning"][1]
+
+
+def test_a_noisy_room_is_never_rated_without_a_word(shared_data, tmp_path):
+    samples = read_voice(shared_data / "pvqd/audio/SJ2016_ENSS.flac").samples
+    noise = np.random.default_rng(0).normal(0, 10 ** (-26 / 20), len(samples))
+    files = [
+        save(tmp_path / f"{snr}.wav", samples + noise / 10 ** (snr / 20)) for snr in (60, 20, 10)
+    ]
+    warnings = predict(files, read_model(), Measuring(acoustic_only=True)).table["warning"]
+    assert ["nois" in warning for warning in warnings] == [False, True, True]
 
 
 def test_the_acoustic_path_loads_no_torch(tmp_path):
