@@ -47,13 +47,14 @@ def agreement_table(ratings: Ratings) -> pd.DataFrame:
     """A row of COLUMNS for each scale, scope and statistic, then for each instrument pooled."""
     speakers = ratings.recordings["speaker"]
     weights = bca.resampling_weights(speakers.mask(speakers == "", "/" + speakers.index))
-    rows, pools = [], defaultdict(lambda: defaultdict(list))
+    rows = []
+    pools: dict[str, dict[tuple[str, str], list[_Finding]]] = defaultdict(lambda: defaultdict(list))
     for scale in ratings.scales:
         suited = _suited(ratings, scale)
         for scope, findings in _scopes(ratings, scale, weights):
             for statistic, finding in findings.items():
                 key = (scope, statistic)
-                rows.append(_row(scale, *key, finding, suited.get(key, "")))
+                rows.append(_row(scale, key, finding, suited.get(key, "")))
                 if scale in SCALES and np.isfinite(finding.ratio.denominator[0]) and finding.n:
                     pools[SCALES[scale].instrument][key].append(finding)
         rows += _dispersion(ratings, scale)
@@ -62,7 +63,7 @@ def agreement_table(ratings: Ratings) -> pd.DataFrame:
             if len(found) > 1:
                 pooled = _Finding(reduce(add, [f.ratio for f in found]), max(f.n for f in found))
                 pooled = replace(pooled, note=f"over {len(found)} scales")
-                rows.append(_row(f"{instrument} pooled", *key, pooled, ""))
+                rows.append(_row(f"{instrument} pooled", key, pooled, ""))
     table = pd.DataFrame(rows, columns=COLUMNS)
     if not table.loc[table["scope"] != "dispersion", "n"].any():
         raise DaltError(
@@ -239,7 +240,8 @@ def _undefined(statistics: Sequence[str], reason: str, weights: Floats) -> _Find
     return dict.fromkeys(statistics, _Finding(nothing, 0, reason=reason))
 
 
-def _row(scale: str, scope: str, statistic: str, finding: _Finding, suits: str) -> tuple:
+def _row(scale: str, key: tuple[str, str], finding: _Finding, suits: str) -> tuple:
+    scope, statistic = key
     value, low, high = bca.estimate(finding.ratio.values)
     note = finding.note
     if np.isnan(value):

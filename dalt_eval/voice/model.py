@@ -85,7 +85,7 @@ class VoiceModel:
             columns[f"{scale}_high"] = highest[at] * high[:, at]
         if SEVERITY in self.scales:
             at = self.scales.index(SEVERITY)
-            chances = predictor.chances(ratings[:, at], at, BAND_CUTS / highest[at])
+            chances = predictor.chances(ratings[:, at], at, np.divide(BAND_CUTS, highest[at]))
             columns |= dict(zip(CHANCE_COLUMNS, chances.T, strict=True))
             columns["expected_rater_sd"] = highest[at] * predictor.expected_sd(ratings[:, at], at)
         columns["distance"] = predictor.distance(inputs)

@@ -119,7 +119,7 @@ def classification(
     squared_gaps = ((part[CHANCE_COLUMNS].to_numpy(float) - is_true) ** 2).sum(axis=1)
     found = {
         "accuracy": weighted.divide(hits.sum(axis=1), n_true.sum(axis=1)),
-        "macro F1": weighted.divide(np.nansum(f1, axis=1), np.isfinite(f1).sum(axis=1)),
+        "macro F1": weighted.divide(np.nansum(f1, axis=1), np.isfinite(f1).sum(1, float)),
         "weighted F1": weighted.divide(np.nansum(f1 * n_true, axis=1), n_true.sum(axis=1)),
         "Brier": weighted.mean(squared_gaps, weights),
         "ECE": _without_interval(calibration_error(accuracy_bins(part))),

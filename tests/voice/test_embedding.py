@@ -1,0 +1,55 @@
+"""The encoder's embedding against transformers' own layers, on random weights."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
+
+from backends.checkpoint import locate
+from backends.contract import Options
+from backends.embedding import LayerEmbedder
+from benchmarks.random_models import save_tiny
+from dalt_eval.voice.dataset import train_model
+from tests.support.voices import RATE, simulated_data
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return save_tiny("whisper", tmp_path_factory.mktemp("whisper"))
+
+
+@pytest.fixture(scope="module")
+def embedder(folder):
+    return LayerEmbedder(locate(str(folder)), Options(), n_layers=1)
+
+
+def noise(seconds, seed=0):
+    return np.random.default_rng(seed).normal(0, 0.05, int(seconds * RATE)).astype(np.float32)
+
+
+def test_a_full_window_pools_the_stock_hidden_states(folder, embedder):
+    encoder = WhisperForConditionalGeneration.from_pretrained(folder).model.encoder.eval()
+    extractor = WhisperFeatureExtractor.from_pretrained(folder)
+    features = extractor(noise(30), sampling_rate=RATE, return_tensors="pt").input_features
+    with torch.inference_mode():
+        hidden = encoder(features, output_hidden_states=True).hidden_states[1][0].numpy()
+    expected = np.stack([hidden.mean(axis=0), hidden.std(axis=0)])
+    assert embedder.embed(noise(30))[:, 0] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_long_recording_is_heard_to_its_end(embedder):
+    first, second = noise(20.5), 10 * noise(20.5, seed=1)
+    means = [embedder.embed(part)[0] for part in (first, second)]
+    whole = embedder.embed(np.concatenate([first, second]))[0]
+    assert whole == pytest.approx(np.mean(means, axis=0), abs=1e-4)
+    assert whole != pytest.approx(means[0], abs=1e-3)
+
+
+def test_a_corpus_of_vowels_trains_the_encoder_and_rates_no_bare_sentences():
+    data = simulated_data(n=30)
+    vowels = replace(data.voices, seconds=data.voices.seconds * [1, 0])
+    model = train_model(replace(data, voices=vowels))
+    assert set(model.rate(vowels)["basis"]) == {"encoder, vowels"}
+    assert model.rate(replace(data.voices, seconds=data.voices.seconds * [0, 1])).empty
