@@ -205,9 +205,10 @@ def _load_embedder(settings: Measuring) -> "LayerEmbedder":
     try:
         located = checkpoint.download(checkpoint.locate(ENCODER, ENCODER_REVISION))
     except BackendError as error:
+        cause = str(error).partition(" Run `")[0]  # its advice would fetch the ASR ensemble
         raise BackendError(
-            f"{error}\nThe voice models need `dalt fetch models --models {ENCODER}` (1 GB); "
-            "--acoustic-only needs no download."
+            f"{cause} Run `dalt fetch models --models {ENCODER}` (1 GB) where the Hub can be "
+            "reached, or pass --acoustic-only."
         ) from error
     device = hardware.pick_device(settings.device)
     dtype = hardware.pick_dtype(device) if settings.dtype is Dtype.AUTO else settings.dtype.value
