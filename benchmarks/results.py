@@ -4,7 +4,7 @@ python -m benchmarks.results              # the time that they take
 python -m benchmarks.results --coverage   # how often their intervals hold the truth
 """
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -31,8 +31,13 @@ WORLDS = {
 
 
 def main() -> None:
-    if "--coverage" in sys.argv:
-        show(_coverage(), title=f"Coverage in per cent, of {N_REPEATS:,} simulated tests", digits=1)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--coverage", action="store_true", help="measure the intervals instead")
+    parser.add_argument("--repeats", type=int, default=N_REPEATS)
+    given = parser.parse_args()
+    if given.coverage:
+        title = f"Coverage in per cent, of {given.repeats:,} simulated tests"
+        show(_coverage(given.repeats), title=title, digits=1)
         return
     with tempfile.TemporaryDirectory() as name:
         stores = write_stores(Path(name))
@@ -58,10 +63,10 @@ def _measure(command: str, stores: list[Path]) -> dict[str, object]:
     return {"command": command, "wall_s": wall, "cpu_s": cpu, "target_s": TARGET_SECONDS}
 
 
-def _coverage() -> pd.DataFrame:
+def _coverage(n_repeats: int) -> pd.DataFrame:
     rows = []
     for name, (world, n_models) in WORLDS.items():
-        for subject, found in coverage(world, n_models, N_REPEATS).iterrows():
+        for subject, found in coverage(world, n_models, n_repeats).iterrows():
             features = found.drop("all")
             rows.append((name, subject, found["all"], features.min(), features.max()))
     return pd.DataFrame(rows, columns=["world", "of", "overall", "worst feature", "best feature"])

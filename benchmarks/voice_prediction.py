@@ -8,9 +8,6 @@ PVQD is a folder with `audio/` and `ratings/`.
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 import time
 import tracemalloc
@@ -24,6 +21,7 @@ import soundfile
 import soxr
 from scipy import signal
 
+from benchmarks.commands import run_dalt
 from dalt_eval import places
 from dalt_eval.audio import DEFAULT_LEVEL_DBFS, SAMPLE_RATE, Samples, find_audio
 from dalt_eval.choices import Dtype
@@ -46,18 +44,8 @@ REVERBERATION_S = 0.4
 
 
 def run(*arguments: object) -> dict[str, float]:
-    command = [sys.executable, "-m", "dalt_eval", "voice", *map(str, arguments)]
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"Failed: {' '.join(command)}")
-    cpu_s = usage.ru_utime + usage.ru_stime
-    return {
-        "wall_s": time.perf_counter() - start,
-        "cpu_s": cpu_s,
-        "peak_mb": usage.ru_maxrss / 1024,
-    }
+    cost = run_dalt("voice", *arguments)
+    return {"wall_s": cost.wall_seconds, "cpu_s": cost.cpu_seconds, "peak_mb": cost.peak_megabytes}
 
 
 def time_commands(pvqd: Path, cache: Path, n_files: int, scratch: Path) -> pd.DataFrame:

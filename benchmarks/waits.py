@@ -36,7 +36,9 @@ CLIP_SECONDS = 1.5
 def main() -> None:
     rows = [_row("--help", 0, min((run_dalt("--help") for _ in range(5)), key=_wall))]
     with tempfile.TemporaryDirectory() as scratch:
-        cache = _fill_cache(Path(scratch))
+        model, cache = save_tiny("ctc", Path(scratch, "model")), Path(scratch, "cache")
+        for name in PUBLISHED:
+            put_in_cache(model, name, cache)
         for scale in (1, 10):
             rows += _rows(Path(scratch, str(scale)), cache, scale)
     show(pd.DataFrame(rows), title="Simulated audio, random weights", digits=2)
@@ -71,14 +73,12 @@ def _rows(folder: Path, cache: Path, scale: int) -> Iterator[dict[str, object]]:
     yield _row("--skip-asr, 12 models", n_trials, run_dalt(*command, "--skip-asr", **options))
 
 
-def _fill_cache(scratch: Path) -> Path:
-    model, commit = save_tiny("ctc", scratch / "model"), "0" * 40
-    for name in PUBLISHED:
-        repository = scratch / "cache" / f"models--{name.replace('/', '--')}"
-        shutil.copytree(model, repository / "snapshots" / commit)
-        (repository / "refs").mkdir()
-        (repository / "refs" / (KNOWN_MODELS[name].revision or "main")).write_text(commit)
-    return scratch / "cache"
+def put_in_cache(model: Path, name: str, cache: Path) -> None:
+    """Lay a checkpoint out as if it had been downloaded under this name."""
+    repository, commit = cache / f"models--{name.replace('/', '--')}", "0" * 40
+    shutil.copytree(model, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / (KNOWN_MODELS[name].revision or "main")).write_text(commit)
 
 
 def _wall(cost: Cost) -> float:

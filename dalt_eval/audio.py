@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dalt_eval.errors import DaltError
 from dalt_eval.files import replacing
+from dalt_eval.names import AUDIO_SUFFIXES
 
 SAMPLE_RATE = 16_000
 MIN_SOURCE_RATE = 1_000
@@ -29,10 +30,6 @@ CLAIMED_AND_PRESENT_BYTES = re.compile(
     r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE
 )
 NOT_A_CHUNK = re.compile(r"(?:Unknown chunk|Have 0) marker.* at position (\d+)")
-AUDIO_SUFFIXES = frozenset(
-    {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc"}
-    | {".au", ".snd", ".caf", ".w64", ".rf64", ".sph", ".nist"}
-)
 
 type Samples = NDArray[np.float32]
 

@@ -112,9 +112,11 @@ def to_latex(comparison: Comparison, by: Sequence[str] = DEFAULT_LEVELS) -> str:
     caption = _latex_text(" ".join([describe(comparison) + ".", *explain(comparison)]))
     comments = [r"Needs \usepackage{booktabs}.", *comparison.notes, *comparison.signatures]
     lines = [f"% {printable(comment).replace('^^', '^ ^')}" for comment in comments]
-    for table in readable_tables(comparison, by):
+    for number, table in enumerate(readable_tables(comparison, by), start=1):
+        heading = caption if number == 1 else f"By group: {caption}"
         lines += ["", r"\begin{table*}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"]
-        lines += [rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{l{'r' * (table.shape[1] - 1)}}}"]
+        lines += [rf"\caption{{{heading}}}\label{{tab:dalt-{number}}}"]
+        lines += [rf"\begin{{tabular}}{{l{'r' * (table.shape[1] - 1)}}}"]
         lines += [r"\toprule", " & ".join(map(_latex_text, table.columns)) + r" \\", r"\midrule"]
         for label, *numbers in table.to_numpy():
             cells = [_latex_text(label), *map(_latex_number, numbers)]

@@ -26,6 +26,7 @@ SPOT_CHECKS = 3
 HOPELESS_AFTER = 20  # failures before any success
 TAIL_BYTES, TAIL_LINES = 1_000, 5
 MAX_SECONDS = 3_600
+OTHER_INPUTS = "The earlier output was of other inputs, so could not be checked, and was replaced."
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class _Job:
         if changed := _changed(earlier.parts, self.record.parts):
             return [], f"Ran the command on every file, since {changed[0]} has changed."
         kept = [source for source in self.names if self._has_receipt(source)]
-        return self._spot_check(kept, earlier.is_finished) if kept else ([], "")
+        return self._spot_check(kept, earlier.is_finished) if kept else ([], OTHER_INPUTS)
 
     def complete(self, kept: list[Path], progress: Progress) -> dict[Path, str]:
         """Run on all other inputs. A program that never succeeds destroys no earlier output."""
@@ -129,7 +130,7 @@ class _Job:
         if edited := [path for path in changed if Path(path).suffix.lower() in CODE_SUFFIXES]:
             shutil.rmtree(self.receipts, ignore_errors=True)
             raise DaltError(f"{edited[0]} changed during the run, which mixes two systems. Rerun.")
-        if has_begun or kept:
+        if (has_begun or kept) and not failures:
             finished = self.record.model_copy(update={"is_finished": True})
             write_text(self.record_path, finished.model_dump_json())
         return failures

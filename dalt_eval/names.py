@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from dalt_eval.audio import AUDIO_SUFFIXES
-
+AUDIO_SUFFIXES = frozenset(
+    {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc"}
+    | {".au", ".snd", ".caf", ".w64", ".rf64", ".sph", ".nist"}
+)
 ID_LENGTH = 32
 HEX_RUN = re.compile(f"[0-9a-f]{{{ID_LENGTH},}}")
 

@@ -139,6 +139,12 @@ def test_an_edit_that_no_spot_check_would_meet_is_noticed(inputs, edited):
     assert edited in outcome.note
 
 
+def test_a_random_program_resumes_after_a_failure(inputs):
+    script('case "$1" in *4.wav) exit 1;; esac', RANDOM)
+    run_command(COMMAND, inputs, OUT)
+    assert run_command(COMMAND, inputs, OUT).reused == 7
+
+
 def test_an_edit_during_the_run_is_an_error(inputs):
     script(COPY, "case \"$1\" in *3.wav) echo '# edited' >> anonymize.sh;; esac")
     with pytest.raises(DaltError, match="changed during the run"):

@@ -7,9 +7,13 @@ import typer
 from typer.core import TyperCommand
 
 from dalt_eval.choices import Dtype, Metric
+from dalt_eval.errors import DaltError
+from dalt_eval.names import AUDIO_SUFFIXES
 
 if TYPE_CHECKING:
     from dalt_eval.panel import Panel
+
+OUTPUT_OPTIONS = ("csv", "output", "latex", "markdown", "save_answers")
 
 CsvOption = Annotated[
     Path | None, typer.Option("--csv", metavar="FILE", help="Also write the table, unrounded.")
@@ -47,8 +51,12 @@ def panel_from(
     return Panel(models or "published", **hardware, keep_loaded=False, rank=Rank.from_environment())
 
 
-class _ListCommand(TyperCommand):
-    """Reads `--models a b` as `--models a --models b`."""
+class _Command(TyperCommand):
+    """Reads `--models a b` as `--models a --models b`, and keeps outputs off the inputs."""
+
+    def invoke(self, ctx: Any) -> Any:
+        _check_paths(ctx.params, {p.name for p in self.params if p.type.name == "path"})
+        return super().invoke(ctx)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         lists = {flag for option in self.params if option.multiple for flag in option.opts}
@@ -60,7 +68,28 @@ class _ListCommand(TyperCommand):
             elif flag in lists and spelt_out[-1] != flag:
                 spelt_out.append(str(flag))
             spelt_out.append(argument)
-        return super().parse_args(ctx, spelt_out)
+        try:
+            return super().parse_args(ctx, list(spelt_out))
+        except typer.BadParameter as error:
+            if flag in lists and "Missing argument" in error.format_message():
+                raise DaltError(f"{flag} took the files after it too. Put them first.") from error
+            raise
+
+
+def _check_paths(given: dict[str, Any], path_options: set[str | None]) -> None:
+    """`--csv a.db b.db` reads like a flag before two files, and must not replace the first."""
+    if stores := [name for name in given.get("models") or () if name.lower().endswith(".db")]:
+        raise DaltError(f"--models took {stores[0]} for a model. Put the store first.")
+    values = [given.get(str(name)) or () for name in path_options - set(OUTPUT_OPTIONS)]
+    inputs = [path for v in values for path in (v if isinstance(v, list | tuple) else [v])]
+    taken = {Path(path).resolve() for path in inputs}
+    for path in (Path(given[name]) for name in OUTPUT_OPTIONS if given.get(name)):
+        if path.resolve() in taken or path.suffix.lower() in {".db", ".xlsx", *AUDIO_SUFFIXES}:
+            raise DaltError(
+                f"Will not write over {path}: that names an input, another output, a store, "
+                "a workbook or a recording. Choose another file."
+            )
+        taken.add(path.resolve())
 
 
 class App(typer.Typer):
@@ -77,4 +106,4 @@ class App(typer.Typer):
         )
 
     def command(self, name: str | None = None, **options: Any) -> Any:
-        return super().command(name, cls=_ListCommand, **options)
+        return super().command(name, cls=_Command, **options)

@@ -39,7 +39,7 @@ def show(table: pd.DataFrame, *, title: str = "", csv: Path | None = None, digit
         is_number = pd.api.types.is_numeric_dtype(column)
         layout.add_column(str(name), justify="right" if is_number else "left")
     for row in table.itertuples(index=False):
-        layout.add_row(*(_cell(value, digits) for value in row))
+        layout.add_row(*(_cell(str(c), v, digits) for c, v in zip(table, row, strict=True)))
     if title:
         say(title)
     console(width=UNBOUNDED_WIDTH).print(layout)
@@ -81,7 +81,10 @@ def progress_bars() -> Iterator[Progress]:
             yield start
 
 
-def _cell(value: object, digits: int) -> str:
+def _cell(column: str, value: object, digits: int) -> str:
     if pd.isna(value):
         return ""
-    return f"{value:.{digits}f}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    is_tiny_p = (column == "p" or column.endswith("_p")) and value < 10**-digits
+    return f"<{10**-digits:.{digits}f}" if is_tiny_p else f"{value:.{digits}f}"

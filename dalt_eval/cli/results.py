@@ -7,7 +7,6 @@ import typer
 
 from dalt_eval.choices import Metric
 from dalt_eval.cli.parsing import App, CsvOption, MetricOption
-from dalt_eval.errors import DaltError
 
 app = App()
 
@@ -65,7 +64,6 @@ def compare(
     from dalt_eval.cli.printing import say, show
     from dalt_eval.files import write_csv, write_text
 
-    _protect(stores, csv, markdown, latex)
     found = comparison.compare(
         stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared
     )
@@ -115,7 +113,6 @@ def report(
     from dalt_eval.files import write_csv
     from dalt_eval.report import write_report
 
-    _protect(stores, csv, output)
     found = comparison.compare(
         stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared
     )
@@ -128,12 +125,3 @@ def report(
     for problem in page.unplayable:
         remark(problem)
     say(f"Saved: {output} ({output.stat().st_size / 1e6:.1f} MB; recordings: {page.n_recordings})")
-
-
-def _protect(stores: list[Path], *outputs: Path | None) -> None:
-    """`--latex a.db b.db` reads like a flag before two stores, and must not replace the first."""
-    taken = {store.resolve() for store in stores}
-    for path in filter(None, outputs):
-        if path.suffix.lower() == ".db" or path.resolve() in taken:
-            raise DaltError(f"Will not write over {path}: it is a store, or another output.")
-        taken.add(path.resolve())

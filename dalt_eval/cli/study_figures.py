@@ -129,7 +129,8 @@ def redraw(
 
     from dalt_eval.cli.printing import show
     from dalt_eval.files import write_csv
-    from dalt_eval.study import gallery, rhyme, style
+    from dalt_eval.plots import style
+    from dalt_eval.study import gallery, rhyme
 
     table = rhyme.table_from_stores(rhyme_stores) if rhyme_stores else rhyme.bundled_table()
     if save_answers:

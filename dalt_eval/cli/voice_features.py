@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dalt_eval.cli.parsing import App, CsvOption
-from dalt_eval.errors import DaltError, counted, listing
+from dalt_eval.errors import counted, listing
 
 app = App()
 
@@ -31,14 +31,11 @@ def features(
     ] = None,
 ) -> None:
     """Acoustic descriptors: F0, CPPS, HNR, jitter, shimmer, spectral shape and MFCCs."""
-    from dalt_eval.audio import AUDIO_SUFFIXES
     from dalt_eval.cli.printing import progress_bars, remark, say, show
     from dalt_eval.files import write_csv
     from dalt_eval.voice.acoustics import FEATURES
     from dalt_eval.voice.acoustics.recordings import check_all_read, feature_table, find_recordings
 
-    if csv and csv.suffix.lower() in AUDIO_SUFFIXES:
-        raise DaltError(f"--csv {csv} names a recording. Name the table, as in --csv features.csv.")
     files = find_recordings(audio)
     with progress_bars() as progress:
         table = feature_table(files, progress=progress, jobs=jobs, keep_unreadable=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dalt_eval.cli.parsing import App, CsvOption
-from dalt_eval.errors import counted, listing
+from dalt_eval.errors import DaltError, counted, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,6 +59,7 @@ def agreement(
     from dalt_eval.voice.agreement import agreement_table, design_advice
     from dalt_eval.voice.demographics import describe_speakers
 
+    _keep_off_ratings(csv)
     read = read_and_describe(ratings, scale, raters)
     read = replace(read, are_slots=read.are_slots or slots)
     speakers = describe_speakers(demographics, read) if demographics else None
@@ -98,6 +99,7 @@ def reference(
     from dalt_eval.cli.printing import say, show
     from dalt_eval.voice.reference import reference_scores
 
+    _keep_off_ratings(csv)
     read = read_and_describe(ratings, scale, raters)
     result = reference_scores(read, average_repeats=repeats is Repeats.AVERAGE)
     used = "first rating" if repeats is Repeats.FIRST else "mean over trials"
@@ -128,6 +130,19 @@ def read_and_describe(
         f"{counted(len(names), 'rater')}{shown}{means}.\n"
     )
     return ratings
+
+
+def _keep_off_ratings(csv: Path | None) -> None:
+    """In `--csv anna.csv ben.csv`, Anna's ratings would be left out and then replaced."""
+    from dalt_eval.voice.ratings import read_ratings
+
+    if not (csv and csv.is_file()) or csv.read_bytes().startswith(b"recording,scale,reference,"):
+        return
+    try:
+        read_ratings([csv], "any")
+    except DaltError:
+        return
+    raise DaltError(f"Will not write over {csv}: it holds ratings. Give --csv another file.")
 
 
 def beside(csv: Path, name: str) -> Path:

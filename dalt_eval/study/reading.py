@@ -138,8 +138,10 @@ def _passed(table: pd.DataFrame, jobs: pd.DataFrame) -> tuple[pd.DataFrame, list
 def _listening(table: pd.DataFrame, path: Path, notes: list[str], behaviour: bool) -> Listening:
     if table.empty:
         raise DaltError(" ".join([f"{path} holds no listener's answer that counts.", *notes]))
-    # Without an id, equal rows are different listeners' answers.
-    if "id" in table and (is_repeat := table.duplicated() & (table["id"] != "")).any():
+    # Without a session and an id, equal rows are different listeners' answers.
+    if {"id", "session_id"} <= set(table) and (
+        is_repeat := table.duplicated() & (table["id"] != "")
+    ).any():
         notes.append(f"{path}: {counted(is_repeat.sum(), 'repeated row')} left out.")
         table = table[~is_repeat]
     ratings = pd.DataFrame({"item": cells.item_keys(table)})

@@ -18,8 +18,10 @@ ROLES = {
 }
 SCORE_WORDS = {"score", "rating", "value"}
 MEAN_WORDS = {"average", "mean", "avg", "consensus"}
-SUMMARY_WORDS = {"minimum", "min", "maximum", "max", "standard", "sd", "std", "stdev", "mode"}
-SUMMARY_WORDS |= {"median", "category", "range", "total", "sum", "band", "low", "high"}
+SUMMARY_WORDS = {"minimum", "min", "maximum", "standard", "sd", "std", "stdev", "mode"}
+SUMMARY_WORDS |= {"median", "category", "range", "total", "sum", "band"}
+RANGE_WORDS = (("min", "max"), ("low", "high"))
+VISIT_WORDS = {"pre", "post", "before", "after", "baseline", "followup", "pretest", "posttest"}
 REMARK_WORDS = {"note", "notes", "comment", "comments", "date", "index", "order", "unnamed"}
 DETAIL_WORDS = {"age", "sex", "gender", "diagnosis", "group", "name", "duration"}
 DETAIL_WORDS |= {"session", "visit", "condition", "task"}
@@ -55,15 +57,17 @@ def read_layout(names: Sequence[str]) -> Layout | None:
             roles[role] = found[0]
     taken = {*roles.values(), *ID_COLUMNS, *SPEAKER_COLUMNS, *ROLES["rater"]}
     rest = [name for name in names if words(name) and name not in taken]
-    has_minimum = "min" in words(" ".join(rest))  # without it, Max is a rater
-    summaries = SUMMARY_WORDS if has_minimum else SUMMARY_WORDS - {"max"}
-    rest = [name for name in rest if not (summaries | REMARK_WORDS) & set(words(name))]
     details = [name for name in rest if DETAIL_WORDS & set(words(name))]
-    rest = [name for name in rest if name not in details]
+    # Without its opposite, Max or Low is a rater.
+    seen = set(words(" ".join(rest)))
+    ends = {word for pair in RANGE_WORDS if seen.issuperset(pair) for word in pair}
+    passed_over = SUMMARY_WORDS | REMARK_WORDS | ends
+    rest = [name for name in rest if name not in details and not passed_over & set(words(name))]
     # The letters a, b and c are raters; g, r, b, a and s are scales.
-    letters = {name for name in rest if len(name) == 1}
+    letters = {word for name in rest for word in _ends(name) if len(word) == 1 and word.isalpha()}
     has_initials = "g" in letters and letters <= GRBAS_INITIALS.keys()
     known = [column for name in rest if (column := _score_column(name, has_initials))]
+    known = [column for column in known if not _is_side_note(column, known)]
     unknown = [name for name in rest if name not in {column.name for column in known}]
     if any(not column.is_mean for column in known) or (known and not unknown):
         return Layout(roles, known, unknown + details, is_guess=False)
@@ -72,6 +76,17 @@ def read_layout(names: Sequence[str]) -> Layout | None:
         for name in unknown
     ]
     return Layout(roles, guessed + known, details, is_guess=True) if guessed else None
+
+
+def _ends(name: str) -> tuple[str, str]:
+    return words(name)[0], words(name)[-1]
+
+
+def _is_side_note(column: ScoreColumn, columns: Sequence[ScoreColumn]) -> bool:
+    """Beside a plain `pitch`, `pitch_direction` is not the score of a rater called Direction."""
+    plain = {other.scale for other in columns if not (other.rater or other.is_mean)}
+    is_named = column.rater.isdecimal() or set(RATER_WORDS) & set(words(column.name))
+    return bool(column.rater and not is_named and plain and column.scale in {*plain, ""})
 
 
 def _named_rater(name: str) -> ScoreColumn:
@@ -101,6 +116,10 @@ def _score_column(name: str, has_initials: bool) -> ScoreColumn | None:
     may_be_initial = has_initials or is_mean or rater or scale == ["grbas"]
     if may_be_initial and len(found) - ("grbas" in found) == 1 and scales_named(" ".join(found)):
         scale, others = found, []
+    elif (
+        has_initials and not scale and (initial := [w for w in _ends(name) if w in GRBAS_INITIALS])
+    ):
+        scale, others = initial[:1], [word for word in others if word != initial[0]]  # G1, anna_G
     if scale == ["overall"]:
         scale = ["severity"]
     if not (rater or scale or is_score or is_mean) or (is_mean and others):

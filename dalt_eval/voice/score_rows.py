@@ -8,8 +8,8 @@ import pandas as pd
 from dalt_eval.errors import DaltError, counted, listing
 from dalt_eval.tables import cell_name, numbers
 from dalt_eval.voice.identifiers import SUMMARY_ROWS, bare_id
-from dalt_eval.voice.layout import RATER_WORDS, Layout
-from dalt_eval.voice.scales import instrument_named, scales_named
+from dalt_eval.voice.layout import RATER_WORDS, VISIT_WORDS, Layout
+from dalt_eval.voice.scales import instrument_named, scales_named, words
 
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "#div/0!")
 UNNAMED_SCALE = "score"
@@ -21,6 +21,7 @@ def score_rows(
 ) -> pd.DataFrame:
     """`label` names the file and the sheet. What the user should know joins `remarks`."""
     source, roles = table.attrs["source"], layout.roles
+    _check_raters(layout, source)
     table = _without_summary(table, roles["recording"], remarks)
     given = {role: table[column] for role, column in roles.items()}
     if "trial" in roles:
@@ -44,6 +45,16 @@ def score_rows(
     rows["scale"] = _scale_names(rows, label, scale)
     _check_repeats(rows, table[layout.unread])
     return _number_repeats(rows, remarks)
+
+
+def _check_raters(layout: Layout, source: str) -> None:
+    """The rest of a header names a rater, unless it is a visit or a column gives the rater."""
+    for column in layout.scores:
+        if VISIT_WORDS & set(words(column.rater)) or (column.rater and "rater" in layout.roles):
+            raise DaltError(
+                f"{source}, column {column.name}: {column.rater!r} is not a rater here. Give each "
+                "visit's recording a row and an id of its own, or head repeats `Time 1`, `Time 2`."
+            )
 
 
 def _without_summary(table: pd.DataFrame, column: str, remarks: list[str]) -> pd.DataFrame:

@@ -35,10 +35,37 @@ def scores(path, scale=None):
         "b,CAPE-V: severity,30,,30\nMean,,20,20.5,\n",
         ",id,severity_rater1,rater2_severity,notes\n0,a,10,20.5,hoarse\n1,b,30,-,\n",
         "file,severity\na,10\na,20.5\nb,30\n",
+        "file,rater,severity,severity_confidence,confidence_rating\n"
+        "a,1,10,5,4\na,2,20.5,3,3\nb,1,30,1,1\n",
     ],
 )
 def test_every_layout_gives_the_same_scores(tmp_path, text):
     assert scores(write(tmp_path, text)) == EXPECTED
+
+
+@pytest.mark.parametrize("header", ["G1,G2,R1,R2", "G_1,G_2,R_1,R_2", "1_G,2_G,1_R,2_R"])
+def test_wide_grbas_headers_give_both_the_scale_and_the_rater(tmp_path, header):
+    found = {row[1:3] + row[4:] for row in scores(write(tmp_path, f"file,{header}\na,0,1,2,3\n"))}
+    grade, roughness = "grbas_grade", "grbas_roughness"
+    assert found == {(grade, "1", 0), (grade, "2", 1), (roughness, "1", 2), (roughness, "2", 3)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "patient,rater,severity_pre,severity_post\na,1,50,20\n",
+        "patient,severity_pre,severity_post\na,50,20\n",
+        "patient,rater,visit_date,severity\na,1,May,50\na,1,June,20\n",
+    ],
+)
+def test_two_visits_are_neither_two_raters_nor_repeats(tmp_path, text):
+    with pytest.raises(DaltError, match="id of its own"):
+        scores(write(tmp_path, text))
+
+
+def test_a_rater_may_be_called_low(tmp_path):
+    found = scores(write(tmp_path, "file,Smith,Low\na,1,2\n"), "severity")
+    assert {row[2] for row in found} == {"smith", "low"}
 
 
 def test_the_scale_may_come_from_the_files_name_or_an_option(tmp_path):
