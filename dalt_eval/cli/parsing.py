@@ -1,5 +1,7 @@
 """What the commands share in reading their arguments."""
 
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -51,12 +53,8 @@ def panel_from(
     return Panel(models or "published", **hardware, keep_loaded=False, rank=Rank.from_environment())
 
 
-class _Command(TyperCommand):
-    """Reads `--models a b` as `--models a --models b`, and keeps outputs off the inputs."""
-
-    def invoke(self, ctx: Any) -> Any:
-        _check_paths(ctx.params, {p.name for p in self.params if p.type.name == "path"})
-        return super().invoke(ctx)
+class _ListCommand(TyperCommand):
+    """Reads `--models a b` as `--models a --models b`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         lists = {flag for option in self.params if option.multiple for flag in option.opts}
@@ -76,14 +74,14 @@ class _Command(TyperCommand):
             raise
 
 
-def _check_paths(given: dict[str, Any], path_options: set[str | None]) -> None:
+def _check_paths(given: dict[str, Any]) -> None:
     """`--csv a.db b.db` reads like a flag before two files, and must not replace the first."""
     if stores := [name for name in given.get("models") or () if name.lower().endswith(".db")]:
         raise DaltError(f"--models took {stores[0]} for a model. Put the store first.")
-    values = [given.get(str(name)) or () for name in path_options - set(OUTPUT_OPTIONS)]
-    inputs = [path for v in values for path in (v if isinstance(v, list | tuple) else [v])]
-    taken = {Path(path).resolve() for path in inputs}
-    for path in (Path(given[name]) for name in OUTPUT_OPTIONS if given.get(name)):
+    inputs = [value for name, value in given.items() if name not in OUTPUT_OPTIONS]
+    flat = [item for value in inputs for item in (value if isinstance(value, list) else [value])]
+    taken = {item.resolve() for item in flat if isinstance(item, Path)}
+    for path in filter(None, map(given.get, OUTPUT_OPTIONS)):
         if path.resolve() in taken or path.suffix.lower() in {".db", ".xlsx", *AUDIO_SUFFIXES}:
             raise DaltError(
                 f"Will not write over {path}: that names an input, another output, a store, "
@@ -93,7 +91,7 @@ def _check_paths(given: dict[str, Any], path_options: set[str | None]) -> None:
 
 
 class App(typer.Typer):
-    """A group of commands whose list options take several values."""
+    """Commands whose list options take several values, and whose outputs spare inputs."""
 
     def __init__(self, help: str | None = None) -> None:
         super().__init__(
@@ -106,4 +104,14 @@ class App(typer.Typer):
         )
 
     def command(self, name: str | None = None, **options: Any) -> Any:
-        return super().command(name, cls=_Command, **options)
+        register = super().command(name, cls=_ListCommand, **options)
+
+        def guarded(function: Callable[..., None]) -> Any:
+            @wraps(function)
+            def run(**given: Any) -> None:
+                _check_paths(given)
+                function(**given)
+
+            return register(run)
+
+        return guarded

@@ -136,6 +136,12 @@ def test_what_does_not_join_is_left_out_on_both_sides_and_named(small, tmp_path)
     assert len(load(tmp_path, partial_items=True).answers.table) == 239
 
 
+def test_listeners_who_agree_on_a_stimulus_id_are_no_duplicates(tmp_path):
+    header = "id,test_type,condition,feature,present_word,absent_word,talker,answer\n"
+    (tmp_path / "own.csv").write_text(header + "7,initial,clean,voicing,bean,peen,f1,bean\n" * 3)
+    assert len(read_ratings_file(tmp_path / "own.csv").ratings) == 3
+
+
 def test_rows_pasted_twice_count_once(small, tmp_path):
     clean = small.write_databases(tmp_path / "clean")
     for rows in (*small.human.values(), small.asr[FIRST]):
