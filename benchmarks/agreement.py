@@ -54,16 +54,17 @@ def answers(model: str, path: str, rhyme: Path, work: Path, n_trials: int) -> pd
 
 
 def against(exact: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
-    shift = voting.terms(other.assign(vote=other["vote"] - exact["vote"]), Metric.HARD_VOTING)
-    totals = shift.groupby(exact["pair"]).sum()
-    low, high = bootstrap.interval(bootstrap.resampled_scores(totals), len(totals))
+    totals, baseline = (
+        voting.terms(run, Metric.HARD_VOTING).groupby(run["pair"]).sum() for run in (other, exact)
+    )
+    low, high = bootstrap.interval(bootstrap.resampled_differences(totals, baseline), len(totals))
     same = other["vote"] == exact["vote"]
     return {
         "trials": len(same),
         "same answers": same.mean(),
         **same.groupby(exact["condition"]).mean(),
         "float32 score": exact["vote"].mean(),
-        "shift": shift["numerator"].mean(),
+        "shift": (other["vote"] - exact["vote"]).mean(),
         "low": low,
         "high": high,
     }

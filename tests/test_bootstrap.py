@@ -109,3 +109,11 @@ def test_coverage_meets_its_targets():
     found = coverage(World(), n_models=12, n_repeats=2_000)
     assert found["all"].between(93, 97).all()
     assert found.drop(columns="all").to_numpy().min() >= 92
+
+
+@pytest.mark.parametrize("n_flipped", range(1, 10))
+def test_a_few_flipped_answers_are_clear_only_where_the_sign_test_agrees(n_flipped):
+    baseline = pd.DataFrame({"numerator": [2.0] * 100, "denominator": 2.0})
+    worse = baseline.assign(numerator=[0.0] * n_flipped + [2.0] * (100 - n_flipped))
+    _, high = bootstrap.interval(bootstrap.resampled_differences(worse, baseline), 100)
+    assert (high < 0) == (stats.binomtest(0, n_flipped).pvalue < 0.05)

@@ -45,7 +45,16 @@ def resampled_scores(totals: pd.DataFrame) -> Values:
 def resampled_differences(totals: pd.DataFrame, baseline: pd.DataFrame) -> Values:
     """The same for a score less the baseline's, which has the same pairs in the same order."""
     own, other = _linearise(totals), _linearise(baseline)
-    return _studentize(own[0] - other[0], own[1] - other[1], own[2] - other[2], totals.index)
+    of_pairs, weights = own[2] - other[2], totals["denominator"].to_numpy(float)
+    resampled = _studentize(own[0] - other[0], own[1] - other[1], of_pairs, totals.index)
+    parts = (of_pairs * weights / weights.sum())[of_pairs != 0]
+    if not 0 < len(parts) < MIN_PAIRS:
+        return resampled
+    # So few pairs differ that a bootstrap takes two flipped answers for a clear difference.
+    # Each could as well have gone the other way, so reach at least as far as flipping them does.
+    is_kept = np.random.default_rng(SEED).integers(2, size=(RESAMPLES, len(parts)))
+    both, half = np.sort([resampled, 2 * is_kept @ parts]), RESAMPLES // 2
+    return np.concatenate([both[:, :half].min(axis=0), both[:, half:].max(axis=0)])
 
 
 def interval(resampled: Values, n_pairs: int) -> tuple[float, float]:
