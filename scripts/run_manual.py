@@ -37,7 +37,6 @@ ENDINGS = {
     "benchmarks.gpu": " --tiny --trials 16 --sample 1",
     "benchmarks.speed": " --models openai/whisper-tiny --no-waits",
     "benchmarks.agreement": " --model openai/whisper-tiny --trials 8",
-    "benchmarks.results --coverage": " --repeats 10",
     "dalt check-study": "; [ $? = 1 ]",  # simulated data must not pass for the study's
     "pytest": " --collect-only --quiet --rootdir $UV_PROJECT $UV_PROJECT/tests > /dev/null",
 }

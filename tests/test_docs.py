@@ -13,14 +13,34 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def run_examples(page):
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S):
+        exec(example, names)
+    return names
+
+
+@pytest.mark.parametrize(
+    ("page", "table", "column"),
+    [
+        ("voice.md", "reference", "reference"),
+        ("voice-features.md", "table", "cpps_db_mean"),
+        pytest.param("voice-prediction.md", "ratings", "severity", marks=pytest.mark.slow),
+    ],
+)
+def test_the_voice_examples_run(shared_data, tmp_path, monkeypatch, page, table, column):
+    monkeypatch.chdir(tmp_path)
+    Path("data").symlink_to(shared_data)
+    Path("recordings").symlink_to(shared_data / "pvqd/originals")
+    assert run_examples(page)[table][column].notna().sum() >= 2
+
+
 def test_the_api_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(DEMO_AUDIO, "clean")
     shutil.copy(DEMO_DESIGN, "design.csv")
     save_tiny("ctc", Path("openai/whisper-tiny"))  # a folder stands in for the download
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S):
-        exec(example, names)
+    names = run_examples("api.md")
     assert names["comparison"].overall["system"].tolist() == ["clean", "alpha 0.9", "alpha 0.5"]
     assert [result.run.effort.n_new for result in names["results"]] == [36, 36]
     assert len(names["panel"]._loaded) == 1

@@ -4,7 +4,10 @@ import random
 import re
 import resource
 import signal
+import tempfile
 import time
+from functools import partial
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -84,27 +87,25 @@ def test_two_ranks_under_accelerate(command, uninterrupted, tmp_path):
     assert_same_answers(tmp_path, uninterrupted)
 
 
+STOPS = [(n, signal.SIGKILL) for n in range(20)] + [(n, signal.SIGINT) for n in (0, 8, 15)]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("moment", "kind"), [*((n, "SIGKILL") for n in range(20)), (1, "SIGINT"), (2, "SIGINT")]
-)
+@pytest.mark.parametrize(("moment", "kind"), STOPS)
 def test_a_run_stopped_at_a_random_moment_resumes(
     command, uninterrupted, tmp_path, dalt, moment, kind
 ):
     """The store's size marks the progress, so the moments span the run on any machine."""
     chance, store = random.Random(moment), tmp_path / "system.db"
-    size = (moment + chance.random()) / 19.5 * (uninterrupted / store.name).stat().st_size
-    size = (
-        min(size, (uninterrupted / store.name).stat().st_size)
-        if kind == "SIGKILL"
-        else moment**6 * 500
-    )
-    process = start(*command, tmp_path)
+    size = min((moment + chance.random()) / 19, 1) * (uninterrupted / store.name).stat().st_size
+    # A shell's background job inherits a deaf ear for Ctrl-C.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = start(*command, tmp_path, preexec_fn=listen)
     while process.poll() is None and (store.stat().st_size if store.exists() else -1) < size:
         time.sleep(0.001)
     time.sleep(chance.random() * 0.05)
-    process.send_signal(getattr(signal, kind))
-    assert finish(process)[0] in (-signal.SIGKILL, -signal.SIGINT, 130)
+    process.send_signal(kind)
+    assert finish(process)[0] in (-kind, 128 + kind)
     for name in TABLES:
         path = tmp_path / name
         assert not path.exists() or path.read_text() == (uninterrupted / name).read_text()
@@ -122,6 +123,40 @@ def test_a_full_disk_gets_a_message_and_loses_nothing(command, uninterrupted, tm
     assert (code, "Check the free space" in output) == (1, True), output
     assert dalt(*command, tmp_path).code == 0
     assert_same_answers(tmp_path, uninterrupted)
+
+
+# Root may write anywhere, so it becomes nobody once the code is loaded.
+UNPRIVILEGED = """
+import os, sys, dalt_eval.api, dalt_eval.cli.main, dalt_eval.cli.take_output, encodings.utf_8_sig
+if os.geteuid() == 0:
+    os.seteuid(65_534)
+dalt_eval.cli.main.dalt()
+"""
+
+
+def test_a_read_only_output_folder_gets_a_message():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        design = write_system(folder / "system")
+        folder.chmod(0o555)
+        given = ["--audio-folder", folder / "system", "--design", design, "--output-folder", folder]
+        code, output = finish(
+            start("take-the-test", *given, entry=("-c", UNPRIVILEGED), cwd=folder)
+        )
+    assert (code, "Cannot write in" in output, "Permission denied" in output) == (1, True, True)
+
+
+@pytest.mark.parametrize(("victim", "limit"), [("audio", "limit is 30 s"), ("design", "200 MB")])
+def test_gigabytes_of_input_are_refused_under_a_memory_cap(bench, victim, limit):
+    def cap_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+
+    with (bench.files[0] if victim == "audio" else bench.design).open("rb+") as file:
+        file.truncate(2**31)  # a hole, which takes no space
+        file.seek(40)
+        file.write((2**31 - 44).to_bytes(4, "little"))  # where a WAV keeps its length
+    code, output = finish(start(*bench.arguments, preexec_fn=cap_memory))
+    assert (code, limit in output) == (1, True), output
 
 
 def test_an_output_folder_that_cannot_be_made(command, tmp_path, dalt):

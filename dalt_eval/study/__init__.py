@@ -1,0 +1,1 @@
+"""The published listening test: reading it, analysing it, and putting its items to models."""

@@ -1,0 +1,1 @@
+"""Clinical voice quality: ratings, agreement, acoustics and prediction."""
