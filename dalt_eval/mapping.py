@@ -114,7 +114,8 @@ def read_mapping(path: Path) -> Mapping:
     except OSError as error:
         raise DaltError(f"Cannot read the mapping {path}: {error.strerror}.") from error
     except ValidationError as error:
-        if any(fault["loc"] == ("version",) for fault in error.errors()):
+        versions = [fault["input"] for fault in error.errors() if fault["loc"] == ("version",)]
+        if any(isinstance(version, int) and version > 1 for version in versions):
             raise DaltError(f"{path} is from a newer dalt-eval. Upgrade to read it.") from error
         faults = [f"{'.'.join(map(str, f['loc'])) or 'file'}: {f['msg']}" for f in error.errors()]
         advice = "Write one with `dalt fit-mapping`."

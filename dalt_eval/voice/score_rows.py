@@ -1,6 +1,7 @@
 """One table of ratings, in any layout, as a row for each score."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -135,4 +136,5 @@ def _scale_names(rows: pd.DataFrame, label: str, default: str | None) -> pd.Seri
 
 
 def rater_name(text: str) -> str:
-    return re.sub(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)", "", text.casefold())
+    text = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+    return re.sub(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)", "", text)

@@ -35,6 +35,7 @@ def scores(path, scale=None):
         "b,CAPE-V: severity,30,,30\nMean,,20,20.5,\n",
         ",id,severity_rater1,rater2_severity,notes\n0,a,10,20.5,hoarse\n1,b,30,-,\n",
         "file,severity\na,10\na,20.5\nb,30\n",
+        "file,rater,severity\na,Rater 1.,10\na,2,20.5\nb,１,30\n",
         "file,rater,severity,severity_confidence,confidence_rating\n"
         "a,1,10,5,4\na,2,20.5,3,3\nb,1,30,1,1\n",
     ],
