@@ -5,6 +5,8 @@ from typing import Self
 
 from dalt_eval.errors import DaltError
 
+GENDERS = {"f": "female", "woman": "female", "m": "male", "man": "male"}  # other spellings
+
 
 class UnknownChoice(DaltError, ValueError):
     """Also a ValueError, as enums and their validators expect."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from dalt_eval.choices import GENDERS
 from dalt_eval.errors import DaltError, Problems
 from dalt_eval.names import plain_name, split_at_id
 from dalt_eval.resources import RESOURCES
@@ -21,7 +22,6 @@ OPTIONAL = {
     "alternative_consonant": ("alternative_consonant_sampa",),
 }
 TALKER_LANGUAGES = {"EN": "en", "DE": "de", "FR": "fr", "ES": "es", "CN": "zh"}
-GENDERS = {"f": "female", "m": "male"}
 
 
 @dataclass(frozen=True, eq=False)

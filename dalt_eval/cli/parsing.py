@@ -38,6 +38,9 @@ DtypeOption = Annotated[
 BatchSizeOption = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Recordings at a time.", show_default="auto")
 ]
+JobsOption = Annotated[
+    int | None, typer.Option(min=1, help="Processes at once.", show_default="one a core")
+]
 FastOption = Annotated[bool, typer.Option("--fast", help="Approximate Whisper, many times faster.")]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Answer everything anew.")]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dalt_eval.cli.parsing import App, CsvOption
+from dalt_eval.cli.parsing import App, CsvOption, JobsOption
 from dalt_eval.errors import counted, listing
 
 app = App()
@@ -26,9 +26,7 @@ def features(
         list[Path], typer.Argument(metavar="AUDIO...", help="Recordings, or folders of them.")
     ],
     csv: CsvOption = None,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Files measured at once.", show_default="one a core")
-    ] = None,
+    jobs: JobsOption = None,
 ) -> None:
     """Acoustic descriptors: F0, CPPS, HNR, jitter, shimmer, spectral shape and MFCCs."""
     from dalt_eval.cli.printing import progress_bars, remark, say, show

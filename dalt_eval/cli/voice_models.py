@@ -7,7 +7,7 @@ import typer
 
 from dalt_eval import places
 from dalt_eval.choices import Dtype
-from dalt_eval.cli.parsing import App, CsvOption
+from dalt_eval.cli.parsing import App, CsvOption, DeviceOption, DtypeOption, JobsOption
 from dalt_eval.cli.voice_ratings import ScaleOption, read_and_describe
 from dalt_eval.errors import DaltError, counted, listing
 
@@ -39,11 +39,6 @@ AcousticOption = Annotated[
     bool, typer.Option("--acoustic-only", help="Without the encoder: no download and no torch.")
 ]
 CacheOption = Annotated[Path, typer.Option(metavar="DIR", help="Where measurements are kept.")]
-JobsOption = Annotated[
-    int | None, typer.Option(min=1, help="Processes at once.", show_default="one a core")
-]
-DeviceOption = Annotated[str, typer.Option(help="For the encoder: cpu, cuda or auto.")]
-DtypeOption = Annotated[Dtype, typer.Option(case_sensitive=False, help="The encoder's numbers.")]
 
 
 @app.command()

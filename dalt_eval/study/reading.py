@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.choices import CarrierPhrase, Scoring
+from dalt_eval.choices import GENDERS, CarrierPhrase, Scoring
 from dalt_eval.ensembles import PUBLISHED, expand
 from dalt_eval.errors import DaltError, counted, listing
 from dalt_eval.stats.voting import to_log_odds
@@ -23,7 +23,6 @@ from dalt_eval.tables import numbers, read_table
 
 RATING_COLUMNS = (*ITEM_COLUMNS, "answer")
 CHECKS = ("golden_question_passed", "trap_question_passed")
-GENDERS = {"f": "female", "m": "male"}
 
 
 @dataclass(frozen=True)

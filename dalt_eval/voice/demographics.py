@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dalt_eval.choices import GENDERS
 from dalt_eval.errors import DaltError, listing
 from dalt_eval.tables import cell_name, numbers, read_tables
 from dalt_eval.voice.identifiers import SUMMARY_ROWS, id_column, id_key
@@ -17,7 +18,6 @@ from dalt_eval.voice.score_rows import BLANKS
 MAX_AGE_YEARS = 125
 FIELDS = {"age", "gender", "sex", "diagnosis"}
 NOT_GIVEN = "not given"
-GENDERS = {"f": "female", "woman": "female", "m": "male", "man": "male"}
 # In PVQD, Y and N say whether there was a complaint, and name no diagnosis.
 COMPLAINTS = {"y": "voice complaint, no diagnosis", "n": "no voice complaint"}
 
