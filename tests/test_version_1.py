@@ -1,0 +1,46 @@
+"""What 0.1.0 stored opens, with the numbers that 0.1.0 printed for it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from dalt_eval.api import DaltError, compare, load_run, summarise
+from dalt_eval.mapping import read_mapping
+from dalt_eval.study.reading import read_answers
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "data/version_1", tmp_path / "stored")
+
+
+def test_a_finished_store(stored):
+    result = summarise(load_run(stored / "finished.db"))
+    overall = result.estimates.loc[0, ["ASR_score", "ASR_low", "ASR_high"]]
+    assert overall.tolist() == pytest.approx([0.537, 0.328, 0.718], abs=5e-4)
+    assert result.model_scores.tolist() == pytest.approx([22 / 36, 16 / 36, 20 / 36])
+    assert "design:demo_design.csv#2270bc22|trials:36" in result.signature
+
+
+def test_a_fast_store(stored):
+    overall = compare([stored / "fast.db"]).overall.iloc[0]
+    assert (overall["score"], overall["approximate"]) == (pytest.approx(28 / 36), True)
+
+
+def test_an_interrupted_store_keeps_its_answers_and_gives_no_score(stored):
+    with pytest.raises(DaltError, match="28 answers of 36 to go"):
+        load_run(stored / "interrupted.db")
+
+
+def test_a_database_of_run_eval(stored):
+    votes = read_answers(stored / "run_eval.db").table.groupby("condition")["vote"].sum()
+    assert votes.rename(str.lower).to_dict() == {"b2_mcadams": 6, "b4_nac": 8}
+    assert load_run(stored / "run_eval.db").answers["vote"].sum() == 14
+
+
+def test_a_mapping(stored):
+    mapping = read_mapping(stored / "mapping.json")
+    slopes = [mapping.lines[level].slope for level in ("all", "test_type", "feature")]
+    assert slopes == pytest.approx([0.7741, 0.7292, 0.6754], abs=5e-5)
+    assert mapping.holds_for.models == ("openai/whisper-large-v3-turbo", "Qwen/Qwen3-ASR-0.6B-hf")
