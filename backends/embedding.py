@@ -10,7 +10,7 @@ from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneratio
 from backends.checkpoint import Checkpoint
 from backends.contract import Options, Samples
 from backends.loading import load_model, load_part
-from backends.whisper_network import Encoder, Stem
+from backends.models.whisper_network import Encoder, Stem
 
 LENGTH_STEP_FRAMES = 50  # the kernels keep memory for every length that they have met
 

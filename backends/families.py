@@ -60,4 +60,6 @@ def family_of(name: str, config: dict[str, Any]) -> Family:
 
 
 def load(checkpoint: "Checkpoint", options: "Options") -> "Backend":
-    return importlib.import_module(f"backends.{checkpoint.family.name}").load(checkpoint, options)
+    return importlib.import_module(f"backends.models.{checkpoint.family.name}").load(
+        checkpoint, options
+    )

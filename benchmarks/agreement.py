@@ -13,13 +13,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval import places
-from dalt_eval.choices import Metric
+from dalt_eval.asr.panel import Panel
+from dalt_eval.base import places
+from dalt_eval.base.choices import Metric
+from dalt_eval.base.files import write_csv
 from dalt_eval.cli.printing import progress_bars, show
-from dalt_eval.files import write_csv
-from dalt_eval.mcadams import anonymize_files
-from dalt_eval.panel import Panel
 from dalt_eval.stats import bootstrap, voting
+from dalt_eval.systems.mcadams import anonymize_files
 from dalt_eval.take import take_the_test
 
 TUNING_TALKER = "F1"

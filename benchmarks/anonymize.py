@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.commands import run_dalt
-from dalt_eval import mcadams
-from dalt_eval.audio import SAMPLE_RATE, find_audio, read_audio, write_audio
-from tests.support.lpc import frame_by_frame, vowel
+from dalt_eval.base.audio import SAMPLE_RATE, find_audio, read_audio, write_audio
+from dalt_eval.systems import mcadams
+from simulators.lpc import frame_by_frame, vowel
 
 CORPUS_FILES = 1_140
 COMPARED_FILES = 50

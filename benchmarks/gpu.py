@@ -22,13 +22,13 @@ from backends.checkpoint import Checkpoint, locate
 from backends.contract import SAMPLE_RATE, Options, Samples
 from backends.reference import load_reference
 from backends.spelling import spell
-from benchmarks.random_models import REAL_SIZES, kit_of, save
-from benchmarks.random_models.vocabulary import dalt_words
-from dalt_eval.choices import Scoring
-from dalt_eval.files import write_csv
-from dalt_eval.panel import Panel
-from dalt_eval.plan import Question
-from dalt_eval.runner import ask
+from dalt_eval.answers.plan import Question
+from dalt_eval.asr.batches import ask
+from dalt_eval.asr.panel import Panel
+from dalt_eval.base.choices import Scoring
+from dalt_eval.base.files import write_csv
+from simulators.random_models import REAL_SIZES, kit_of, save
+from simulators.random_models.vocabulary import dalt_words
 
 N_TRIALS, N_SAMPLED = 1_152, 8
 CLIP_SECONDS = (1.0, 2.0)

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.commands import run_dalt
+from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.cli.printing import show
-from dalt_eval.ensembles import PUBLISHED
-from tests.support.coverage import coverage
-from tests.support.stores import World, dalt_trials, simulate, with_audio
+from simulators.coverage import coverage
+from simulators.stores import World, dalt_trials, simulate, with_audio
 
 N_SYSTEMS = 10
 N_RUNS = 3

@@ -20,14 +20,14 @@ import torch
 from backends.checkpoint import Checkpoint, download, locate
 from backends.contract import Options, Request
 from backends.hardware import describe, pick_dtype
-from backends.kernels import Linear
+from backends.layers.kernels import Linear
 from backends.reference import load_reference
 from benchmarks import waits
 from benchmarks.commands import run_dalt
 from dalt_eval.cli.printing import say, show
-from dalt_eval.demo import DEMO_AUDIO, DEMO_DESIGN
-from dalt_eval.design import REQUIRED, read_design
 from dalt_eval.doctor import requests_for
+from dalt_eval.systems.demo import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.trials.design import REQUIRED, read_design
 
 # Recordings in the small and the large input; the published method is timed on the small one.
 SIZES = {

@@ -14,8 +14,8 @@ from benchmarks.commands import Cost, run_dalt
 from dalt_eval.cli.printing import say, show
 from dalt_eval.stats.reliability import split_half
 from dalt_eval.study.reading import read_ratings
-from tests.support.plain_study import split_halves
-from tests.support.study import simulate_study
+from simulators.plain_study import split_halves
+from simulators.study import simulate_study
 
 REAL_ITEMS, MANY_ITEMS = 2_006, 20_000
 N_ITERATIONS = 100

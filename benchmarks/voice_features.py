@@ -18,7 +18,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from parselmouth.praat import call
 from threadpoolctl import threadpool_limits
 
-from dalt_eval.audio import SAMPLE_RATE, Samples
+from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.cli.printing import show
 from dalt_eval.voice.acoustics import (
     HOP_SECONDS,

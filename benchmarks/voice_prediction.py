@@ -22,9 +22,9 @@ import soxr
 from scipy import signal
 
 from benchmarks.commands import run_dalt
-from dalt_eval import places
-from dalt_eval.audio import DEFAULT_LEVEL_DBFS, SAMPLE_RATE, Samples, find_audio
-from dalt_eval.choices import Dtype
+from dalt_eval.base import places
+from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, SAMPLE_RATE, Samples, find_audio
+from dalt_eval.base.choices import Dtype
 from dalt_eval.cli.printing import show
 from dalt_eval.voice.acoustics import analyse_frames, read_voice
 from dalt_eval.voice.agreement import agreement_table
@@ -37,7 +37,7 @@ from dalt_eval.voice.ratings import read_ratings
 from dalt_eval.voice.reference import reference_scores
 from dalt_eval.voice.scales import SEVERITY
 from dalt_eval.voice.tasks import excerpt, spans_of, task_frames
-from tests.support.voices import simulated_data
+from simulators.voices import simulated_data
 
 SIZES = (300, 3_000)
 REVERBERATION_S = 0.4

@@ -16,19 +16,19 @@ import pandas as pd
 
 from benchmarks import anonymize
 from benchmarks.commands import Cost, run_dalt
-from benchmarks.random_models import save_tiny
-from dalt_eval import places
-from dalt_eval.audio import SAMPLE_RATE
+from dalt_eval.asr.panel import Panel
+from dalt_eval.base import places
+from dalt_eval.base.audio import SAMPLE_RATE
+from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED
+from dalt_eval.base.errors import Problems
+from dalt_eval.base.settings import Settings
 from dalt_eval.cli.printing import show
-from dalt_eval.clips import read_clips
-from dalt_eval.default_design import RECORDINGS_PER_WORD
-from dalt_eval.ensembles import KNOWN_MODELS, PUBLISHED
-from dalt_eval.errors import Problems
-from dalt_eval.material import gather
-from dalt_eval.panel import Panel
-from dalt_eval.settings import Settings
 from dalt_eval.take import take_the_test
-from tests.support.stand_ins import FakeBackend, write_corpus
+from dalt_eval.trials.clips import read_clips
+from dalt_eval.trials.english_dalt import RECORDINGS_PER_WORD
+from dalt_eval.trials.material import gather
+from simulators.random_models import save_tiny
+from simulators.stand_ins import FakeBackend, write_corpus
 
 CLIP_SECONDS = 1.5
 

@@ -1,14 +1,14 @@
 """The Python interface: the jobs of the commands, returning tables. See docs/api.md."""
 
-from dalt_eval.choices import Metric, Missing, Scoring
-from dalt_eval.comparison import Comparison, compare
-from dalt_eval.errors import DaltError
-from dalt_eval.exports import answer_table
-from dalt_eval.mcadams import anonymize
-from dalt_eval.panel import Panel
+from dalt_eval.answers.runs import Run, load_run
+from dalt_eval.asr.panel import Panel
+from dalt_eval.base.choices import Metric, Missing, Scoring
+from dalt_eval.base.errors import DaltError
 from dalt_eval.report import write_report
-from dalt_eval.result import Result, summarise
-from dalt_eval.runs import Run, load_run
+from dalt_eval.report.comparison import Comparison, compare
+from dalt_eval.scores.exports import answer_table
+from dalt_eval.scores.result import Result, summarise
+from dalt_eval.systems.mcadams import anonymize
 from dalt_eval.take import take_the_test
 
 __all__ = [

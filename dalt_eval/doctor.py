@@ -13,16 +13,16 @@ from backends.checkpoint import Checkpoint, download
 from backends.contract import Backend, Options, Request
 from backends.reference import Choice, load_reference
 from backends.spelling import spell
-from dalt_eval.audio import DEFAULT_LEVEL_DBFS, read_audio
-from dalt_eval.choices import Dtype, Scoring
-from dalt_eval.clips import MAX_CLIP_SECONDS
-from dalt_eval.decision import Answer, decide
-from dalt_eval.demo import DEMO_AUDIO, DEMO_DESIGN
-from dalt_eval.design import read_design
-from dalt_eval.errors import DaltError, Problems
-from dalt_eval.panel import Panel
-from dalt_eval.progress import Progress, no_progress
+from dalt_eval.answers.decision import Answer, decide
+from dalt_eval.asr.panel import Panel
+from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, read_audio
+from dalt_eval.base.choices import Dtype, Scoring
+from dalt_eval.base.errors import DaltError, Problems
+from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.stats.voting import to_probability
+from dalt_eval.systems.demo import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.trials.clips import MAX_CLIP_SECONDS
+from dalt_eval.trials.design import read_design
 
 MIN_ACCURACY = 0.7  # guessing gets 26 of 36 right once in 170 tries
 N_COMPARED = 3

@@ -6,23 +6,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dalt_eval.answering import answer, check_models
-from dalt_eval.audio import DEFAULT_LEVEL_DBFS, SAMPLE_RATE
-from dalt_eval.choices import Dtype, Metric, Missing, Scoring
-from dalt_eval.clips import read_clips
-from dalt_eval.ensembles import expand
-from dalt_eval.errors import DaltError, Problems, listing
-from dalt_eval.exports import write_tables
-from dalt_eval.mapping import read_mapping
-from dalt_eval.material import AudioInput, Material, gather, is_design_of
-from dalt_eval.panel import Models, Panel, as_panel
-from dalt_eval.plan import Plan
-from dalt_eval.progress import Progress, no_progress
-from dalt_eval.recordings import Found
-from dalt_eval.result import Result, summarise
-from dalt_eval.runs import load_run
-from dalt_eval.settings import Settings
-from dalt_eval.workspace import open_workspace
+from dalt_eval.answers.plan import Plan
+from dalt_eval.answers.runs import load_run
+from dalt_eval.answers.workspace import open_workspace
+from dalt_eval.asr.answering import answer, check_models
+from dalt_eval.asr.panel import Models, Panel, as_panel
+from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, SAMPLE_RATE
+from dalt_eval.base.choices import Dtype, Metric, Missing, Scoring
+from dalt_eval.base.ensembles import expand
+from dalt_eval.base.errors import DaltError, Problems, listing
+from dalt_eval.base.progress import Progress, no_progress
+from dalt_eval.base.settings import Settings
+from dalt_eval.scores.exports import write_tables
+from dalt_eval.scores.mapping import read_mapping
+from dalt_eval.scores.result import Result, summarise
+from dalt_eval.trials.clips import read_clips
+from dalt_eval.trials.matching import Found
+from dalt_eval.trials.material import AudioInput, Material, gather, is_design_of
 
 MAX_NAME_BYTES = 200
 
@@ -158,7 +158,7 @@ def _through(
     progress: Progress,
 ) -> Material:
     """The material once the user's program has run over it."""
-    from dalt_eval.external import run_command
+    from dalt_eval.systems.command import run_command
 
     filenames = material.design.filenames
     absent = [name for recording, name in filenames.items() if recording not in material.matched]

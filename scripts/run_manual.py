@@ -17,13 +17,13 @@ from pathlib import Path
 import pandas as pd
 
 from backends.checkpoint import cache_folder, download, locate
-from benchmarks.random_models import kit_of, save
 from benchmarks.waits import put_in_cache
-from dalt_eval.demo import DEMO_AUDIO, DEMO_DESIGN
-from dalt_eval.ensembles import ENSEMBLES, PUBLISHED
+from dalt_eval.base.ensembles import ENSEMBLES, PUBLISHED
 from dalt_eval.sources import pvqd, study
-from tests.support.hosts import Hosts, serving
-from tests.support.study import simulate_study
+from dalt_eval.systems.demo import DEMO_AUDIO, DEMO_DESIGN
+from simulators.hosts import Hosts, serving
+from simulators.random_models import kit_of, save
+from simulators.study import simulate_study
 
 ROOT = Path(__file__).parents[1]
 REAL_MODELS = [*ENSEMBLES["small"], "openai/whisper-small"]

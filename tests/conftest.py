@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 from dalt_eval.cli import main
-from tests.support.stand_ins import FakeBackend, write_empty_model, write_system
+from simulators.stand_ins import FakeBackend, write_empty_model, write_system
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.random_models import save_tiny
-from dalt_eval.demo import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.systems.demo import DEMO_AUDIO, DEMO_DESIGN
+from simulators.random_models import save_tiny
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

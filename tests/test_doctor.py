@@ -1,7 +1,7 @@
 import pandas as pd
 
-from backends.whisper import Whisper
-from benchmarks.random_models import save_tiny
+from backends.models.whisper import Whisper
+from simulators.random_models import save_tiny
 
 
 def verdicts(dalt, *models):

@@ -12,9 +12,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from benchmarks.random_models import save_tiny
+from simulators.random_models import save_tiny
+from simulators.stand_ins import write_system
 from tests.support.processes import finish, start, start_dying
-from tests.support.stand_ins import write_system
 
 TABLES = ("system_answers.csv", "system_estimates.csv")
 

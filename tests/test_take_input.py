@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.support.stand_ins import noise, write_clip, write_corpus
+from simulators.stand_ins import noise, write_clip, write_corpus
 
 
 def test_the_default_design_on_1140_files_gives_1152_trials(bench, fake, tmp_path):

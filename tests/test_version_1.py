@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dalt_eval.api import DaltError, compare, load_run, summarise
-from dalt_eval.mapping import read_mapping
+from dalt_eval.scores.mapping import read_mapping
 from dalt_eval.study.reading import read_answers
 
 
@@ -34,9 +34,9 @@ def test_an_interrupted_store_keeps_its_answers_and_gives_no_score(stored):
 
 
 def test_a_database_of_run_eval(stored):
-    votes = read_answers(stored / "run_eval.db").table.groupby("condition")["vote"].sum()
-    assert votes.rename(str.lower).to_dict() == {"b2_mcadams": 6, "b4_nac": 8}
-    assert load_run(stored / "run_eval.db").answers["vote"].sum() == 14
+    assert sorted(read_answers(stored / "run_eval.db").table["vote"]) == [-1] + [1] * 15
+    votes = load_run(stored / "run_eval.db").answers.groupby("condition")["vote"].sum()
+    assert votes.to_dict() == {"B2_mcadams": 6, "B4_nac": 8}
 
 
 def test_a_mapping(stored):

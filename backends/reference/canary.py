@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from transformers import AutoTokenizer, BatchFeature, ParakeetEncoder, Qwen3ForCausalLM
 
-from backends.canary_checkpoint import read_parts
 from backends.checkpoint import Checkpoint
 from backends.contract import Options, Samples
 from backends.loading import load_model, load_part
+from backends.models.canary_checkpoint import read_parts
 from backends.reference import nemo_mel
 from backends.reference.beam_search import BeamSearch
 

@@ -14,9 +14,9 @@ from transformers import BatchFeature, CohereAsrForConditionalGeneration, Tokeni
 from transformers.models.cohere_asr.processing_cohere_asr import CohereAsrProcessor
 
 from backends.checkpoint import Checkpoint
-from backends.cohere import HOP, N_FFT, WINDOW, read_dither
 from backends.contract import SAMPLE_RATE, Options, Samples
 from backends.loading import load_model, load_part
+from backends.models.cohere import HOP, N_FFT, WINDOW, read_dither
 from backends.reference import nemo_mel
 from backends.reference.beam_search import BeamSearch
 

@@ -7,8 +7,8 @@ from transformers import AutoModelForSpeechSeq2Seq, GraniteSpeechProcessor
 
 from backends.checkpoint import Checkpoint
 from backends.contract import Options, Samples
-from backends.granite import REQUEST
 from backends.loading import load_model, load_part
+from backends.models.granite import REQUEST
 from backends.reference.beam_search import BeamSearch
 
 

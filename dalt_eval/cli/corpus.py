@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from dalt_eval import places
+from dalt_eval.base import places
+from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.cli.parsing import App, CsvOption
-from dalt_eval.errors import DaltError, counted, listing
 
 app = App()
 
@@ -30,9 +30,9 @@ def anonymize(
     csv: CsvOption = None,
 ) -> None:
     """Anonymize speech with the McAdams baseline."""
+    from dalt_eval.base.files import write_csv
     from dalt_eval.cli import printing
-    from dalt_eval.files import write_csv
-    from dalt_eval.mcadams import anonymize_files
+    from dalt_eval.systems.mcadams import anonymize_files
 
     with printing.progress_bars() as progress:
         result = anonymize_files(
@@ -75,11 +75,11 @@ def export_kaldi(
     csv: CsvOption = None,
 ) -> None:
     """Write the corpus as a Kaldi data folder, for VoicePrivacy recipes."""
-    from dalt_eval import kaldi
+    from dalt_eval.base.files import write_csv
     from dalt_eval.cli import printing
-    from dalt_eval.design import read_design
-    from dalt_eval.files import write_csv
-    from dalt_eval.material import fetched_design
+    from dalt_eval.trials import kaldi
+    from dalt_eval.trials.design import read_design
+    from dalt_eval.trials.material import fetched_design
 
     path = design or fetched_design(language)
     folder = output_folder or places.DATA / "kaldi" / (path.stem if design else path.parent.name)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dalt_eval import places
+from dalt_eval.base import places
 from dalt_eval.cli.parsing import App, CsvOption
 
 if TYPE_CHECKING:
-    from dalt_eval.download import Fetched
+    from dalt_eval.sources.download import Fetched
 
 app = App("Download data and models, pinned and verified. A rerun brings only what is missing.")
 

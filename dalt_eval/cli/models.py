@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from dalt_eval import places
-from dalt_eval.choices import Dtype, Missing, Scoring
+from dalt_eval.base import places
+from dalt_eval.base.choices import Dtype, Missing, Scoring
+from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.cli import fetch
 from dalt_eval.cli.parsing import (
     App,
@@ -18,7 +19,6 @@ from dalt_eval.cli.parsing import (
     OverwriteOption,
     panel_from,
 )
-from dalt_eval.errors import DaltError, counted
 
 app = App()
 
@@ -26,8 +26,8 @@ app = App()
 @app.command("models")
 def list_models(csv: CsvOption = None) -> None:
     """List the known models, and which are downloaded."""
+    from dalt_eval.asr.panel import known_models
     from dalt_eval.cli.printing import say, show
-    from dalt_eval.panel import known_models
 
     show(known_models(), csv=csv)
     say("The ensemble `open` is `published` without the gated model.")
@@ -36,8 +36,8 @@ def list_models(csv: CsvOption = None) -> None:
 @fetch.app.command("models")
 def fetch_models(models: ModelsOption = None, csv: CsvOption = None) -> None:
     """The ASR models. After this, a run needs no network."""
+    from dalt_eval.asr.panel import Panel
     from dalt_eval.cli.printing import show
-    from dalt_eval.panel import Panel
 
     show(Panel(models or "published").fetch(), csv=csv)
 
@@ -95,10 +95,10 @@ def run_eval(
     csv: CsvOption = None,
 ) -> None:
     """Run models over the study's 2,006 items, into tables like the study's."""
-    from dalt_eval.choices import Metric
+    from dalt_eval.base.choices import Metric
     from dalt_eval.cli.printing import progress_bars, remark, say, show
     from dalt_eval.cli.take_output import describe_effort
-    from dalt_eval.result import remarks
+    from dalt_eval.scores.result import remarks
     from dalt_eval.stats.voting import scores
     from dalt_eval.study.run_eval import database_path, run_eval
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from dalt_eval.choices import Dtype, Metric
-from dalt_eval.errors import DaltError
-from dalt_eval.names import AUDIO_SUFFIXES
+from dalt_eval.base.choices import Dtype, Metric
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.names import AUDIO_SUFFIXES
 
 if TYPE_CHECKING:
-    from dalt_eval.panel import Panel
+    from dalt_eval.asr.panel import Panel
 
 OUTPUT_OPTIONS = ("csv", "output", "latex", "markdown", "save_answers")
 
@@ -49,8 +49,8 @@ def panel_from(
     models: list[str] | None, device: str, dtype: Dtype, batch_size: int | None = None
 ) -> "Panel":
     """A command holds one model at a time, and takes its share under a launcher."""
-    from dalt_eval.panel import Panel
-    from dalt_eval.ranks import Rank
+    from dalt_eval.answers.ranks import Rank
+    from dalt_eval.asr.panel import Panel
 
     hardware: dict[str, Any] = {"device": device, "dtype": dtype, "batch_size": batch_size}
     return Panel(models or "published", **hardware, keep_loaded=False, rank=Rank.from_environment())

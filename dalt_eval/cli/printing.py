@@ -9,8 +9,8 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from dalt_eval.files import write_csv
-from dalt_eval.progress import Advance, Progress
+from dalt_eval.base.files import write_csv
+from dalt_eval.base.progress import Advance, Progress
 
 UNBOUNDED_WIDTH = 1_000
 LOG_EVERY_SECONDS = 30

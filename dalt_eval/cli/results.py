@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dalt_eval.choices import Metric
+from dalt_eval.base.choices import Metric
 from dalt_eval.cli.parsing import App, CsvOption, MetricOption
 
 app = App()
@@ -59,10 +59,10 @@ def compare(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Put systems side by side, with paired differences from the first."""
-    from dalt_eval import comparison
-    from dalt_eval import comparison_formats as formats
+    from dalt_eval.base.files import write_csv, write_text
     from dalt_eval.cli.printing import say, show
-    from dalt_eval.files import write_csv, write_text
+    from dalt_eval.report import comparison
+    from dalt_eval.report import tables as formats
 
     found = comparison.compare(
         stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared
@@ -107,11 +107,10 @@ def report(
     csv: CsvOption = None,
 ) -> None:
     """Write one self-contained HTML page, to read offline or to send."""
-    from dalt_eval import comparison
-    from dalt_eval import comparison_formats as formats
+    from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import remark, say, show
-    from dalt_eval.files import write_csv
-    from dalt_eval.report import write_report
+    from dalt_eval.report import comparison, write_report
+    from dalt_eval.report import tables as formats
 
     found = comparison.compare(
         stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared

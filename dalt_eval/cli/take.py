@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from dalt_eval import places
-from dalt_eval.choices import Dtype, Metric, Missing, Scoring
+from dalt_eval.base import places
+from dalt_eval.base.choices import Dtype, Metric, Missing, Scoring
+from dalt_eval.base.errors import DaltError
 from dalt_eval.cli.parsing import (
     App,
     BatchSizeOption,
@@ -18,7 +19,6 @@ from dalt_eval.cli.parsing import (
     OverwriteOption,
     panel_from,
 )
-from dalt_eval.errors import DaltError
 
 app = App()
 
@@ -71,10 +71,11 @@ def take_the_test(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Measure how intelligible a system's recordings are, from 0 (chance) to 1."""
-    from dalt_eval import material, take
+    from dalt_eval import take
     from dalt_eval.cli import take_output
     from dalt_eval.cli.printing import progress_bars, say
-    from dalt_eval.exports import write_tables
+    from dalt_eval.scores.exports import write_tables
+    from dalt_eval.trials import material
 
     typed = {"scoring": scoring, "missing": missing, "carrier": carrier, "language": language}
     given: dict[str, Any] = {key: value for key, value in typed.items() if value is not None}
@@ -98,7 +99,7 @@ def take_the_test(
         take_output.print_saved([result], output_folder)
         return
     if demo:
-        from dalt_eval.demo import DEMO_DESIGN, demo_systems
+        from dalt_eval.systems.demo import DEMO_DESIGN, demo_systems
 
         systems: dict[Any, Any] = demo_systems(output_folder)
         design, models = str(DEMO_DESIGN), models or ["small"]

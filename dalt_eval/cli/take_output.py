@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.choices import Metric
+from dalt_eval.answers.runs import Effort
+from dalt_eval.base.choices import Metric
+from dalt_eval.base.errors import counted
 from dalt_eval.cli.printing import remark, say, show
-from dalt_eval.errors import counted
-from dalt_eval.exports import to_json
-from dalt_eval.result import Result, is_approximate
-from dalt_eval.runs import Effort
+from dalt_eval.scores.exports import to_json
+from dalt_eval.scores.result import Result, is_approximate
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 
 OWN_SYSTEM = """

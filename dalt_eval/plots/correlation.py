@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dalt_eval.choices import Metric
+from dalt_eval.base.choices import Metric
 from dalt_eval.plots import style
 from dalt_eval.stats.regression import regress
 

@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from dalt_eval.errors import DaltError
-from dalt_eval.files import replacing
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.files import replacing
 
 COLUMN_INCHES = 3.4
 PAGE_INCHES = 7.0

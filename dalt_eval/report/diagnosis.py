@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dalt_eval.comparison import UNKNOWN, Comparison
-from dalt_eval.result import Result
+from dalt_eval.report.comparison import UNKNOWN, Comparison
+from dalt_eval.scores.result import Result
 from dalt_eval.stats import voting
 from dalt_eval.stats.calibration import reliability_bins
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from dalt_eval.audio import SAMPLE_RATE, RefusedAudio, UnreadableAudio, read_audio
-from dalt_eval.clips import MAX_CLIP_SECONDS, Status
-from dalt_eval.comparison import Comparison
-from dalt_eval.errors import counted
-from dalt_eval.result import Result
+from dalt_eval.base.audio import SAMPLE_RATE, RefusedAudio, UnreadableAudio, read_audio
+from dalt_eval.base.errors import counted
+from dalt_eval.report.comparison import Comparison
+from dalt_eval.scores.result import Result
+from dalt_eval.trials.clips import MAX_CLIP_SECONDS, Status
 
 
 @dataclass(frozen=True)

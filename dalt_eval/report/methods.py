@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dalt_eval import __version__
-from dalt_eval.choices import Metric, Missing, Scoring
-from dalt_eval.clips import ABSENT, Status
-from dalt_eval.comparison import Comparison
-from dalt_eval.default_design import ENGLISH_DALT
-from dalt_eval.design import TALKER_LANGUAGES
-from dalt_eval.errors import counted
-from dalt_eval.plan import Plan
+from dalt_eval.answers.plan import Plan
+from dalt_eval.base.choices import Metric, Missing, Scoring
+from dalt_eval.base.errors import counted
+from dalt_eval.report.comparison import Comparison
 from dalt_eval.stats.bootstrap import RESAMPLES
+from dalt_eval.trials.clips import ABSENT, Status
+from dalt_eval.trials.design import TALKER_LANGUAGES
+from dalt_eval.trials.english_dalt import ENGLISH_DALT
 
 METRICS = {
     Metric.HARD_VOTING: "The score is (right − wrong) / total over all answers (hard voting).",

@@ -10,17 +10,18 @@ import jinja2
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from dalt_eval import __version__, comparison_formats
-from dalt_eval.alignment import Systems
-from dalt_eval.choices import Metric
-from dalt_eval.comparison import Comparison, compare
-from dalt_eval.errors import counted
-from dalt_eval.files import write_text
-from dalt_eval.mapping import published_mapping
+from dalt_eval import __version__
+from dalt_eval.base.choices import Metric
+from dalt_eval.base.errors import counted
+from dalt_eval.base.files import write_text
 from dalt_eval.plots import style
 from dalt_eval.plots.report import calibration_panel
 from dalt_eval.report import diagnosis, listening, methods
+from dalt_eval.report import tables as comparison_formats
+from dalt_eval.report.comparable import Systems
+from dalt_eval.report.comparison import Comparison, compare
 from dalt_eval.resources import RESOURCES
+from dalt_eval.scores.mapping import published_mapping
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 
 COLOURS = [colour for colour in style.COLOURS if colour not in (style.YELLOW, style.BLACK)]

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from dalt_eval import places
-from dalt_eval.download import DownloadError, Fetched
-from dalt_eval.errors import DaltError
-from dalt_eval.progress import Progress, no_progress
-from dalt_eval.settings import language_code
+from dalt_eval.base import places
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.progress import Progress, no_progress
+from dalt_eval.base.settings import language_code
 from dalt_eval.sources import github
+from dalt_eval.sources.download import DownloadError, Fetched
 
 REPOSITORY = "cisco/multilingual-speech-testing"
 COMMITS = ("e758c767ab1cc054a81a712141f25ac069cd9265", "7d1e8f35c35faebac2497fe79e9aceb4cf2d6894")

@@ -12,9 +12,9 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, Field, RootModel, ValidationError
 
-from dalt_eval.download import Downloader, DownloadError, RemoteFile, base_url
-from dalt_eval.errors import DaltError
-from dalt_eval.files import write_text
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.files import write_text
+from dalt_eval.sources.download import Downloader, DownloadError, RemoteFile, base_url
 
 TOKEN_VARIABLE = "DALT_GITHUB_TOKEN"  # not GITHUB_TOKEN, which a mirror must not get unasked
 LISTINGS = ".listings"

@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, Field
 
-from dalt_eval import places
-from dalt_eval.download import Downloader, DownloadError, Fetched, RemoteFile, base_url
-from dalt_eval.progress import Progress, no_progress
+from dalt_eval.base import places
+from dalt_eval.base.progress import Progress, no_progress
+from dalt_eval.sources.download import Downloader, DownloadError, Fetched, RemoteFile, base_url
 
 DATASET = "9dz247gnyb"
 VERSION = 4

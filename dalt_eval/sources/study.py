@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from dalt_eval import places
-from dalt_eval.download import Fetched
-from dalt_eval.progress import Progress, no_progress
+from dalt_eval.base import places
+from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.sources import github
+from dalt_eval.sources.download import Fetched
 from dalt_eval.study import layout
 
 RESULTS_REPOSITORY = "VictorMenestrel/DALT-ANON-RESULTS-ANALYSIS"

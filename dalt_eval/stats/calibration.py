@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from dalt_eval.errors import DaltError
+from dalt_eval.base.errors import DaltError
 
 N_BINS = 10
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dalt_eval.errors import DaltError
+from dalt_eval.base.errors import DaltError
 
 CONSTANT_WITHIN = 1e-12  # means of equal values differ by rounding
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dalt_eval.errors import DaltError
+from dalt_eval.base.errors import DaltError
 from dalt_eval.stats.bootstrap import CONFIDENCE, SEED
 from dalt_eval.stats.columns import CONSTANT_WITHIN
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from dalt_eval.errors import DaltError
+from dalt_eval.base.errors import DaltError
 from dalt_eval.stats.regression import Floats, fold_sums, squared_errors
 
 MIN_FOLDS = 4  # one to test, one to choose by, and two for a line

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from dalt_eval.choices import Metric
+from dalt_eval.base.choices import Metric
 
 FLOAT32_RESOLUTION = 2.0**-24  # the gap between 1 and the float32 below it
 

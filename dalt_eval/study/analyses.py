@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 import pandas as pd
 
-from dalt_eval.choices import CarrierPhrase, Metric
+from dalt_eval.base.choices import CarrierPhrase, Metric
 from dalt_eval.stats.regression import (
     Regression,
     ResidualTests,

@@ -4,9 +4,9 @@ import unicodedata
 
 import pandas as pd
 
-from dalt_eval.errors import DaltError, listing
+from dalt_eval.base.errors import DaltError, listing
+from dalt_eval.base.tables import cell_name, numbers
 from dalt_eval.study.layout import ITEM_COLUMNS
-from dalt_eval.tables import cell_name, numbers
 
 BLANKS = ("", "null", "na", "n/a", "nan", "none")
 # Excel writes TRUE and FALSE in the language of its menus.

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dalt_eval.choices import Metric
-from dalt_eval.ensembles import KNOWN_MODELS, PUBLISHED, expand
-from dalt_eval.errors import DaltError, counted
-from dalt_eval.mapping import Conditions, Level, Line, Mapping, Pair, english_pairs
+from dalt_eval.base.choices import Metric
+from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED, expand
+from dalt_eval.base.errors import DaltError, counted
+from dalt_eval.scores.mapping import Conditions, Level, Line, Mapping, Pair, english_pairs
 from dalt_eval.stats.regression import Floats, left_out_rmse, regress
 from dalt_eval.stats.selection import best_for_cost
 from dalt_eval.stats.voting import terms

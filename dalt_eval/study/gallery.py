@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dalt_eval.choices import CarrierPhrase, Metric
-from dalt_eval.mapping import Level
+from dalt_eval.base.choices import CarrierPhrase, Metric
 from dalt_eval.plots.bars import bar_figure
 from dalt_eval.plots.correlation import levels_figure, scatter_figure
 from dalt_eval.plots.reliability import by_model_figure
+from dalt_eval.scores.mapping import Level
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 from dalt_eval.study import rhyme
 from dalt_eval.study.confidence import calibrate

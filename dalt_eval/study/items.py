@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.errors import DaltError, Problems
-from dalt_eval.recordings import Found
+from dalt_eval.base.errors import DaltError, Problems
+from dalt_eval.base.tables import cell_name, read_table
 from dalt_eval.study.layout import (
     CARRIER_AUDIO,
     CARRIER_METADATA,
@@ -14,7 +14,7 @@ from dalt_eval.study.layout import (
     PLAIN_AUDIO,
     TTS_CONDITION,
 )
-from dalt_eval.tables import cell_name, read_table
+from dalt_eval.trials.matching import Found
 
 LIST_COLUMNS = ("audio_path", *ITEM_COLUMNS, "hash")
 TTS_CARRIER = "please select the word"

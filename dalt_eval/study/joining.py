@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from dalt_eval.choices import CarrierPhrase, Metric
-from dalt_eval.errors import DaltError, counted
+from dalt_eval.base.choices import CarrierPhrase, Metric
+from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.stats.voting import scores
 from dalt_eval.study.layout import ITEM_COLUMNS
 from dalt_eval.study.reading import Answers, Listening

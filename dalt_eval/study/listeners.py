@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from dalt_eval.mapping import english_pairs
+from dalt_eval.scores.mapping import english_pairs
 from dalt_eval.stats.columns import CONSTANT_WITHIN
 
 ERROR_GROUPINGS = (

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dalt_eval.choices import CarrierPhrase, Metric
-from dalt_eval.ensembles import PUBLISHED
-from dalt_eval.mapping import Level, published_mapping
+from dalt_eval.base.choices import CarrierPhrase, Metric
+from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.resources import RESOURCES
+from dalt_eval.scores.mapping import Level, published_mapping
 from dalt_eval.stats.regression import regress
 from dalt_eval.study.fitting import LEVELS
 from dalt_eval.study.joining import Study, join

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.choices import GENDERS, CarrierPhrase, Scoring
-from dalt_eval.ensembles import PUBLISHED, expand
-from dalt_eval.errors import DaltError, counted, listing
+from dalt_eval.base.choices import GENDERS, CarrierPhrase, Scoring
+from dalt_eval.base.ensembles import PUBLISHED, expand
+from dalt_eval.base.errors import DaltError, counted, listing
+from dalt_eval.base.tables import numbers, read_table
 from dalt_eval.stats.voting import to_log_odds
 from dalt_eval.study import cells
 from dalt_eval.study.layout import (
@@ -19,7 +20,6 @@ from dalt_eval.study.layout import (
     table_name,
 )
 from dalt_eval.study.storage import Database, Tables, open_tables
-from dalt_eval.tables import numbers, read_table
 
 RATING_COLUMNS = (*ITEM_COLUMNS, "answer")
 CHECKS = ("golden_question_passed", "trap_question_passed")

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dalt_eval.choices import Metric
-from dalt_eval.errors import DaltError
+from dalt_eval.base.choices import Metric
+from dalt_eval.base.errors import DaltError
 from dalt_eval.stats import bootstrap, voting
 
 BUNDLED = Path(__file__).with_name("rhyme_answers.csv")
@@ -19,7 +19,7 @@ def table_from_stores(stores: Sequence[Path]) -> pd.DataFrame:
 
     A trial that counts as chance is empty.
     """
-    from dalt_eval.runs import load_run
+    from dalt_eval.answers.runs import load_run
 
     tables = []
     for run in map(load_run, stores):

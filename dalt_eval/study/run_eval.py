@@ -4,19 +4,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from dalt_eval import places
-from dalt_eval.answering import answer, check_models
-from dalt_eval.choices import CarrierPhrase, Metric, Missing, Scoring
-from dalt_eval.clips import read_clips
-from dalt_eval.errors import DaltError, Problems
-from dalt_eval.exports import answer_table
-from dalt_eval.panel import Models, Panel, as_panel
-from dalt_eval.plan import ModelUse, Plan
-from dalt_eval.progress import Progress, no_progress
-from dalt_eval.result import signature
-from dalt_eval.runs import Run
-from dalt_eval.settings import Settings
-from dalt_eval.store import open_store
+from dalt_eval.answers.plan import ModelUse, Plan
+from dalt_eval.answers.runs import Run
+from dalt_eval.answers.store import open_store
+from dalt_eval.answers.workspace import open_workspace
+from dalt_eval.asr.answering import answer, check_models
+from dalt_eval.asr.panel import Models, Panel, as_panel
+from dalt_eval.base import places
+from dalt_eval.base.choices import CarrierPhrase, Metric, Missing, Scoring
+from dalt_eval.base.errors import DaltError, Problems
+from dalt_eval.base.progress import Progress, no_progress
+from dalt_eval.base.settings import Settings
+from dalt_eval.scores.exports import answer_table
+from dalt_eval.scores.result import signature
 from dalt_eval.study import items
 from dalt_eval.study.layout import (
     ASR_COLUMNS,
@@ -25,7 +25,7 @@ from dalt_eval.study.layout import (
     RUN_EVAL_TABLES,
     table_name,
 )
-from dalt_eval.workspace import open_workspace
+from dalt_eval.trials.clips import read_clips
 
 DATABASE = "run_eval.db"
 NUMERIC = {"probability_generated_text": "REAL", "is_correct": "INTEGER"}

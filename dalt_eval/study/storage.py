@@ -8,10 +8,10 @@ from typing import Protocol
 
 import pandas as pd
 
-from dalt_eval.errors import DaltError
-from dalt_eval.store import APPLICATION_ID, FORMAT_VERSION
+from dalt_eval.answers.store import APPLICATION_ID, FORMAT_VERSION
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.tables import MAX_ROWS, WORKBOOK_SUFFIXES, column_name, read_table
 from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE
-from dalt_eval.tables import MAX_ROWS, WORKBOOK_SUFFIXES, column_name, read_table
 
 EXPORT_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 _TELLTALE = {HUMAN_DATABASE: "ratingsession", ASR_DATABASE: "results_"}  # how an export begins

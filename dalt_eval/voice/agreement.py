@@ -10,7 +10,7 @@ from operator import add
 import numpy as np
 import pandas as pd
 
-from dalt_eval.errors import DaltError, counted
+from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.stats import agreement as stats
 from dalt_eval.stats import bca, weighted
 from dalt_eval.stats.agreement import Cost

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from dalt_eval.errors import DaltError, counted, listing
-from dalt_eval.progress import Progress, no_progress
+from dalt_eval.base.errors import DaltError, counted, listing
+from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics import find_recordings
 from dalt_eval.voice.identifiers import Matching, match_audio
 from dalt_eval.voice.measuring import Measuring, Voices, measure_voices

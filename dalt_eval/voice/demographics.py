@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dalt_eval.choices import GENDERS
-from dalt_eval.errors import DaltError, listing
-from dalt_eval.tables import cell_name, numbers, read_tables
+from dalt_eval.base.choices import GENDERS
+from dalt_eval.base.errors import DaltError, listing
+from dalt_eval.base.tables import cell_name, numbers, read_tables
 from dalt_eval.voice.identifiers import SUMMARY_ROWS, id_column, id_key
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.scales import BANDS, SEVERITY, band_index

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from dalt_eval.audio import AUDIO_SUFFIXES
-from dalt_eval.errors import DaltError, listing
+from dalt_eval.base.audio import AUDIO_SUFFIXES
+from dalt_eval.base.errors import DaltError, listing
 
 # The columns that may hold ids. A speaker's id serves only where there is no recording's.
 ID_COLUMNS = (

@@ -13,10 +13,10 @@ import joblib
 import numpy as np
 from numpy.typing import NDArray
 
-from dalt_eval.audio import RefusedAudio, UnreadableAudio
-from dalt_eval.choices import Dtype
-from dalt_eval.files import replacing
-from dalt_eval.progress import Progress, no_progress
+from dalt_eval.base.audio import RefusedAudio, UnreadableAudio
+from dalt_eval.base.choices import Dtype
+from dalt_eval.base.files import replacing
+from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics import (
     FEATURES,
     FEATURES_VERSION,

@@ -8,8 +8,8 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from dalt_eval.errors import DaltError
-from dalt_eval.files import replacing
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.files import replacing
 from dalt_eval.resources import RESOURCES
 from dalt_eval.voice.acoustics import FEATURES
 from dalt_eval.voice.measuring import EMBEDDING_SIZE, INPUTS_VERSION, PARTS

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dalt_eval.audio import SAMPLE_RATE
-from dalt_eval.progress import Progress, no_progress
+from dalt_eval.base.audio import SAMPLE_RATE
+from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics import find_recordings
 from dalt_eval.voice.measuring import Measuring, Refusal, Voices, measure_voices
 from dalt_eval.voice.model import VoiceModel

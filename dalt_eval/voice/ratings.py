@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.errors import DaltError, counted, listing
-from dalt_eval.tables import WORKBOOK_SUFFIXES, read_tables
+from dalt_eval.base.errors import DaltError, counted, listing
+from dalt_eval.base.tables import WORKBOOK_SUFFIXES, read_tables
 from dalt_eval.voice.alignment import mended, suspicions
 from dalt_eval.voice.identifiers import pvqd_sites
 from dalt_eval.voice.layout import Layout, read_layout

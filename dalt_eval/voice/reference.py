@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 import pandas as pd
 
-from dalt_eval.errors import DaltError
+from dalt_eval.base.errors import DaltError
 from dalt_eval.stats.agreement import Cost, cohen
 from dalt_eval.stats.bca import Floats
 from dalt_eval.stats.weighted import Ratio, divide

@@ -6,8 +6,8 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from dalt_eval.errors import DaltError, counted, listing
-from dalt_eval.tables import cell_name, numbers
+from dalt_eval.base.errors import DaltError, counted, listing
+from dalt_eval.base.tables import cell_name, numbers
 from dalt_eval.voice.identifiers import SUMMARY_ROWS, bare_id
 from dalt_eval.voice.layout import RATER_WORDS, VISIT_WORDS, Layout
 from dalt_eval.voice.scales import instrument_named, scales_named, words

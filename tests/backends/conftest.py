@@ -8,7 +8,7 @@ from backends import families
 from backends.checkpoint import locate
 from backends.contract import Options
 from backends.reference import load_reference
-from benchmarks.random_models import save_tiny
+from simulators.random_models import save_tiny
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -13,10 +13,10 @@ from backends import families
 from backends.contract import Options
 from backends.hardware import free_memory, is_out_of_memory
 from benchmarks import gpu
-from dalt_eval.choices import Scoring
-from dalt_eval.ensembles import PUBLISHED
-from dalt_eval.plan import Question
-from dalt_eval.runner import ask
+from dalt_eval.answers.plan import Question
+from dalt_eval.asr.batches import ask
+from dalt_eval.base.choices import Scoring
+from dalt_eval.base.ensembles import PUBLISHED
 from tests.support.asr import DECODERS, KINDS, flat, requests_for
 
 STUDY_KINDS = [kind for kind in KINDS if kind != "ctc"]  # group norm needs a loop over clips

@@ -6,13 +6,13 @@ from safetensors.torch import load_file
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 
 from backends import families
-from backends.canary_checkpoint import encoder_name
 from backends.checkpoint import locate
 from backends.contract import Options
 from backends.errors import BackendError
-from benchmarks.random_models import REAL_SIZES, canary, kit_of, save
-from benchmarks.random_models.kit import Size
-from dalt_eval.ensembles import KNOWN_MODELS, PUBLISHED
+from backends.models.canary_checkpoint import encoder_name
+from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED
+from simulators.random_models import REAL_SIZES, canary, kit_of, save
+from simulators.random_models.kit import Size
 from tests.support.asr import DECODERS, KINDS, edit_json, edit_tensors
 
 QUERY = "llm.base_model.model.model.layers.1.self_attn.q_proj"

@@ -7,7 +7,7 @@ from transformers import Wav2Vec2PhonemeCTCTokenizer
 from backends import phones
 from backends.checkpoint import locate
 from backends.errors import BackendError
-from benchmarks.random_models.vocabulary import dalt_words
+from simulators.random_models.vocabulary import dalt_words
 from tests.support.asr import edit_json
 
 

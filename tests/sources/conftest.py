@@ -1,7 +1,7 @@
 import pytest
 
-from dalt_eval import download
-from tests.support.hosts import serving
+from dalt_eval.sources import download
+from simulators.hosts import serving
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from dalt_eval.sources import corpus
-from tests.support.hosts import CORPUS_ROOT, Reply, blob_id, lfs_pointer
+from simulators.hosts import CORPUS_ROOT, Reply, blob_id, lfs_pointer
 
 FOLDER = Path("data/corpus/en")
 FILES = {f"test-data/word_{n}.wav": b"audio %d" % n * 50 for n in range(8)} | {

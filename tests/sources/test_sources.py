@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from dalt_eval.sources import corpus, study
-from tests.support.hosts import CORPUS_ROOT, Reply
+from simulators.hosts import CORPUS_ROOT, Reply
 
 CARRIER = "audio/level_normalized_26dbfs_w_concat_carrier_phrase_2"
 METADATA = f"{CARRIER}/clean/English/test-data/concat_metadata.csv"

@@ -2,8 +2,8 @@ import copy
 
 import pytest
 
-from dalt_eval.ensembles import PUBLISHED
-from tests.support.study import simulate_study
+from dalt_eval.base.ensembles import PUBLISHED
+from simulators.study import simulate_study
 
 
 @pytest.fixture(scope="session")

@@ -11,10 +11,10 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from dalt_eval import places
-from dalt_eval.ensembles import PUBLISHED
-from tests.support import plain_study as plain
-from tests.support.study import write_rows
+from dalt_eval.base import places
+from dalt_eval.base.ensembles import PUBLISHED
+from simulators import plain_study as plain
+from simulators.study import write_rows
 
 TWO = PUBLISHED[3:5]
 

@@ -7,21 +7,21 @@ import pytest
 from matplotlib.image import imread
 from pytest import approx
 
-from dalt_eval.choices import Metric
-from dalt_eval.ensembles import PUBLISHED
-from dalt_eval.errors import DaltError
-from dalt_eval.plan import ModelUse, Plan
+from dalt_eval.answers.plan import ModelUse, Plan
+from dalt_eval.answers.store import Row, open_store
+from dalt_eval.base.choices import Metric
+from dalt_eval.base.ensembles import PUBLISHED
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.settings import Settings
 from dalt_eval.plots import style
 from dalt_eval.plots.correlation import qq_figure, scatter_figure
 from dalt_eval.plots.listeners import listener_figures
-from dalt_eval.settings import Settings
-from dalt_eval.store import Row, open_store
 from dalt_eval.study import rhyme
 from dalt_eval.study.listeners import listener_tables
 from dalt_eval.study.published import published_points
 from dalt_eval.study.reading import read_ratings
-from tests.support import plain_study as plain
-from tests.support.study import write_rows
+from simulators import plain_study as plain
+from simulators.study import write_rows
 
 IMG = Path(__file__).parents[2] / "img"
 TWO = PUBLISHED[3:5]

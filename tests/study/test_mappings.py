@@ -5,15 +5,15 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from dalt_eval.choices import Metric
-from dalt_eval.ensembles import KNOWN_MODELS, PUBLISHED
-from dalt_eval.errors import DaltError
-from dalt_eval.mapping import Conditions, read_mapping
+from dalt_eval.base.choices import Metric
+from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED
+from dalt_eval.base.errors import DaltError
+from dalt_eval.scores.mapping import Conditions, read_mapping
 from dalt_eval.study import published
 from dalt_eval.study.fitting import mapping_from_disk
 from dalt_eval.study.layout import table_name
-from tests.support import plain_study as plain
-from tests.support.study import as_run_eval, write_database, write_rows
+from simulators import plain_study as plain
+from simulators.study import as_run_eval, write_database, write_rows
 
 LEVELS = {
     "all": ["condition"],

@@ -9,16 +9,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dalt_eval.choices import CarrierPhrase, Metric, Scoring
-from dalt_eval.ensembles import PUBLISHED
-from dalt_eval.errors import DaltError
-from dalt_eval.store import APPLICATION_ID, FORMAT_VERSION
+from dalt_eval.answers.store import APPLICATION_ID, FORMAT_VERSION
+from dalt_eval.base.choices import CarrierPhrase, Metric, Scoring
+from dalt_eval.base.ensembles import PUBLISHED
+from dalt_eval.base.errors import DaltError
 from dalt_eval.study import cells, storage
 from dalt_eval.study.joining import join
 from dalt_eval.study.layout import ITEM_COLUMNS, table_name
 from dalt_eval.study.reading import read_answers, read_ratings, read_ratings_file
-from tests.support import plain_study as plain
-from tests.support.study import as_run_eval, write_database, write_rows
+from simulators import plain_study as plain
+from simulators.study import as_run_eval, write_database, write_rows
 
 MODELS = PUBLISHED[3:5]
 FIRST, SECOND = (table_name(model, False) for model in MODELS)

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.calibration import calibration_curve
 
-from dalt_eval.errors import DaltError
+from dalt_eval.base.errors import DaltError
 from dalt_eval.stats.calibration import calibration_error, reliability_bins
 from dalt_eval.stats.regression import left_out_rmse, regress, residual_tests
 from dalt_eval.stats.reliability import split_half
 from dalt_eval.stats.selection import best_for_cost
 from dalt_eval.stats.williams import compare_predictors, williams_t
 from dalt_eval.study.published import published_points
-from tests.support import plain_study as plain
+from simulators import plain_study as plain
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 from backends.contract import SAMPLE_RATE, Request
 from backends.spelling import spell
-from benchmarks.random_models import TINY_KITS
+from simulators.random_models import TINY_KITS
 
 KINDS = list(TINY_KITS)
 DECODERS = [kind for kind in KINDS if not kind.startswith("ctc")]

@@ -8,7 +8,7 @@ import sys
 DYING = """
 import os, signal, sys
 from dalt_eval.cli.main import dalt
-from dalt_eval.store import Store
+from dalt_eval.answers.store import Store
 
 save, saves_left = Store.save, int(sys.argv[1])
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal, stats
 
-from dalt_eval.audio import from_samples
+from dalt_eval.base.audio import from_samples
 from dalt_eval.voice.acoustics import (
     CAPEV_FEATURES,
     FEATURES,
@@ -17,7 +17,7 @@ from dalt_eval.voice.acoustics import (
     frames,
     measure,
 )
-from tests.support.vowels import local_pct, noise, quotient_pct, vowel
+from simulators.vowels import local_pct, noise, quotient_pct, vowel
 
 RATE = 16_000
 PERTURBATION = {name for name in FEATURES if name.startswith(("jitter", "shimmer"))}

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dalt_eval.errors import DaltError
+from dalt_eval.base.errors import DaltError
 from dalt_eval.voice.agreement import agreement_table
 from dalt_eval.voice.demographics import describe_speakers
 from dalt_eval.voice.ratings import read_ratings
 from dalt_eval.voice.reference import RaterWeights, reference_scores, weighted_reference
-from tests.support.ratings import statistics, write, write_wide
+from simulators.ratings import statistics, write, write_wide
 
 # From pingouin and numpy: the six ICCs, Fisher's, then ICC(3,k) and r between trials.
 RELIABILITY = {

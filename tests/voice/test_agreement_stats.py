@@ -13,7 +13,7 @@ from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
 
 from dalt_eval.stats import agreement, bca, weighted
 from dalt_eval.stats.agreement import Cost
-from tests.support.ratings import statistics, write_wide
+from simulators.ratings import statistics, write_wide
 
 FLEISS_1971 = (
     "444444 222555 233335 555555 222444 113333 333355 113334 114444 555555 144444 124444 222333 "

@@ -10,9 +10,9 @@ from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneratio
 from backends.checkpoint import locate
 from backends.contract import Options
 from backends.embedding import LayerEmbedder
-from benchmarks.random_models import save_tiny
 from dalt_eval.voice.dataset import train_model
-from tests.support.voices import RATE, simulated_data
+from simulators.random_models import save_tiny
+from simulators.voices import RATE, simulated_data
 
 
 @pytest.fixture(scope="module")

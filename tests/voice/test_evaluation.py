@@ -8,13 +8,13 @@ import pytest
 from scipy import stats
 from sklearn import metrics as reference
 
-from dalt_eval.errors import DaltError
+from dalt_eval.base.errors import DaltError
 from dalt_eval.voice.evaluation import learners, metrics, saving, splits
 from dalt_eval.voice.evaluation.evaluate import TABLES, Protocol, evaluate, labels_of
 from dalt_eval.voice.evaluation.fitting import predict_split
 from dalt_eval.voice.model import CHANCE_COLUMNS
 from dalt_eval.voice.scales import BANDS
-from tests.support.voices import simulated_data
+from simulators.voices import simulated_data
 
 FROM_LABELS = ["truth", "rater_sd", "band", "disagreement", "rmse"]
 

@@ -11,9 +11,9 @@ import pytest
 import soundfile
 import soxr
 
-from dalt_eval.errors import DaltError
+from dalt_eval.base.errors import DaltError
 from dalt_eval.voice.acoustics import FEATURES, MAX_VOICE_SECONDS, feature_table, find_recordings
-from tests.support.vowels import noise, vowel
+from simulators.vowels import noise, vowel
 
 NAMES = list(FEATURES)
 

@@ -11,8 +11,8 @@ import safetensors.numpy
 import soundfile
 
 from backends.checkpoint import cached_folder
-from dalt_eval.choices import Dtype
-from dalt_eval.errors import DaltError
+from dalt_eval.base.choices import Dtype
+from dalt_eval.base.errors import DaltError
 from dalt_eval.voice import measuring, model_file
 from dalt_eval.voice.acoustics import analyse_frames, read_voice
 from dalt_eval.voice.dataset import load_rated_voices, train_model
@@ -22,8 +22,8 @@ from dalt_eval.voice.prediction import predict
 from dalt_eval.voice.ratings import read_ratings
 from dalt_eval.voice.scales import SCALES
 from dalt_eval.voice.tasks import read_segments, spans_of, task_frames
-from tests.support.ratings import write
-from tests.support.voices import RATE, synthetic_voice, write_corpus
+from simulators.ratings import write
+from simulators.voices import RATE, synthetic_voice, write_corpus
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dalt_eval.errors import DaltError
+from dalt_eval.base.errors import DaltError
 from dalt_eval.voice import ratings as reader
 from dalt_eval.voice.identifiers import match_audio
 from dalt_eval.voice.ratings import read_ratings
-from tests.support.ratings import write
+from simulators.ratings import write
 
 EXPECTED = {
     ("a", "severity", "1", 1, 10.0),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from dalt_eval.audio import SAMPLE_RATE, Samples
+from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.voice.acoustics.frames import HOP, Frames
 from dalt_eval.voice.acoustics.pitch import runs
 from dalt_eval.voice.acoustics.spectra import FRAME, TINY, Floats, vertex

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dalt_eval.audio import SAMPLE_RATE, Samples
+from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.voice.acoustics.cycles import find_cycles, perturbations
 from dalt_eval.voice.acoustics.frames import HOP_SECONDS, Frames, analyse_frames
 from dalt_eval.voice.acoustics.pitch import F0_MAX_HZ, F0_MIN_HZ

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import signal
 
-from dalt_eval.audio import ACTIVE_RANGE_DB, SAMPLE_RATE, Samples
+from dalt_eval.base.audio import ACTIVE_RANGE_DB, SAMPLE_RATE, Samples
 from dalt_eval.voice.acoustics import pitch, spectra
 from dalt_eval.voice.acoustics.spectra import FRAME, Floats, decibels
 

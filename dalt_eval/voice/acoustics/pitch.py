@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from dalt_eval.audio import SAMPLE_RATE
+from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.voice.acoustics.spectra import FFT_SIZE, FRAME, Floats, power_spectra, vertex
 
 F0_MIN_HZ, F0_MAX_HZ = 60, 500

@@ -6,7 +6,7 @@ from pathlib import Path
 import joblib
 import pandas as pd
 
-from dalt_eval.audio import (
+from dalt_eval.base.audio import (
     DEFAULT_LEVEL_DBFS,
     Audio,
     RefusedAudio,
@@ -14,8 +14,8 @@ from dalt_eval.audio import (
     find_audio,
     read_audio,
 )
-from dalt_eval.errors import DaltError, counted, listing
-from dalt_eval.progress import Progress, no_progress
+from dalt_eval.base.errors import DaltError, counted, listing
+from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics.features import FEATURES, Measures, measure, not_measured
 
 MAX_VOICE_SECONDS = 30 * 60

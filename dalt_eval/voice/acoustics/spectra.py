@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from dalt_eval.audio import SAMPLE_RATE
+from dalt_eval.base.audio import SAMPLE_RATE
 
 type Floats = NDArray[np.floating[Any]]
 

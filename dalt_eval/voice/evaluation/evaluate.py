@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from dalt_eval.progress import Progress, no_progress
+from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.resources import RESOURCES
 from dalt_eval.stats import bca
 from dalt_eval.stats.agreement import others_mean

@@ -9,8 +9,8 @@ import pandas as pd
 from filelock import FileLock
 from matplotlib.figure import Figure
 
-from dalt_eval.errors import DaltError
-from dalt_eval.files import write_csv, write_text
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.files import write_csv, write_text
 from dalt_eval.plots import style, voice, voice_grbas
 from dalt_eval.plots.reliability import reliability_figure
 from dalt_eval.voice.evaluation import metrics

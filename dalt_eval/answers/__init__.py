@@ -1,0 +1,1 @@
+"""What was asked and answered, and its store."""

@@ -1,0 +1,1 @@
+"""Putting trials to models."""

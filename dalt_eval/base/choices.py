@@ -1,0 +1,60 @@
+"""The enumerated settings, in any letter case. Imports nothing heavy, since `--help` needs them."""
+
+from enum import StrEnum
+from typing import Self
+
+from dalt_eval.base.errors import DaltError
+
+GENDERS = {"f": "female", "woman": "female", "m": "male", "man": "male"}  # other spellings
+
+
+class UnknownChoice(DaltError, ValueError):
+    """Also a ValueError, as enums and their validators expect."""
+
+
+class _Choice(StrEnum):
+    @classmethod
+    def _missing_(cls, value: object) -> Self:
+        for choice in cls:
+            if choice.lower() == str(value).lower():
+                return choice
+        raise UnknownChoice(
+            f"{value!r} is no {cls.__name__.lower()}. Choose from {', '.join(cls)}."
+        )
+
+
+class Metric(_Choice):
+    """How the answers of a group become one score."""
+
+    HARD_VOTING = "HARD_VOTING"
+    SOFT_VOTING = "SOFT_VOTING"
+    LOG_LIKELIHOOD_RATIO = "LOG_LIKELIHOOD_RATIO"
+
+
+class Scoring(_Choice):
+    """How a model's log-probabilities become an answer."""
+
+    PUBLISHED = "published"
+    POSTERIOR = "posterior"
+
+
+class Missing(_Choice):
+    """What becomes of a trial whose file is missing or unreadable."""
+
+    STOP = "stop"
+    CHANCE = "chance"
+    SKIP = "skip"
+
+
+class CarrierPhrase(_Choice):
+    """Whether other words were spoken before each target."""
+
+    WITH = "with"
+    WITHOUT = "without"
+    BOTH = "both"
+
+
+class Dtype(_Choice):
+    AUTO = "auto"
+    FLOAT32 = "float32"
+    BFLOAT16 = "bfloat16"

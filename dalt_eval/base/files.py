@@ -1,0 +1,51 @@
+"""Writing files so that none is ever seen half-written under its final name."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from dalt_eval.base.errors import DaltError
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden path with the same suffix, which becomes `path` if the block succeeds."""
+    draft = path.with_name(f".{secrets.token_hex(6)}.part{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+        try:
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise DaltError(
+            f"Cannot write {path}: {error.strerror or error}. Make room, or write elsewhere."
+        ) from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write unrounded numbers. Text that a spreadsheet would run gets a leading apostrophe."""
+    safe = table.rename(columns=_as_text)
+    for column in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[column] = safe[column].map(_as_text)
+    with replacing(path) as draft:
+        safe.to_csv(draft, index=False, lineterminator="\n", errors="backslashreplace")
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell

@@ -1,0 +1,61 @@
+"""The settings that decide a run's answers."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
+from dalt_eval.base.choices import Missing, Scoring
+from dalt_eval.base.errors import DaltError
+
+LEVEL_RANGE_DBFS = (-70.0, 0.0)
+LANGUAGE_NAMES = {"english": "en", "german": "de", "french": "fr", "spanish": "es"}
+LANGUAGE_NAMES |= {"chinese": "zh", "mandarin": "zh", "cn": "zh"}
+
+
+@dataclass(frozen=True)
+class Settings:
+    scoring: Scoring
+    language: str
+    carrier: str  # lower case and unpunctuated, as the study wrote it; "" for none
+    level_dbfs: float | None  # None keeps each file's own
+    fast: bool
+    missing: Missing
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        scoring: str = Scoring.PUBLISHED,
+        language: str = "en",
+        carrier: str = "",
+        level_dbfs: float | None = DEFAULT_LEVEL_DBFS,
+        fast: bool = False,
+        missing: str = Missing.STOP,
+    ) -> "Settings":
+        """From values as people type them."""
+        low, high = LEVEL_RANGE_DBFS
+        if level_dbfs is not None and not low <= level_dbfs <= high:
+            raise DaltError(f"A level of {level_dbfs:g} dBFS is not between {low:g} and {high:g}.")
+        if "{" in carrier:
+            raise DaltError("The carrier is the words before the target, with no {placeholder}.")
+        carrier = unicodedata.normalize("NFC", carrier).lower().replace("’", "'")
+        words = re.findall(r"\w+(?:'\w+)*", carrier)
+        level = None if level_dbfs is None else float(level_dbfs)
+        return cls(
+            Scoring(scoring),
+            language_code(language),
+            " ".join(words),
+            level,
+            fast,
+            Missing(missing),
+        )
+
+
+def language_code(language: str) -> str:
+    """`German`, `DE` and `de-AT` are all `de`."""
+    name = re.split(r"[-_]", language.strip().lower())[0]
+    code = LANGUAGE_NAMES.get(name, name)
+    if not re.fullmatch(r"[a-z]{2,3}", code):
+        raise DaltError(f"{language!r} is not a language. Give its code, such as en, de or zh.")
+    return code

@@ -1,0 +1,172 @@
+"""The one table reader: CSV, TSV and xlsx, as people save them."""
+
+import csv
+import io
+import re
+import unicodedata
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import webencodings
+
+from dalt_eval.base.errors import DaltError, listing
+
+MAX_TABLE_BYTES = 200 * 2**20  # of a workbook, once unpacked
+MAX_ROWS = 500_000
+MAX_COLUMNS = 1_000
+HEADER_WITHIN_ROWS = 50
+SEPARATORS = ",;\t"
+END_MARK = "\x1f"  # a last row that strips to nothing, unless an open quote swallows it
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+
+type Rows = Iterator[list[str]]
+type HeaderTest = Callable[[list[str]], bool]
+
+
+def column_name(text: str) -> str:
+    """`Participant ID ` becomes `participant_id`."""
+    return re.sub(r"[\s_-]+", "_", text.strip()).casefold()
+
+
+def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
+    """Read the one table in a file whose header has the required columns.
+
+    Cells are stripped text, and "" where blank. Columns are named by `column_name`.
+    The index is the row number that a spreadsheet shows.
+    """
+    tables = read_tables(path, set(required).issubset, f"the columns {', '.join(required)}")
+    if len(tables) > 1:
+        sheets = ", ".join(table.attrs["source"] for table in tables)
+        raise DaltError(f"Several sheets hold such a table: {sheets}. Keep only one.")
+    return tables[0]
+
+
+def read_tables(path: Path, is_header: HeaderTest, wanted: str) -> list[pd.DataFrame]:
+    """Read, as `read_table` does, every sheet that has a header. `wanted` describes one."""
+    try:
+        _check_size(path, path.stat().st_size)
+        is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
+        tables, seen = [], list[str]()
+        for source, rows in _sheets(path) if is_workbook else _splittings(path):
+            for number, row in enumerate(islice(rows, HEADER_WITHIN_ROWS), start=1):
+                names = [column_name(cell) for cell in row]
+                if any(names) and is_header(names):
+                    tables.append(_body(source, names, rows, number + 1))
+                    break
+                seen = max(seen, [name for name in names if name], key=len)
+            if tables and not is_workbook:
+                break
+    except OSError as error:
+        raise DaltError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except csv.Error as error:
+        raise DaltError(f"{path} is not a table ({error}). Look for an unclosed quote.") from error
+    if not tables:
+        found = f"Its widest row has: {', '.join(seen)[:300]}" if seen else "It is empty"
+        raise DaltError(f"{path} has no header row with {wanted}. {found}.")
+    return tables
+
+
+def cell_name(table: pd.DataFrame, row: object, column: str) -> str:
+    """Where a cell of a table from `read_table` is, for an error message."""
+    return f"{table.attrs['source']}, row {row}, column {column}"
+
+
+def numbers(table: pd.DataFrame, column: str, blanks: Iterable[str] = ("",)) -> pd.Series:
+    """A column as finite floats; NaN for `blanks` (in lower case). A comma is a decimal mark."""
+    text = table[column]
+    is_blank = text.str.casefold().isin(list(blanks))
+    plain = text.mask(is_blank).str.replace(",", ".").str.replace("−", "-")
+    values = pd.to_numeric(plain, errors="coerce").astype(float)
+    wrong = text[~np.isfinite(values) & ~is_blank]
+    if len(wrong):
+        cells = [f"{cell_name(table, row, column)}: {cell!r}" for row, cell in wrong.items()]
+        raise DaltError(listing("These cells should hold a number", cells, "Correct them."))
+    return values
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, or the UTF-16 that a byte order mark announces."""
+    try:
+        return str(webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0])
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise DaltError(
+            f"{path}, line {line}: the text is not in the UTF-8 encoding. "
+            "Save it as UTF-8 (in Excel, 'CSV UTF-8' or xlsx)."
+        ) from error
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise DaltError(
+            f"{path} holds {size >> 20:,} MB; the limit for a table is {MAX_TABLE_BYTES >> 20} MB."
+        )
+
+
+def _splittings(path: Path) -> Iterator[tuple[str, Rows]]:
+    """The file split at each separator in turn; the header decides which is right."""
+    text = unicodedata.normalize("NFC", read_text(path))
+    for separator in SEPARATORS:
+        lines = io.StringIO(f"{text}\n{END_MARK}", newline="")
+        yield str(path), csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_size(path, sum(member.file_size for member in archive.infolist()))
+        with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+            book = openpyxl.load_workbook(
+                io.BytesIO(path.read_bytes()), read_only=True, data_only=True
+            )
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise DaltError(f"{path} is not an xlsx workbook ({error}). Save it again.") from error
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # some programs record them wrongly
+        rows = ([_cell_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
+        yield f"{path} (sheet {sheet.title})", rows
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else unicodedata.normalize("NFC", str(value))
+
+
+def _body(source: str, names: list[str], rows: Rows, first_number: int) -> pd.DataFrame:
+    named = [index for index, name in enumerate(names) if name]
+    if len(named) > MAX_COLUMNS:
+        raise DaltError(f"{source} has {len(named):,} columns; the limit is {MAX_COLUMNS:,}.")
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise DaltError(f"{source} has two columns named {twice[0]}. Rename or remove one.")
+    width, body = named[-1] + 1, {}
+    for number, row in enumerate(rows, start=first_number):
+        if row and row[-1].endswith(f"\n{END_MARK}"):
+            raise DaltError(f"{source}, row {number} has an unclosed quote. Close or remove it.")
+        cells = [cell.strip() for cell in row]
+        if any(cells[len(names) :]):
+            raise DaltError(
+                f"{source}, row {number} has {len(cells)} cells under a header of {len(names)}. "
+                "Name every column, and put quotes around a cell that holds the separator."
+            )
+        cells += [""] * (width - len(cells))
+        cells = [cells[index] for index in named]
+        is_header_again = column_name(cells[0]) == names[named[0]] and all(
+            column_name(cell) == names[index] for cell, index in zip(cells, named, strict=True)
+        )
+        if any(cells) and not is_header_again:
+            body[number] = cells
+        if len(body) > MAX_ROWS:
+            raise DaltError(f"{source} has over {MAX_ROWS:,} rows, which is the limit.")
+    columns = [names[index] for index in named]
+    table = pd.DataFrame(list(body.values()), index=list(body), columns=columns, dtype=str)
+    table.attrs["source"] = source
+    return table

@@ -1,0 +1,1 @@
+"""The commands on the published listening test."""

@@ -1,0 +1,139 @@
+"""What the study's commands share: where the data is, and where the figures go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dalt_eval.base import places
+from dalt_eval.base.choices import CarrierPhrase
+from dalt_eval.base.errors import counted
+from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE, ITEM_COLUMNS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from dalt_eval.study.joining import Study
+    from dalt_eval.study.reading import Listening
+
+ANALYSIS = places.DATA / "analysis"
+
+
+class Column(StrEnum):
+    CONDITION = "condition"
+    TEST_TYPE = "test_type"
+    FEATURE = "feature"
+    PRESENT_WORD = "present_word"
+    ABSENT_WORD = "absent_word"
+    TALKER = "talker"
+    GENDER = "gender"
+    ITEM = "item"  # the six columns of an item
+
+
+class FigureFormat(StrEnum):
+    PNG = "png"
+    PDF = "pdf"
+    SVG = "svg"
+
+
+StudyOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        help="A folder with the study's two databases, or their tables as CSV.",
+        show_default=f"{places.STUDY}, downloaded if need be",
+    ),
+]
+DatabaseOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE ...",
+        help="Take the answers from what `dalt run-eval` wrote. Its models are the default.",
+    ),
+]
+RatingsOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Your own listening test: a row an answer, with the item's six columns and `answer`.",
+    ),
+]
+MergeOption = Annotated[
+    list[Column] | None,
+    typer.Option(case_sensitive=False, help="Items that agree in these columns make one point."),
+]
+CarrierOption = Annotated[
+    CarrierPhrase,
+    typer.Option(case_sensitive=False, help="The answers with a carrier phrase, without, or both."),
+]
+FiguresOption = Annotated[bool, typer.Option(help="Draw the figures, and write their tables.")]
+FolderOption = Annotated[Path, typer.Option(metavar="DIR", help="Where the figures go.")]
+FormatOption = Annotated[
+    FigureFormat, typer.Option("--format", case_sensitive=False, help="Of the figures.")
+]
+
+
+def grouping(merge: Sequence[Column] | None, default: Sequence[str]) -> list[str]:
+    names = (ITEM_COLUMNS if column == Column.ITEM else (str(column),) for column in merge or ())
+    return list(dict.fromkeys(name for group in names for name in group)) or list(default)
+
+
+def study_folder(study: Path | None, database_name: str) -> Path:
+    """The folder that the user named, or else the default one, with that database downloaded."""
+    from dalt_eval.cli.printing import progress_bars, remark
+    from dalt_eval.study.storage import find_tables
+
+    if study is None and not find_tables(places.STUDY, database_name):
+        from dalt_eval.sources.study import fetch_study
+
+        remark(f"Downloading the study to {places.STUDY}. If you have it, name it with --study.")
+        with progress_bars() as progress:
+            fetch_study(places.STUDY, progress=progress)
+    return study or places.STUDY
+
+
+def load_listening(study: Path | None, ratings: Path | None, behaviour: bool = False) -> Listening:
+    from dalt_eval.study.reading import read_ratings, read_ratings_file
+
+    if ratings:
+        return read_ratings_file(ratings, behaviour=behaviour)
+    return read_ratings(study_folder(study, HUMAN_DATABASE), behaviour=behaviour)
+
+
+def load_study(
+    study: Path | None,
+    database: list[Path] | None,
+    ratings: Path | None,
+    models: list[str] | None,
+    carrier_phrase: CarrierPhrase,
+) -> Study:
+    """Read and join both sides, and say what was kept and what was not."""
+    from dalt_eval.study.joining import join
+    from dalt_eval.study.reading import read_answers
+
+    listening = load_listening(study, ratings)
+    answers = read_answers(database or study_folder(study, ASR_DATABASE), models, carrier_phrase)
+    joined = join(listening, answers)
+    sizes = f"{counted(len(joined.items), 'item')} and {counted(len(answers.models), 'model')}"
+    tell([*joined.notes, f"Joined {sizes}; the listeners are those of {listening.source}."])
+    return joined
+
+
+def tell(notes: Iterable[str]) -> None:
+    from dalt_eval.cli.printing import remark
+
+    for note in notes:
+        remark(note)
+
+
+def save_figures(figures: Iterable[tuple[str, Figure]], folder: Path, format: FigureFormat) -> None:
+    from dalt_eval.plots.style import save
+
+    for name, figure in figures:
+        path = folder / f"{name}.{format}"
+        save(figure, path)
+        tell([f"Drew {path}"])

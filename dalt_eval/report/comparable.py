@@ -1,0 +1,159 @@
+"""Making runs comparable: the same trials, models and settings, or else what they share."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from dalt_eval.answers.plan import Plan
+from dalt_eval.answers.runs import Run, load_run
+from dalt_eval.base.ensembles import expand
+from dalt_eval.base.errors import DaltError, counted, listing
+from dalt_eval.scores.result import SHORT_REVISION, Result, is_approximate
+
+MAX_SYSTEMS = 200
+
+type System = Path | str | Run | Result
+type Systems = Iterable[System] | Mapping[str, System]
+type Trial = tuple[str, ...]
+type Model = tuple[str, str]  # its name and revision
+
+
+def load_systems(
+    systems: Sequence[System], names: Sequence[str] = (), models: Sequence[str] = ()
+) -> list[Run]:
+    """The runs, each under a name of its own: the one given, its file's, or its result's."""
+    if not 0 < len(systems) <= MAX_SYSTEMS:
+        raise DaltError(f"Give 1 to {MAX_SYSTEMS} systems, not {len(systems):,}.")
+    if names and not len(systems) == len(names) == len({n for n in names if n.strip()}):
+        raise DaltError(f"Give {len(systems)} different names, one for each system, in order.")
+    runs = [_load(system, expand(models)) for system in systems]
+    names = names or list(_default_names(systems, runs))
+    return [
+        replace(run, plan=replace(run.plan, name=printable(name)))
+        for run, name in zip(runs, names, strict=True)
+    ]
+
+
+def printable(text: str) -> str:
+    """A file's name can hold line breaks, or bytes that are no text."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def align(runs: Sequence[Run], *, shared: bool) -> tuple[list[Run], list[str]]:
+    """The runs on what they share, and warnings. Unless `shared`, any difference is refused."""
+    own_trials, own_models = [_trials(run) for run in runs], [_models(run) for run in runs]
+    trials, models = set.intersection(*own_trials), set.intersection(*own_models)
+    about_trials = [
+        f"{run.plan.name} has {counted(len(own - trials), 'trial')} of {len(own):,} (design "
+        f"{run.plan.design}) that another system lacks or skipped, such as {min(own - trials)[0]}"
+        for run, own in zip(runs, own_trials, strict=True)
+        if own != trials
+    ]
+    about_models = [
+        f"{run.plan.name} has models that another system lacks: "
+        + ", ".join(f"{name}@{commit[:SHORT_REVISION]}" for name, commit in sorted(own - models))
+        for run, own in zip(runs, own_models, strict=True)
+        if own != models
+    ]
+    if not (trials and models):
+        headline = f"These systems share no {'model' if trials else 'trial'}"
+        advice = "Run `take-the-test` on each with the same design and models."
+        raise DaltError(listing(headline, about_trials + about_models, advice))
+
+    cut = [
+        run if (own, heard_by) == (trials, models) else _restrict(run, models, trials)
+        for run, own, heard_by in zip(runs, own_trials, own_models, strict=True)
+    ]
+    about_settings = list(_differing_settings([run.plan for run in cut]))
+    if not shared and (differences := about_trials + about_models + about_settings):
+        advice = (
+            "Test them alike, or pass `--shared` to compare them on the "
+            f"{counted(len(trials), 'trial')} and {counted(len(models), 'model')} that they share."
+        )
+        raise DaltError(listing("These systems were not tested alike", differences, advice))
+    warnings = [f"{text}. The differences include that effect." for text in about_settings]
+    if about_trials or about_models:
+        warnings.append(
+            f"Compared on what all share: {counted(len(trials), 'trial')} (of up to "
+            f"{max(map(len, own_trials)):,}) and {counted(len(models), 'model')} (of up to "
+            f"{max(map(len, own_models))})."
+        )
+    if about_trials:
+        warnings.append("A system whose hardest trials are left out looks better than it is.")
+    return cut, warnings
+
+
+def _load(system: System, models: Sequence[str]) -> Run:
+    if isinstance(system, Path | str):
+        return load_run(system, models=models)
+    run = system.run if isinstance(system, Result) else system
+    chosen = {model for model in _models(run) if model[0] in models}
+    if lacking := set(models) - {name for name, _ in chosen}:
+        raise DaltError(f"{run.plan.name} has no answers of {', '.join(sorted(lacking))}.")
+    return _restrict(run, chosen, _trials(run)) if models else run
+
+
+def _default_names(systems: Sequence[System], runs: Sequence[Run]) -> Iterator[str]:
+    paths = [Path(s).absolute() if isinstance(s, Path | str) else None for s in systems]
+    short = [path.stem if path else run.plan.name for path, run in zip(paths, runs, strict=True)]
+    uses, taken = Counter(short), set[str]()
+    for path, name in zip(paths, short, strict=True):
+        name = numbered = f"{path.parent.name}/{name}" if path and uses[name] > 1 else name
+        number = 1
+        while numbered in taken:
+            numbered = f"{name} ({(number := number + 1)})"
+        taken.add(numbered)
+        yield numbered
+
+
+def _keys(trials: pd.DataFrame) -> list[Trial]:
+    """What `design.digest` takes a trial to be, after words for a message."""
+    columns = (trials[c].tolist() for c in ("target", "alternative", "feature", "location"))
+    return [
+        (f"{target} against {alternative}", recording, *kind)
+        for recording, target, alternative, *kind in zip(trials["recording"], *columns, strict=True)
+    ]
+
+
+def _trials(run: Run) -> set[Trial]:
+    """Those that count, so not the skipped."""
+    return set(_keys(run.answers.drop_duplicates("item")))
+
+
+def _models(run: Run) -> set[Model]:
+    return {(model.name, model.revision) for model in run.plan.models}
+
+
+def _restrict(run: Run, models: set[Model], trials: set[Trial]) -> Run:
+    plan, answers = run.plan, run.answers
+    plan = replace(plan, models=tuple(m for m in plan.models if (m.name, m.revision) in models))
+    answers = answers[answers["model"].isin([name for name, _ in models])]
+    if trials != _trials(run):
+        kept = plan.trials[[key in trials for key in _keys(plan.trials)]]
+        plan = replace(plan, trials=kept.reset_index(drop=True))
+        answers = answers[[key in trials for key in _keys(answers)]]
+    return replace(run, plan=plan, answers=answers.reset_index(drop=True))
+
+
+def _differing_settings(plans: Sequence[Plan]) -> Iterator[str]:
+    """`--missing` is not among them: it matters only through the trials that count."""
+    users: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for plan in plans:
+        settings = plan.settings
+        dtypes = [model.dtype for model in sorted(plan.models, key=lambda model: model.name)]
+        for option, value in {
+            "--scoring": settings.scoring,
+            "--language": settings.language,
+            "--carrier": repr(settings.carrier) if settings.carrier else "none",
+            "--level": "keep" if settings.level_dbfs is None else f"{settings.level_dbfs:g}",
+            "--fast": "on" if is_approximate(plan) else "off",
+            "--dtype": "+".join(dtypes if len(set(dtypes)) > 1 else dtypes[:1]),
+        }.items():
+            users[option][value].append(plan.name)
+    for option, values in users.items():
+        if len(values) > 1:
+            uses = "; ".join(f"{value} for {', '.join(names)}" for value, names in values.items())
+            yield f"The setting {option} differs: {uses}"

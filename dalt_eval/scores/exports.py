@@ -1,0 +1,74 @@
+"""A result as files: the two CSV tables, and JSON."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dalt_eval.answers.runs import Run
+from dalt_eval.base.files import write_csv
+from dalt_eval.scores.result import Result, coverage, is_approximate
+from dalt_eval.stats.voting import to_probability
+from dalt_eval.study.layout import ASR_COLUMNS
+
+JSON_VERSION = 1
+
+
+def answer_table(run: Run) -> pd.DataFrame:
+    """`model`, the columns of the study's ASR tables, and then ours.
+
+    A trial that counts as chance has no predicted word and is half correct.
+    """
+    answers = run.answers
+    vote, items = answers["vote"], answers["item"].drop_duplicates()
+    hashes = {
+        item: hashlib.sha256(item.encode(errors="replace")).hexdigest()[:32] for item in items
+    }
+    approximate = [model.name for model in run.plan.models if model.is_approximate]
+    table = answers.assign(
+        present_word=answers["target"],
+        absent_word=answers["alternative"],
+        predicted_word=np.select(
+            [vote > 0, vote < 0], [answers["target"], answers["alternative"]], ""
+        ),
+        probability_generated_text=to_probability(answers["log_odds"]),
+        is_correct=np.array([0, 0.5, 1], dtype=object)[vote + 1],
+        test_type=answers["location"],
+        condition=answers.get("condition", run.plan.name),
+        hash=answers.get("hash", answers["item"].map(hashes)),
+        approximate=answers["model"].isin(approximate),
+    )
+    return table[["model", *ASR_COLUMNS, "vote", "log_odds", "status", "approximate"]]
+
+
+def write_tables(result: Result, folder: Path) -> None:
+    write_csv(folder / f"{result.name}_answers.csv", answer_table(result.run))
+    write_csv(folder / f"{result.name}_estimates.csv", result.estimates)
+
+
+def to_json(result: Result) -> str:
+    plan, scores = result.run.plan, result.model_scores
+    estimates = result.estimates.drop(columns=["approximate", "signature"])
+    document = {
+        "version": JSON_VERSION,
+        "system": result.name,
+        "signature": result.signature,
+        "metric": result.metric,
+        "score": result.score,
+        "approximate": is_approximate(plan),
+        "design": plan.design,
+        "settings": asdict(plan.settings),
+        "mapping": result.mapping and result.mapping.name,
+        "coverage": coverage(plan),
+        "effort": asdict(result.run.effort),
+        "models": [
+            {"model": m.name, "revision": m.revision, "dtype": m.dtype, "score": scores[m.name]}
+            for m in plan.models
+        ],
+        "estimates": estimates.astype(object).where(estimates.notna(), None).to_dict("records"),
+        "notes": result.notes,
+    }
+    return json.dumps(document, indent=2, allow_nan=False)

@@ -1,0 +1,193 @@
+"""From a run's answers to its scores, their intervals and the human estimate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dalt_eval import __version__
+from dalt_eval.answers.plan import Plan
+from dalt_eval.answers.runs import Run
+from dalt_eval.base import places
+from dalt_eval.base.audio import SAMPLE_RATE
+from dalt_eval.base.choices import CarrierPhrase, Metric, Missing
+from dalt_eval.base.ensembles import PUBLISHED
+from dalt_eval.base.errors import DaltError, counted
+from dalt_eval.scores.mapping import Conditions, Estimate, Level, Mapping, published_mapping
+from dalt_eval.stats import bootstrap, voting
+from dalt_eval.trials import design
+from dalt_eval.trials.clips import ABSENT, Status
+
+LEVELS: dict[Level, str | None] = {"all": None, "test_type": "location", "feature": "feature"}
+SHORT_REVISION = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    run: Run
+    metric: Metric
+    estimates: pd.DataFrame  # as <name>_estimates.csv; the overall row comes first
+    mapping: Mapping | None  # the one that was applied
+    signature: str
+    notes: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.run.plan.name
+
+    @property
+    def score(self) -> float:
+        return float(self.estimates["ASR_score"].iloc[0])
+
+    @property
+    def model_scores(self) -> pd.Series:
+        answers = self.run.answers
+        alone = answers.assign(item=answers.index)  # each as if it were the only model
+        scores = voting.scores(alone, self.metric, ["model"])
+        return scores[[model.name for model in self.run.plan.models]]
+
+
+def summarise(
+    run: Run,
+    metric: Metric = Metric.HARD_VOTING,
+    mapping: Mapping | None = None,
+    notes: tuple[str, ...] = (),
+) -> Result:
+    """Without a mapping of one's own, the published one is tried, then one fitted on the study."""
+    mapping, about_mapping = _applicable_mapping(run.plan, metric, mapping)
+    line = signature(run.plan, metric)
+    estimates = pd.DataFrame(_rows(run, metric, mapping))
+    estimates = estimates.assign(approximate=is_approximate(run.plan), signature=line)
+    return Result(run, metric, estimates, mapping, line, (*notes, *remarks(run), about_mapping))
+
+
+def is_approximate(plan: Plan) -> bool:
+    return any(model.is_approximate for model in plan.models)
+
+
+def coverage(plan: Plan) -> dict[str, int]:
+    """Trials, by what became of their recording."""
+    counts = plan.trials["status"].value_counts()
+    return {"trials": len(plan.trials)} | {str(s): int(counts.get(s, 0)) for s in Status}
+
+
+def signature(plan: Plan, metric: Metric) -> str:
+    """One line that says how a score was made, to quote beside it."""
+    settings, n_trials = plan.settings, len(plan.trials)
+    n_absent = int(plan.trials["status"].isin(ABSENT).sum())
+    models = ",".join(f"{Path(m.name).name}@{m.revision[:SHORT_REVISION]}" for m in plan.models)
+    fields = {
+        "dalt-eval": __version__,
+        "design": f"{plan.design}#{design.digest(plan.trials)}",
+        "trials": n_trials if n_trials == plan.n_whole else f"{n_trials}-of-{plan.n_whole}",
+        "missing": f"{n_absent}-{settings.missing}" if n_absent else None,
+        "language": settings.language,
+        "models": models,
+        "rule": settings.scoring,
+        "metric": metric,
+        "level": "keep" if settings.level_dbfs is None else f"{settings.level_dbfs:g}dBFS",
+        "carrier": settings.carrier.replace(" ", "_") or None,
+        "dtype": "+".join(sorted({model.dtype for model in plan.models})),
+        "fast": "approximate" if is_approximate(plan) else None,
+    }
+    return "|".join(f"{name}:{value}" for name, value in fields.items() if value is not None)
+
+
+def _rows(run: Run, metric: Metric, mapping: Mapping | None) -> Iterator[dict[str, Any]]:
+    answers = run.answers.join(voting.terms(run.answers, metric))
+    for level, column in LEVELS.items():
+        for name, group in answers.groupby(column) if column else [("all", answers)]:
+            totals = group.groupby(["feature", "pair"])[["numerator", "denominator"]].sum()
+            score = totals["numerator"].sum() / totals["denominator"].sum()
+            low, high = bootstrap.interval(bootstrap.resampled_scores(totals), len(totals))
+            line = mapping.lines.get(level) if mapping else None
+            estimate = line.estimate(score, low, high) if line else Estimate()
+            yield {
+                "system": run.plan.name,
+                "level": level,
+                "test_type": name if level == "test_type" else "all",
+                "feature": name if level == "feature" else "all",
+                "n_trials": group["item"].nunique(),
+                "ASR_hard_voting": group["vote"].mean(),
+                "estimated_human_intelligibility": estimate.value,
+                "metric": str(metric),
+                "ASR_score": score,
+                "ASR_low": low,
+                "ASR_high": high,
+                "estimate_low": estimate.low,
+                "estimate_high": estimate.high,
+                "estimate_note": estimate.note,
+                "n_pairs": len(totals),
+                "n_heard": group["item"][group["status"] == Status.OK].nunique(),
+            }
+
+
+def remarks(run: Run) -> Iterator[str]:
+    plan, trials, counts = run.plan, run.plan.trials, coverage(run.plan)
+    fate = "skipped" if plan.settings.missing == Missing.SKIP else "counted as chance"
+    parts = [f"Coverage: {counts[Status.OK]:,} of {counted(len(trials), 'trial')} heard"]
+    parts += [f"{counts[status]:,} {status}, {fate}" for status in ABSENT if counts[status]]
+    if counts[Status.SILENT]:
+        parts.append(f"{counts[Status.SILENT]:,} empty or silent, counted as chance")
+    yield "; ".join(parts) + "."
+    if len(trials) < plan.n_whole:
+        yield f"This is a subset: {len(trials):,} of the design's {plan.n_whole:,} trials."
+    heard = run.answers[run.answers["status"] == Status.OK]
+    if undecided := int((heard["vote"] == 0).sum()):
+        yield f"{counted(undecided, 'answer')} counted as chance: too short for a model, or a tie."
+    narrow = trials[trials["source_rate"].between(1, SAMPLE_RATE - 1)].drop_duplicates("recording")
+    if len(narrow):
+        yield (
+            f"{counted(len(narrow), 'recording')} came at under 16 kHz (down to "
+            f"{narrow['source_rate'].min():,} Hz), which by itself blurs consonants."
+        )
+    if is_approximate(plan):
+        yield "Approximate: Whisper answered on the fast path."
+
+
+def _applicable_mapping(
+    plan: Plan, metric: Metric, own: Mapping | None
+) -> tuple[Mapping | None, str]:
+    """The mapping, and a line that says which it is or why there is none."""
+    mapping, trials = own or published_mapping(), plan.trials
+    sides = set(zip(trials["target"], trials["alternative"], strict=True))
+    run = Conditions(
+        models=tuple(model.name for model in plan.models),
+        metric=metric,
+        scoring=plan.settings.scoring,
+        carrier_phrase=CarrierPhrase.WITH if plan.settings.carrier else CarrierPhrase.WITHOUT,
+        language=plan.settings.language,
+        pairs=tuple(sides),
+    )
+    reasons = mapping.objections(run)
+    if is_approximate(plan):
+        reasons["fast"] = "the exact path, without --fast"
+    is_skipping = plan.settings.missing == Missing.SKIP and trials["status"].isin(ABSENT).any()
+    if is_skipping or len(trials) < plan.n_whole:
+        reasons["trials"] = "a whole design, with no trial skipped"
+    if any((second, first) not in sides for first, second in sides):
+        reasons["sides"] = "every pair asked both ways"
+
+    advice = ""
+    if own is None and reasons and set(reasons) <= {"models", "metric"}:
+        if set(run.models) <= set(PUBLISHED):
+            from dalt_eval.study.fitting import mapping_from_disk
+
+            try:
+                if fitted := mapping_from_disk(places.STUDY, run.models, metric):
+                    return (
+                        fitted,
+                        f"Human estimate: lines fitted for this ensemble on {places.STUDY}.",
+                    )
+            except DaltError as error:
+                return None, f"No human estimate: {error}"
+        advice = " `dalt fit-mapping` makes one for other models or metrics."
+    if reasons:
+        needs = ", and ".join(reasons.values())
+        return (
+            None,
+            f"No human estimate: the {mapping.name} mapping holds only for {needs}.{advice}",
+        )
+    return mapping, f"Human estimate: from the {mapping.name} mapping."

@@ -1,0 +1,257 @@
+"""The one downloader. A file gets its name only once its hash is right."""
+
+import email.utils
+import hashlib
+import logging
+import os
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import httpx
+from pydantic import TypeAdapter, ValidationError
+
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.files import replacing
+from dalt_eval.base.progress import Progress
+
+CONNECTIONS = 4
+TIMEOUT = httpx.Timeout(60, connect=15)
+BACKOFF_SECONDS = (1, 3, 9)  # before each further try
+THROTTLED_SECONDS = 60  # what GitHub asks for when its refusal names no time
+MAX_WAIT_SECONDS = 300  # told to wait longer, we stop and say when to come back
+LFS_START = b"version https://git-lfs.github.com/spec/v1\n"
+MAX_POINTER_BYTES = 1_024
+RESUME = "Run the command again: it keeps the files that arrived."
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    name: str  # below the folder, with forward slashes
+    url: str
+    size: int
+    digest: str  # a git blob id, or with 64 digits a SHA-256
+    lfs_url: str = ""  # where the content is, should the blob be a Git LFS pointer
+
+
+@dataclass(frozen=True)
+class Fetched:
+    source: str
+    folder: Path
+    files: int
+    downloaded: int
+    megabytes: float
+
+
+class DownloadError(DaltError):
+    """A host that is out of reach, refuses, or sends something else than it listed."""
+
+
+class _Garbled(Exception):
+    """An answer that another try may get right."""
+
+
+def base_url(variable: str, default: str) -> str:
+    """A host's address, or that of the mirror which an environment variable names."""
+    url = os.environ.get(variable) or default
+    if not url.startswith(("https://", "http://")):
+        raise DaltError(f"{variable} is {url!r}. It must begin with https:// or http://.")
+    return url.rstrip("/")
+
+
+class Downloader:
+    """Requests to one service. When it asks for a pause, every connection pauses."""
+
+    def __init__(self, headers: Mapping[str, str] | None = None, limit_advice: str = "") -> None:
+        agent = {"User-Agent": "dalt-eval"}  # Mendeley refuses the names that libraries send
+        try:
+            self._client = httpx.Client(
+                headers=agent | dict(headers or {}), timeout=TIMEOUT, follow_redirects=True
+            )
+        except (ImportError, ValueError, httpx.InvalidURL) as error:
+            raise DownloadError(f"Check HTTPS_PROXY and ALL_PROXY: {error}") from error
+        self._limit_advice = limit_advice
+        self._resume_at = 0.0
+        self._has_answered = False
+        self._stop = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._client.close()
+
+    def json[T](self, url: str, shape: type[T]) -> T:
+        def parse(response: httpx.Response) -> T:
+            try:
+                return TypeAdapter(shape).validate_json(response.read())
+            except ValidationError as error:
+                raise DownloadError(
+                    f"{url} did not answer with the expected listing, but with "
+                    f"{response.text[:80]!r}. A proxy or a login page may be in the way."
+                ) from error
+
+        return self._get(url, parse)
+
+    def fetch(
+        self,
+        source: str,
+        folder: Path,
+        files: Sequence[RemoteFile],
+        progress: Progress,
+        *,
+        last: Sequence[RemoteFile] = (),
+    ) -> Fetched:
+        """Bring what the folder lacks. `last` follows once all else is there, as a mark of that."""
+        every = [*files, *last]
+        _check_names(source, [file.name for file in every])
+        advance = progress(f"Fetching into {folder}", len(every))
+        downloaded = 0
+        pool = ThreadPoolExecutor(CONNECTIONS)
+        try:
+            for stage in (files, last):
+                for job in as_completed([pool.submit(self._bring, file, folder) for file in stage]):
+                    downloaded += job.result()
+                    advance(1)
+        except BaseException:
+            self._stop.set()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+        size = sum((folder / file.name).stat().st_size for file in every)
+        return Fetched(source, folder, len(every), downloaded, size / 1e6)
+
+    def _bring(self, file: RemoteFile, folder: Path) -> bool:
+        path = folder / file.name
+        if path.is_file() and _is_intact(path, file.digest):
+            return False
+        with replacing(path) as draft:
+            self._save(file.url, draft, file.size, lambda: _holds(draft, file.digest))
+            if size := _pointer_size(draft):
+                self._save(file.lfs_url, draft, size, lambda: _is_intact(draft, file.digest))
+            if path.is_file():  # damaged, or changed on purpose: only its owner knows
+                kept = path.replace(f"{path}.{_sha256(path)[:8]}.bak")
+                log.warning("%s was not the published file, and is now %s.", path, kept.name)
+        return True
+
+    def _save(self, url: str, path: Path, size: int, is_right: Callable[[], bool]) -> None:
+        def write(response: httpx.Response) -> None:
+            with path.open("wb") as file:
+                for chunk in response.iter_bytes():
+                    file.write(chunk)
+                    if file.tell() > size or self._stop.is_set():
+                        break
+            if not is_right():
+                raise _Garbled("the content does not have the listed hash")
+
+        self._get(url, write)
+
+    def _get[T](self, url: str, read: Callable[[httpx.Response], T]) -> T:
+        for backoff in (0, *BACKOFF_SECONDS):
+            self._stop.wait(backoff)
+            while (left := self._resume_at - time.monotonic()) > 0 and not self._stop.wait(left):
+                pass  # another connection may have been told to wait longer
+            if self._stop.is_set():
+                raise DownloadError(f"Stopped before {url} arrived.")
+            try:
+                with self._client.stream("GET", url) as response:
+                    self._has_answered = True
+                    self._check_status(response)
+                    return read(response)
+            except (httpx.RequestError, httpx.InvalidURL, _Garbled) as error:
+                fault = str(error) or type(error).__name__
+                if not self._has_answered and not isinstance(error, httpx.RemoteProtocolError):
+                    raise DownloadError(
+                        f"Cannot reach {url} ({fault}). Check the network and HTTPS_PROXY, "
+                        "or fetch on another machine and copy the folder here."
+                    ) from error
+        raise DownloadError(f"Could not download {url}: {fault}. {RESUME}")
+
+    def _check_status(self, response: httpx.Response) -> None:
+        if response.is_success:
+            return
+        host, status = response.url.host, f"HTTP {response.status_code} {response.reason_phrase}"
+        seconds = _requested_wait(response)
+        if seconds is None and not response.is_server_error:
+            raise DownloadError(f"{response.url} answered {status}.")
+        if seconds is None:
+            raise _Garbled(status)
+        if seconds > MAX_WAIT_SECONDS:
+            raise DownloadError(
+                f"{host} limits requests, and takes no more for {seconds / 60:.0f} minutes. "
+                f"{RESUME} {self._limit_advice}".rstrip()
+            )
+        if self._resume_at < time.monotonic():
+            log.warning("%s asks for a pause of %.0f s.", host, seconds)
+        self._resume_at = max(self._resume_at, time.monotonic() + seconds)
+        raise _Garbled(f"{status}. {self._limit_advice}".rstrip(". "))
+
+
+def _requested_wait(response: httpx.Response) -> float | None:
+    """In seconds, by the host's own clock where it gives a time. None if this is no rate limit."""
+    headers = response.headers
+    now = _timestamp(headers.get("date", "")) or time.time()
+    retry_after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+    if retry_after.isdecimal():
+        return float(retry_after)
+    if then := _timestamp(retry_after):
+        return max(0, then - now)
+    if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+        return max(0, int(reset) - now)
+    is_secondary_limit = response.status_code == 403 and b"rate limit" in response.read()
+    return THROTTLED_SECONDS if response.status_code == 429 or is_secondary_limit else None
+
+
+def _timestamp(http_date: str) -> float | None:
+    parts = email.utils.parsedate_tz(http_date)
+    return email.utils.mktime_tz(parts) if parts else None
+
+
+def _check_names(source: str, names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if {"", ".", ".."} & set(name.split("/")) or re.search(r"[\\:\x00-\x1f]", name):
+            raise DownloadError(f"{source} lists {name!r}, which is no name within a folder.")
+        if count > 1:
+            raise DownloadError(f"{source} lists two files named {name!r}.")
+
+
+def _is_intact(path: Path, digest: str) -> bool:
+    """Whether this is the listed content, or what the listed LFS pointer stands for."""
+    if _holds(path, digest):
+        return not _pointer_size(path)
+    pointer = LFS_START + f"oid sha256:{_sha256(path)}\nsize {path.stat().st_size}\n".encode()
+    return hashlib.sha1(_blob_header(len(pointer)) + pointer).hexdigest() == digest
+
+
+def _holds(path: Path, digest: str) -> bool:
+    if len(digest) == 64:
+        return _sha256(path) == digest
+    header = _blob_header(path.stat().st_size)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.sha1(header)).hexdigest() == digest
+
+
+def _blob_header(size: int) -> bytes:
+    return b"blob %d\0" % size
+
+
+def _pointer_size(path: Path) -> int:
+    """The size of the file that an LFS pointer stands for; 0 if this is no pointer."""
+    with path.open("rb") as file:
+        pointer = re.match(
+            re.escape(LFS_START) + rb".*\nsize (\d+)\n", file.read(MAX_POINTER_BYTES)
+        )
+    return int(pointer[1]) if pointer else 0
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""What is tested: a user's program, or the McAdams baseline."""

@@ -1,0 +1,1 @@
+"""Designs, and the audio for them."""

@@ -1,0 +1,99 @@
+"""Designs: which recording is played, and between which two words the choice is."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from dalt_eval.base.choices import GENDERS
+from dalt_eval.base.errors import DaltError, Problems
+from dalt_eval.base.names import plain_name, split_at_id
+from dalt_eval.base.tables import cell_name, read_table
+from dalt_eval.resources import RESOURCES
+
+REQUIRED = ("filename", "target", "alternative", "feature", "location")
+OPTIONAL = {
+    "talker": ("speaker_id", "talker", "speaker"),
+    "gender": ("gender",),
+    "target_consonant": ("target_consonant_sampa",),
+    "alternative_consonant": ("alternative_consonant_sampa",),
+}
+TALKER_LANGUAGES = {"EN": "en", "DE": "de", "FR": "fr", "ES": "es", "CN": "zh"}
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`trials` has the REQUIRED and OPTIONAL columns as text, "" where unknown, and `recording`:
+    the file's 32-hex id, or else its plain name. A trial is a recording and an alternative.
+    """
+
+    label: str
+    trials: pd.DataFrame
+    n_whole: int  # trials before any subset was taken
+
+    @property
+    def filenames(self) -> dict[str, str]:
+        """By recording."""
+        return dict(zip(self.trials["recording"], self.trials["filename"], strict=True))
+
+    @property
+    def language(self) -> str | None:
+        """What the corpus's talker ids say."""
+        prefixes = self.trials["talker"].str.upper().str.extract(r"^([A-Z]{2})_")[0]
+        languages = sorted(set(prefixes.map(TALKER_LANGUAGES).dropna()))
+        if len(languages) > 1:
+            raise DaltError(
+                f"The talker ids of {self.label} mix the languages {', '.join(languages)}. "
+                "Test one language at a time."
+            )
+        return languages[0] if languages else None
+
+
+def english_pairs() -> pd.DataFrame:
+    """The 96 pairs of the English DALT."""
+    return pd.read_csv(RESOURCES / "pairs.csv", keep_default_na=False)
+
+
+def digest(trials: pd.DataFrame) -> str:
+    """Names a set of trials, whatever their order and the files' prefixes."""
+    rows = sorted(map("\t".join, trials[["recording", *REQUIRED[1:]]].to_numpy()))
+    return hashlib.sha256("\n".join(rows).encode(errors="replace")).hexdigest()[:8]
+
+
+def read_design(path: Path) -> Design:
+    table = read_table(path, REQUIRED)
+    if table.empty:
+        raise DaltError(f"{path} has a header but no trials.")
+    trials = table[list(REQUIRED)].copy()
+    for column in REQUIRED[1:]:
+        trials[column] = trials[column].str.lower().str.split().str.join(" ")
+    for column, aliases in OPTIONAL.items():
+        trials[column] = next((table[alias] for alias in aliases if alias in table), "")
+    trials["gender"] = trials["gender"].str.lower().replace(GENDERS)
+    trials["recording"] = recording_keys(trials["filename"].tolist())
+
+    problems = Problems()
+    blanks = [cell_name(table, row, c) for c in REQUIRED for row in trials.index[trials[c] == ""]]
+    problems.add("Blank cells", blanks, "Fill them in, or remove their rows.")
+    filled = trials[(trials[list(REQUIRED)] != "").all(axis=1)]
+    first_target = filled.groupby("recording")["target"].transform("first")
+    for fault, is_wrong in (
+        ("offers one word twice", filled["target"] == filled["alternative"]),
+        ("repeats an earlier trial", filled.duplicated(["recording", "target", "alternative"])),
+        ("gives a file a second target", filled["target"] != first_target),
+    ):
+        rows = [f"row {row}: {name}" for row, name in filled["filename"][is_wrong].items()]
+        problems.add(f"{path} {fault}", rows, "Correct or remove these rows.")
+    problems.raise_any()
+    return Design(path.name, trials.reset_index(drop=True), len(trials))
+
+
+def recording_keys(filenames: Sequence[str]) -> list[str]:
+    """An id stands for a recording only if no other name in the design has it."""
+    ids = {plain_name(name): split_at_id(name)[1] for name in filenames}
+    uses = Counter(ids.values())
+    keys = {name: hex_id if hex_id and uses[hex_id] == 1 else name for name, hex_id in ids.items()}
+    return [keys[plain_name(name)] for name in filenames]

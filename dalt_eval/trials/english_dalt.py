@@ -1,0 +1,97 @@
+"""The English DALT without its table: the bundled pairs, and the words in the files' names."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from dalt_eval.base.errors import DaltError, listing
+from dalt_eval.base.names import HEX_RUN, base_name, split_at_id
+from dalt_eval.trials.design import OPTIONAL, REQUIRED, Design, english_pairs, recording_keys
+from dalt_eval.trials.matching import Found, distinct
+
+ENGLISH_DALT = "english-dalt"
+ANY_WORDS = "words"
+RECORDINGS_PER_WORD = 6
+
+
+def design_from_names(found: Sequence[Found], *, any_number: bool) -> Design:
+    """The English DALT on the files at hand, each of which names its word.
+
+    A word with too few files gets stand-in names, so that its trials are reported as missing.
+    """
+    pairs = english_pairs()
+    sides = [
+        (
+            row[f"word_{own}"],
+            row[f"word_{other}"],
+            row["feature"],
+            row["location"],
+            "",
+            "",
+            row[f"consonant_{own}_sampa"],
+            row[f"consonant_{other}_sampa"],
+        )
+        for row in pairs.to_dict("records")
+        for own, other in ("ab", "ba")
+    ]
+    words = {side[0] for side in sides}
+    files = _by_any_name(found, words) if any_number else _by_corpus_name(found, words)
+    if not files:
+        raise DaltError(
+            f"No file is named like a recording of the English DALT; one is {found[0].label}. "
+            "Names are <word>_<32 hex>, or hold the word for `--design words`. "
+            "For other material, give its table with `--design`."
+        )
+    if not any_number and (
+        extra := sorted(w for w in files if len(files[w]) > RECORDINGS_PER_WORD)
+    ):
+        headline = (
+            f"The English DALT has {RECORDINGS_PER_WORD} recordings a word, but there are more"
+        )
+        counts = [f"{word}: {len(files[word])}, such as {files[word][-1]}" for word in extra]
+        raise DaltError(listing(headline, counts, "`--design words` takes any number a word."))
+    expected = 1 if any_number else RECORDINGS_PER_WORD
+    for word in words:
+        absent = range(len(files[word]) + 1, expected + 1)
+        files[word] += [f"{word} (recording {n} of {expected})" for n in absent]
+    rows = [(name, *side) for side in sides for name in files[side[0]]]
+    trials = pd.DataFrame(rows, columns=[*REQUIRED, *OPTIONAL])
+    trials["recording"] = recording_keys(trials["filename"].tolist())
+    return Design(ANY_WORDS if any_number else ENGLISH_DALT, trials, len(trials))
+
+
+def _by_corpus_name(found: Sequence[Found], words: set[str]) -> dict[str, list[str]]:
+    """`<word>_<32 hex>`, with any prefix or suffix. The word is the last one before the id."""
+    word_of: dict[str, str] = {}
+    for name in (name for audio in found for name in dict.fromkeys([audio.name, audio.label])):
+        before, hex_id = split_at_id(name)
+        parts = re.findall(r"[a-z0-9]+", before)
+        glued_to_prefix = [last[start:] for last in parts[-1:] for start in range(len(last))]
+        word = next((w for w in [*parts[::-1], *glued_to_prefix] if w in words), None)
+        if hex_id and word and word_of.setdefault(hex_id, word) != word:
+            raise DaltError(f"{name} has the id of a file of {word_of[hex_id]!r}. Remove one.")
+    files = defaultdict(list)
+    for hex_id, word in sorted(word_of.items()):
+        files[word].append(f"{word}_{hex_id}")
+    return files
+
+
+def _by_any_name(found: Sequence[Found], words: set[str]) -> dict[str, list[str]]:
+    """A name that holds one word, such as `voice1/back.wav` or `back_ryan.wav`."""
+    paths = sorted(Path(audio.label).absolute() for audio in distinct(found))
+    shared_folder = os.path.commonpath([path.parent for path in paths])
+    files, unclear = defaultdict(list), []
+    for name in (path.relative_to(shared_folder).as_posix() for path in paths):
+        named = sorted(words.intersection(re.findall(r"[a-z]+", HEX_RUN.sub("", base_name(name)))))
+        if len(named) == 1:
+            files[named[0]].append(name)
+        elif named:
+            unclear.append(f"{name}: {' or '.join(named)}")
+    if unclear:
+        advice = "Rename them, or give a table with `--design`."
+        raise DaltError(listing("These names hold two DALT words", unclear, advice))
+    return files

@@ -1,0 +1,75 @@
+"""Simulated rated voices: as audio, and as measurements that need no audio."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import soundfile
+
+from dalt_eval.voice.acoustics import FEATURES
+from dalt_eval.voice.dataset import RatedVoices
+from dalt_eval.voice.measuring import PARTS, Voices
+from dalt_eval.voice.ratings import Ratings
+from dalt_eval.voice.scales import SCALES
+from simulators.vowels import vowel
+
+RATE = 16_000
+VOWEL_SECONDS, PAUSE_SECONDS = 1.5, 0.5
+
+
+def synthetic_voice(severity, seed=0, *, has_vowel=True, has_speech=True):
+    """A held vowel, a pause, then syllables. Noise and jitter grow with severity."""
+    quality = {"hnr_db": 30 - 0.28 * severity, "jitter": 0.0002 * severity, "seed": seed}
+    pause = np.zeros(int(PAUSE_SECONDS * RATE), np.float32)
+    held = vowel(110 + 5 * (seed % 9), seconds=VOWEL_SECONDS, **quality).samples
+    a, i = (vowel(110 + 5 * (seed % 7), seconds=0.25, kind=k, **quality).samples for k in "ai")
+    speech = np.tile(np.concatenate([a, i, pause[:1_600]]), 6)
+    return np.concatenate([pause, *[held, pause] * has_vowel, *[speech] * has_speech])
+
+
+def write_corpus(folder, n=32):
+    """`audio/` and `ratings.csv`, with three noisy raters on severity and grade."""
+    (folder / "audio").mkdir(parents=True)
+    severity = np.linspace(3, 97, n)
+    for index, value in enumerate(severity):
+        soundfile.write(folder / f"audio/v{index:04}.flac", synthetic_voice(value, index), RATE)
+    scores = simulated_scores(severity, ["severity", "grbas_grade"], np.random.default_rng(0))
+    scores.to_csv(folder / "ratings.csv", index=False)
+    return folder
+
+
+def simulated_scores(severity, scales, random):
+    rows = pd.MultiIndex.from_product(
+        [[f"v{index:04}" for index in range(len(severity))], scales, ["1", "2", "3"], [1, 2]],
+        names=["recording", "scale", "rater", "trial"],
+    ).to_frame(index=False)
+    heard = np.repeat(severity, len(scales) * 6) + random.normal(0, 8, len(rows))
+    highest = rows["scale"].map({name: scale.highest for name, scale in SCALES.items()})
+    return rows.assign(score=(heard.clip(0, 100) / 100 * highest).round())
+
+
+def simulated_data(n=60, scales=("severity", "grbas_grade"), per_speaker=1, width=300, seed=0):
+    """Every measurement is a speaker's severity, at some strength, plus noise."""
+    random = np.random.default_rng(seed)
+    speakers = np.arange(n) // per_speaker
+    severity = random.uniform(0, 100, n)[speakers]
+
+    def measured(*shape):
+        signal = np.multiply.outer(severity / 50, random.normal(0, 0.4, shape))
+        return (signal + random.normal(size=(n, *shape))).astype(np.float32)
+
+    scores = simulated_scores(severity, list(scales), random)
+    names = pd.Index(scores["recording"].unique(), name="recording")
+    details = {"cell": "", "speaker": speakers.astype(str), "site": np.take([*"ABC"], speakers % 3)}
+    no_means = scores.loc[[], ["recording", "scale", "score"]]
+    voices = Voices(
+        [Path(f"{name}.wav") for name in names],
+        list(names),
+        np.full(n, RATE),
+        np.tile([3.0, 9.0], (n, 1)),
+        np.full(n, -50.0),
+        measured(len(PARTS), len(FEATURES)),
+        measured(width),
+    )
+    ratings = Ratings(scores, no_means, pd.DataFrame(details, names), are_slots=False)
+    return RatedVoices(voices, ratings, speakers)

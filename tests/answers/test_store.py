@@ -1,0 +1,212 @@
+"""What is kept, what is reused, and what survives a failure."""
+
+import errno
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backends.errors import BackendError
+from dalt_eval.answers.decision import Answer
+from dalt_eval.answers.store import Row, open_store
+from dalt_eval.answers.workspace import open_workspace
+from simulators.stand_ins import noise, write_clip, write_empty_model
+
+
+def effort(result):
+    return result["effort"]["n_new"], result["effort"]["n_reused"]
+
+
+def fail_after(fake, n_batches, error):
+    done = len(fake.batches)
+
+    def before_batch(requests):
+        if len(fake.batches) >= done + n_batches:
+            fake.before_batch = lambda requests: None
+            raise error
+
+    fake.before_batch = before_batch
+
+
+def test_a_rerun_loads_no_model_and_says_what_it_reused(bench, fake):
+    first = bench.json()
+    second = bench.take("--metric", "soft_voting")
+    assert effort(first) == (24, 0)
+    assert "reused 24 stored answers, computed 0" in second.err
+    assert len(fake.loads) == 1
+
+
+def test_changed_audio_is_answered_again_and_renamed_audio_is_not(bench):
+    bench.take()
+    write_clip(bench.files[0], noise(99, 7_000))
+    bench.files[1].rename(bench.audio / f"anon_{bench.files[1].name}")
+    assert effort(bench.json()) == (1, 23)
+    resumed = bench.table("answers")
+    bench.take("--overwrite")
+    assert resumed.equals(bench.table("answers"))
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        ["--scoring", "posterior"],
+        ["--language", "de"],
+        ["--carrier", "say"],
+        ["--level", "keep"],
+        ["--level", "-20"],
+        ["--dtype", "bfloat16"],
+        ["--fast"],
+        ["--overwrite"],
+    ],
+)
+def test_whatever_can_change_an_answer_is_in_its_key(bench, option):
+    bench.take("--dtype", "float32")
+    assert effort(bench.json("--dtype", "float32", *option)) == (24, 0)
+    assert effort(bench.json("--dtype", "float32")) == (0, 24)
+
+
+def test_a_local_models_content_and_the_candidates_are_in_the_key(bench):
+    bench.take()
+    bench.design.write_text(bench.design.read_text().replace("bean,peen", "bean,teen"))
+    assert effort(bench.json()) == (1, 23)
+    write_empty_model(bench.model, b"WEIGHTS")
+    assert effort(bench.json()) == (24, 0)
+
+
+def test_an_interrupted_model_is_not_finished(bench, fake):
+    fail_after(fake, 2, KeyboardInterrupt())
+    assert bench.take("--batch-size", 5).code == 130
+    assert "14 answers of 24 to go" in bench.take("--skip-asr").err
+    assert not list(bench.results.glob("*.csv"))
+    resumed = bench.json()
+    assert effort(resumed) == (14, 10)
+    assert resumed["estimates"] == bench.json("--overwrite")["estimates"]
+
+
+def test_an_overwrite_that_fails_early_leaves_the_old_result(bench, fake):
+    old = bench.json()
+    write_clip(bench.files[0], noise(99))
+    fail_after(fake, 0, BackendError("broken"))
+    assert bench.take("--overwrite").code == 1
+    assert bench.json("--skip-asr")["estimates"] == old["estimates"]
+
+
+def test_skip_asr_needs_no_audio_weights_or_torch(bench):
+    bench.take()
+    expected = bench.table("estimates")
+    for folder in (bench.audio, bench.model):
+        shutil.rmtree(folder)
+    (bench.results / "system_estimates.csv").unlink()
+    code = "import sys; sys.modules['torch'] = None; import dalt_eval.__main__"
+    options = ["take-the-test", "--skip-asr", "--name", "system", "--output-folder", bench.results]
+    subprocess.run([sys.executable, "-c", code, *options], check=True, capture_output=True)
+    assert bench.table("estimates").equals(expected)
+
+
+def test_skip_asr_reports_what_the_same_command_would(bench, tmp_path):
+    other = write_empty_model(tmp_path / "other", b"other")
+    variants = [[], ["--fast"], ["--scoring", "posterior"], ["--models", other]]
+    expected = [bench.json(*options) for options in variants]
+    for options, result in zip(variants, expected, strict=True):
+        stored = bench.json("--skip-asr", *options)
+        assert (stored["signature"], stored["score"]) == (result["signature"], result["score"])
+    assert "no run with those settings" in bench.take("--skip-asr", "--level", "keep").err
+    assert (
+        "no such answers of openai/whisper-tiny"
+        in bench.take("--skip-asr", "--models", "small").err
+    )
+    bench.design.write_text(bench.design.read_text().replace("bean,peen", "bean,teen"))
+    assert "other trials" in bench.take("--skip-asr").err
+
+
+def test_skip_asr_does_not_go_back_to_a_trial_run(bench, tmp_path):
+    bench.take()
+    latest = bench.json("--fast", "--models", write_empty_model(tmp_path / "other", b"other"))
+    options = ["--skip-asr", "--name", "system", "--output-folder", bench.results]
+    assert latest["signature"] in bench.dalt("take-the-test", *options).out
+
+
+def test_a_rerun_keeps_the_dtype_of_the_latest_answers(bench):
+    for dtype in ("float32", "bfloat16", "float32"):
+        bench.take("--dtype", dtype)
+        assert bench.json()["models"][0]["dtype"] == dtype
+
+
+def test_a_disk_without_locks_is_refused_at_once(bench, monkeypatch):
+    def flock(*arguments):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    assert "has file locks" in bench.take().err
+
+
+def test_a_second_run_on_the_same_store_is_refused(bench):
+    with open_workspace(bench.results / "system.db"):
+        assert "Another run is writing" in bench.take().err
+    assert bench.take().code == 0
+
+
+def newer(path):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA user_version = 2")
+
+
+def foreign(path):
+    path.unlink()
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("CREATE TABLE theirs (x)")
+
+
+def garbled_plan(path):
+    path.write_bytes(path.read_bytes().replace(b'"settings"', b'"setting\0"'))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (newer, "newer dalt-eval"),
+        (foreign, "another program's"),
+        (garbled_plan, "damaged"),
+        (lambda path: path.write_text("a letter" * 99), "no store"),
+        (lambda path: path.write_bytes(path.read_bytes()[:9_000]), "damaged"),
+    ],
+)
+def test_a_file_that_is_no_sound_store_is_left_untouched(bench, spoil, message):
+    bench.take()
+    spoil(path := bench.results / "system.db")
+    before = path.read_bytes()
+    for options in ([], ["--skip-asr"], ["--overwrite"]):
+        outcome = bench.take(*options)
+        assert outcome.code == 1
+        assert message in outcome.err
+    assert path.read_bytes() == before
+
+
+def test_the_store_has_a_version_and_no_write_ahead_log(bench):
+    bench.take()
+    with closing(sqlite3.connect(bench.results / "system.db")) as connection:
+        assert connection.execute("PRAGMA user_version").fetchone() == (1,)
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("delete",)
+
+
+rows = st.builds(
+    Row,
+    st.binary(max_size=1),
+    st.text("a'\"%;"),
+    st.integers(-1, 1),
+    st.floats(0, 1e300),
+    st.just("[]"),
+)
+
+
+@given(st.lists(st.lists(rows, max_size=4), max_size=4))
+def test_the_store_behaves_as_a_dictionary(batches):
+    with open_store(None, create=True) as store:
+        for batch in batches:
+            store.save(batch)
+        assert store.answers() == {r.key: Answer(r.vote, r.log_odds) for b in batches for r in b}

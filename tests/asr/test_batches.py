@@ -1,0 +1,67 @@
+import pytest
+import torch
+
+from backends.contract import TextScore
+from simulators.stand_ins import write_empty_model
+
+
+def test_batches_go_from_long_to_short_and_models_one_after_another(bench, fake, tmp_path):
+    bench.take("--batch-size", 10, "--models", write_empty_model(tmp_path / "other", b"other"))
+    assert [len(batch) for batch in fake.batches] == [10, 10, 4] * 2
+    lengths = [len(request.samples) for batch in fake.batches[:3] for request in batch]
+    assert lengths == sorted(lengths, reverse=True)
+
+
+@pytest.mark.parametrize(
+    "error", [MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
+)
+def test_a_batch_is_halved_when_memory_runs_out(bench, fake, error):
+    expected = bench.json()["estimates"]
+    fake.batches.clear()
+    room = 3
+
+    def before_batch(requests):
+        if len(requests) > room:
+            raise error
+
+    fake.before_batch = before_batch
+    assert bench.json("--overwrite", "--batch-size", 12)["estimates"] == expected
+    assert [len(batch) for batch in fake.batches] == [3] * 8
+    room = 0
+    assert "does not fit in memory" in bench.take("--overwrite").err
+
+
+def test_a_callers_autocast_does_not_reach_the_model(bench, fake):
+    seen = []
+    fake.before_batch = lambda requests: seen.append(torch.is_autocast_enabled("cpu"))
+    with torch.autocast("cpu", torch.bfloat16):
+        bench.take()
+    assert seen == [False] * 3
+
+
+def test_a_probability_that_is_no_number_stops_the_run(bench, fake):
+    fake.one = lambda samples, text: TextScore((1,), (float("nan"),))
+    assert "not numbers" in bench.take().err
+
+
+def test_a_clip_too_short_for_the_model_counts_as_chance(bench, fake):
+    fake.one = lambda samples, text: None
+    result = bench.json()
+    assert (result["score"], result["estimates"][0]["n_trials"]) == (0, 24)
+    assert any("24 answers counted as chance" in note for note in result["notes"])
+
+
+def test_the_carrier_reaches_the_model_as_each_rule_spells_it(bench, fake):
+    bench.take("--carrier", "Please, select  the word: ")
+    bench.take("--carrier", "please select the word", "--scoring", "posterior")
+    texts = {text for batch in fake.batches for request in batch for text in request.texts}
+    assert {"please select the word bean", " Please select the word bean"} <= texts
+
+
+@pytest.mark.parametrize(("has_instructions", "dtype"), [(True, "bfloat16"), (False, "float32")])
+def test_bfloat16_is_picked_only_where_the_hardware_has_it(
+    bench, monkeypatch, has_instructions, dtype
+):
+    monkeypatch.setattr("backends.hardware.has_avx512", lambda: True)
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: has_instructions)
+    assert bench.json("--device", "cpu")["models"][0]["dtype"] == dtype

@@ -1,0 +1,76 @@
+"""The kernels and the fast path against the plain way."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import pdist, squareform
+
+from backends import families
+from backends.checkpoint import locate
+from backends.contract import Options, Request
+from backends.layers import kernels
+from backends.models import whisper_padding
+from simulators.random_models import save_tiny
+from simulators.stand_ins import noise
+
+REQUESTS = [Request(noise(n, n), ("bean", "peen")) for n in (9_001, 41_234, 300_007, 480_000)]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-4), (torch.bfloat16, 0.04)])
+@pytest.mark.parametrize("spread", [0.1, 4, 60])  # of the logits; the last outruns the fixed shift
+def test_attention_equals_the_definition(dtype, tolerance, spread):
+    torch.manual_seed(0)
+    queries, keys, values = torch.randn(3, 2, 3, 150, 16)
+    queries, keys, values = (t.to(dtype) for t in (queries * spread / 4, keys + 3, values))
+    bias = (torch.rand(2, 150) * 4).to(dtype).float()
+    bias[0, 100:] = whisper_padding.IGNORED
+    logits = queries.double() @ keys.double().mT + bias[:, None, None]
+    expected = logits.softmax(-1) @ values.double()
+    error = (kernels.attend(queries, keys, values, bias) - expected).abs()
+    assert error.quantile(0.999) < tolerance * max(spread / 10, 1)
+
+
+def log_probs(backend, requests):
+    return [p for scores in backend.score(requests) for s in scores for p in s.log_probs]
+
+
+@pytest.fixture(scope="module")
+def whisper(tmp_path_factory):
+    checkpoint = locate(str(save_tiny("whisper", tmp_path_factory.mktemp("whisper"))))
+    return lambda **options: families.load(checkpoint, Options(**options))
+
+
+def test_a_processor_without_avx512_gives_the_same_scores(whisper, monkeypatch):
+    expected = log_probs(whisper(), REQUESTS[:2])
+    monkeypatch.setattr(kernels, "has_avx512", lambda: False)
+    assert log_probs(whisper(), REQUESTS[:2]) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_fast_path_is_exact_when_every_frame_is_its_own_cluster(whisper, monkeypatch):
+    monkeypatch.setattr(whisper_padding, "N_CLUSTERS", 1_500)
+    assert log_probs(whisper(fast=True), REQUESTS) == pytest.approx(
+        log_probs(whisper(), REQUESTS), abs=1e-4
+    )
+
+
+def test_the_sample_keeps_the_clip_stands_for_all_frames_and_ignores_the_batch(whisper):
+    fast = whisper(fast=True)
+    positions, bias = fast.padding([request.samples for request in REQUESTS])
+    assert bias.exp().sum(dim=1).tolist() == pytest.approx([1_500] * 4)
+    assert positions[1, :130].tolist() == list(range(130))
+    assert (bias[0] >= 0).sum() < 300
+    alone = [p for request in REQUESTS for p in log_probs(fast, [request])]
+    assert log_probs(fast, REQUESTS) == pytest.approx(alone, abs=1e-4)
+
+
+@given(st.integers(0, 999), st.integers(1, 12))
+def test_weighted_ward_equals_scipys_on_repeated_points(seed, n_clusters):
+    generator = np.random.default_rng(seed)
+    points, weights = generator.normal(size=(25, 3)), generator.integers(1, 4, 25)
+    labels = fcluster(linkage(points.repeat(weights, 0), "ward"), n_clusters, "maxclust")
+    labels = labels[weights.cumsum() - 1]
+    found = whisper_padding._ward(squareform(pdist(points)) ** 2, weights.astype(float), n_clusters)
+    assert {tuple(c) for c in found} == {tuple(np.flatnonzero(labels == n)) for n in set(labels)}

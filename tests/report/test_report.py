@@ -1,0 +1,204 @@
+import base64
+import io
+import re
+import shutil
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from sklearn.calibration import calibration_curve
+
+from dalt_eval.base.audio import read_audio, write_audio
+from dalt_eval.base.choices import Metric
+from dalt_eval.base.ensembles import PUBLISHED
+from dalt_eval.report import diagnosis, listening, methods, write_report
+from dalt_eval.report.comparison import compare
+from simulators.stores import HOSTILE_NAMES, dalt_trials, simulate, with_audio
+from tests.support.browser import chromium
+
+FEW = dalt_trials().iloc[::9]
+
+
+class Parsed(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(Path(path).read_text(encoding="utf-8"))
+        self.text = " ".join(" ".join(self.texts).split())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        if self.lasttag != "style":
+            self.texts.append(data)
+
+    @property
+    def recordings(self):
+        sources = [attrs["src"].partition(",")[2] for tag, attrs in self.tags if tag == "audio"]
+        return [soundfile.read(io.BytesIO(base64.b64decode(source)))[0] for source in sources]
+
+
+def two(trials=FEW, **options):
+    return [simulate(n, s, trials=trials, **options).run for n, s in (("clean", 3), ("anon", 1))]
+
+
+@pytest.fixture(scope="module")
+def found():
+    return compare(two())
+
+
+@pytest.fixture
+def heard(tmp_path):
+    return compare(two(with_audio(FEW, tmp_path)))
+
+
+def test_the_page_has_the_numbers_and_needs_nothing_else(dalt, tmp_path):
+    trials = with_audio(FEW, tmp_path)
+    stores = [simulate(n, s, trials=trials).save(Path(f"{n}.db")) for n, s in (("a", 3), ("b", 1))]
+    assert dalt("report", *stores, "--worst", "2", "--title", "Mine").code == 0
+    page, row = Parsed("report.html"), compare(stores).overall.iloc[1]
+    assert f"{row['score']:.3f} [{row['score_low']:.3f}, {row['score_high']:.3f}]" in page.text
+    assert f"b scores {-row['difference']:.3f} below a" in page.text
+    for text in ("Mine", "0.80 is 90% correct", row["signature"], "2609.28577", "CC BY-SA 4.0"):
+        assert text in page.text
+    assert "No human estimate" in page.text and "McAdams" not in page.text
+    assert len(page.recordings) == 2 * 2 + 2
+    links = [v for _, attrs in page.tags for k, v in attrs.items() if k in ("src", "href")]
+    assert all(link.startswith(("data:", "#")) for link in links)
+    assert str(tmp_path) not in page.text
+    dalt("report", *stores, "--no-audio")
+    assert not Parsed("report.html").recordings
+
+
+def test_the_study_gives_the_scale_where_the_mapping_applies(tmp_path):
+    runs = [simulate(n, s, models=PUBLISHED).run for n, s in (("good", 2.5), ("noise", 0))]
+    write_report(runs, tmp_path / "r.html")
+    text, estimate = Parsed(tmp_path / "r.html").text, runs[0].answers["vote"].mean()
+    assert "B2: McAdams 0.722 measured" in text and "Original speech 0.918" in text
+    assert f"good {0.733863 * estimate + 0.254060:.3f} [" in text
+    assert "noise has no human estimate: its score is far below" in text
+
+
+def test_the_worst_trial_is_played_as_it_was_heard(heard, tmp_path):
+    answers = heard.results[1].run.answers
+    ranks = {
+        path: (-(rows["vote"] < 0).sum(), (rows["vote"] * rows["log_odds"]).sum())
+        for (path, _), rows in answers.groupby(["file_path", "alternative"])
+    }
+    expected = read_audio(Path(min(ranks, key=ranks.get)), level_dbfs=-26, max_seconds=30).samples
+    write_report(heard, tmp_path / "r.html")
+    assert Parsed(tmp_path / "r.html").recordings[0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_audio_that_was_not_scored_is_never_played(heard, tmp_path):
+    changed, gone, kept = listening.worst_trials(heard, 3, audio=True)["anon"]
+    write_audio(tmp_path / changed.filename, np.full(800, 0.1, np.float32))
+    (tmp_path / gone.filename).unlink()
+    after = listening.worst_trials(heard, 3, audio=True)["anon"]
+    assert [trial.hearings[0].wav for trial in after] == [None, None, kept.hearings[0].wav]
+    problems = write_report(heard, tmp_path / "r.html", n_worst=3).unplayable
+    assert "anon: no audio for 1 trial: the file has changed since it was scored." in problems
+    assert "has changed since it was scored" in Parsed(tmp_path / "r.html").text
+
+
+def test_confusions_count_only_answers_that_were_given():
+    trials = dalt_trials().assign(status=["silent", "ok", "ok"] * 384)
+    comparison = compare(two(trials))
+    table, answers = diagnosis.confusions(comparison), comparison.results[1].run.answers
+    assert table.errors["anon"].is_monotonic_decreasing and table.labels["n_trials"].sum() == 1152
+    for label, error in zip(table.labels.itertuples(), table.errors["anon"], strict=True):
+        sides = answers[["target_consonant", "alternative_consonant"]]
+        rows = answers[(sides == [label.spoken, label.offered]).all(axis=1)]
+        assert error == pytest.approx((rows["vote"] < 0).sum() / (rows["vote"] != 0).sum())
+        assert label.target in set(rows["target"])
+
+
+def test_agreement_is_that_of_a_plain_count(found):
+    agreement = diagnosis.agreement(found)
+    votes = [r.run.answers["vote"].to_numpy().reshape(3, -1) for r in found.results]
+    assert agreement.unanimous == pytest.approx([(v == v[0]).all(axis=0).mean() for v in votes])
+    pooled = np.hstack(votes)
+    assert agreement.between.to_numpy() == pytest.approx((pooled[:, None] == pooled).mean(axis=2))
+
+
+def test_the_models_likelihood_ratios_add_up_to_the_score():
+    comparison = compare(two(), metric=Metric.LOG_LIKELIHOOD_RATIO)
+    sums = diagnosis.agreement(comparison).scores.sum()
+    assert list(sums) == pytest.approx(list(comparison.overall["score"]))
+
+
+def test_calibration_is_scikit_learns(found):
+    answers, bins = found.results[1].run.answers, diagnosis.calibration(found)["anon"]
+    confidence = 1 / (1 + np.exp(-answers["log_odds"]))
+    theirs = calibration_curve(answers["vote"] > 0, confidence, n_bins=10, strategy="uniform")
+    assert pytest.approx(np.array(theirs)) == bins[["outcome", "confidence"]].to_numpy().T
+
+
+def test_the_methods_say_what_was_done():
+    gaps = FEW.assign(status=["missing"] * 2 + ["silent"] + ["ok"] * 125)
+    other = simulate("b", trials=gaps, missing="chance", carrier="say", fast=True).run
+    text = methods.paragraph(compare([two()[0], other], shared=True, metric="soft_voting"))
+    assert "For b, 3 trials without usable audio were counted as chance." in text
+    assert "For b, recordings were heard at 16 kHz and −26 dBFS, with the carrier" in text
+    assert "128 trials of 96 word pairs" in text and "soft voting" in text and "Approximate" in text
+    assert "Human intelligibility" not in text
+
+
+@pytest.mark.parametrize(
+    ("trials", "options", "metric"),
+    [
+        (FEW.iloc[:1], {"models": PUBLISHED[:1]}, Metric.HARD_VOTING),
+        (FEW.assign(status="silent"), {}, Metric.SOFT_VOTING),
+        (FEW.assign(talker="", gender="", target_consonant=""), {}, Metric.LOG_LIKELIHOOD_RATIO),
+    ],
+    ids=["one trial", "all silent", "no labels"],
+)
+@pytest.mark.parametrize("n_systems", [1, 2])
+@pytest.mark.filterwarnings("error")
+def test_degenerate_runs_make_a_page_without_gaps(tmp_path, trials, options, metric, n_systems):
+    write_report(compare(two(trials, **options)[:n_systems], metric=metric), tmp_path / "r.html")
+    html = re.sub(r'"data:[^"]*"', "", (tmp_path / "r.html").read_text(encoding="utf-8"))
+    assert not re.search(r"\b(nan|inf|None)\b", html)
+    assert ("90% correct" in html) == (metric != Metric.LOG_LIKELIHOOD_RATIO)
+
+
+def write_hostile_page(folder):
+    mark = '"><script>x</script>'
+    trials = with_audio(FEW, folder)
+    for column in ("target", "alternative", "feature", "talker", "gender", "target_consonant"):
+        trials[column] += mark
+    run = simulate("", 1, trials=trials, models=["a" + mark, "b"], fast=True).run
+    write_report(dict.fromkeys(HOSTILE_NAMES, run), folder / "r.html", title=mark, n_worst=1)
+    return folder / "r.html"
+
+
+def test_names_and_words_stay_text(tmp_path):
+    page = Parsed(write_hostile_page(tmp_path))
+    assert not any(tag == "script" or "onerror" in attrs for tag, attrs in page.tags)
+    assert {*HOSTILE_NAMES, 'voicing"><script>x</script>'} <= set(page.texts)
+    assert "(approximate)" in page.text and "Approximate:" in page.text
+
+
+PLAY_ALL = """Promise.all([...document.querySelectorAll('audio')].map(audio => new Promise(done => {
+    audio.onended = audio.onerror = () => done(audio.error ? 0 : audio.played.end(0));
+    audio.play().catch(() => done(0));
+})))"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
+@pytest.mark.parametrize("width", [360, 1200])
+def test_in_a_browser_it_fits_plays_and_asks_for_nothing(tmp_path, width):
+    path = write_hostile_page(tmp_path)
+    with chromium() as tab:
+        tab.open(path, width)
+        assert tab.evaluate("document.documentElement.scrollWidth") == width
+        assert tab.evaluate(PLAY_ALL) == pytest.approx([0.3] * (2 * len(HOSTILE_NAMES) - 1))
+        assert tab.evaluate("document.querySelector('audio').offsetWidth") > 200  # shows `play`
+        assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        asked = [event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")]
+        assert [url for url in asked if not url.startswith("data:")] == [path.as_uri()]
+        assert not tab.seen("Log.entryAdded")  # where a request that the policy stopped would show

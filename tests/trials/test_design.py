@@ -1,0 +1,157 @@
+"""Designs, and the matching of files to them."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dalt_eval.base.errors import DaltError, Problems
+from dalt_eval.trials.design import digest, read_design
+from dalt_eval.trials.english_dalt import design_from_names
+from dalt_eval.trials.matching import Found, find_recordings, match
+from dalt_eval.trials.material import gather
+from simulators.stand_ins import WORDS, hex_id, noise, write_clip
+
+HEADER = "filename,target,alternative,feature,location\n"
+ID = hex_id("back")
+
+
+def named(*names):
+    return [Found(name, (noise(0, 1), 16_000)) for name in names]
+
+
+def corpus(pattern="{word}_{id}.wav"):
+    return named(*(pattern.format(word=w, id=hex_id(w, n)) for w in WORDS for n in range(6)))
+
+
+def matched(found, filenames=None):
+    problems = Problems()
+    result = match(filenames or {ID: f"back_{ID}.wav"}, found, problems)
+    problems.raise_any()
+    return {recording: audio.label for recording, audio in result.items()}
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{word}_{id}.wav",
+        "go_{word}_{id}_anon.FLAC",
+        "x/y/anon{word}-{id}beef.wav",
+        "{word}_A3GO7B_{id}.wav",
+    ],
+)
+def test_the_names_alone_give_the_english_dalt(pattern):
+    design = design_from_names(corpus(pattern), any_number=False)
+    assert (len(design.trials), len(design.filenames)) == (1_152, 1_140)
+    assert set(design.trials.groupby(["feature", "location"]).size()) == {96}
+    assert digest(design.trials) == digest(design_from_names(corpus(), any_number=False).trials)
+    assert len(matched(corpus(pattern), design.filenames)) == 1_140
+
+
+def test_a_seventh_recording_is_refused():
+    with pytest.raises(DaltError, match=r"back: 7(.|\n)*--design words"):
+        design_from_names(corpus() + named(f"back_{ID}.wav"), any_number=False)
+
+
+def test_the_words_design_takes_any_number_and_still_misses_a_word():
+    names = [f"/tts/{voice}/{word}.wav" for word in WORDS[1:] for voice in ("ryan", "dan")]
+    design = design_from_names(named(*names, "/tts/bag_3.wav"), any_number=True)
+    assert len(design.trials) == 2 * 191 + 1 + 1
+    found = matched(named(*names, "/tts/bag_3.wav"), design.filenames)
+    assert set(design.filenames) - set(found) == {"back (recording 1 of 1)"}
+    with pytest.raises(DaltError, match="back or dan"):
+        design_from_names(named("back_dan.wav"), any_number=True)
+
+
+affixes = st.text("abcdef0123XYZ_-. é%'", max_size=8)
+
+
+@given(affixes, affixes, st.sampled_from([".wav", ".FLAC", ".wav.ogg"]), st.booleans())
+def test_an_id_is_found_inside_any_name(prefix, suffix, extension, upper):
+    name = f"{prefix}{ID.upper() if upper else ID}{suffix}{extension}"
+    assert matched(named(name, f"back_{hex_id('other')}.wav")) == {ID: name}
+
+
+def test_two_files_for_one_recording_are_both_named():
+    with pytest.raises(DaltError, match=f"back_{ID}.wav and back_{ID}_anon.wav"):
+        matched(named(f"back_{ID}.wav", f"back_{ID}_anon.wav"))
+
+
+def test_names_without_an_id_match_whole_and_by_folder():
+    filenames = {"f1/a": "F1/a.wav", "m3/a": "M3\\a.wav", "b": "b.wav"}
+    found = named("out/m3/a.flac", "out/f1/A.wav", "out/ab.wav")
+    assert matched(found, filenames) == {"f1/a": "out/f1/A.wav", "m3/a": "out/m3/a.flac"}
+
+
+def test_hidden_files_and_link_loops_are_passed_over(tmp_path):
+    path = write_clip(tmp_path / "a/b" / f"back_{ID}.wav", noise(0))
+    (path.parent / f"._back_{ID}.wav").write_bytes(b"resource fork")
+    write_clip(tmp_path / ".trash" / path.name, noise(1))
+    (path.parent / "up").symlink_to(tmp_path)
+    assert matched(find_recordings(tmp_path)) == {ID: str(path)}
+
+
+def test_wav_scp_paths_start_at_the_recipes_root(tmp_path):
+    path = write_clip(tmp_path / "exp/some audio.wav", noise(0))
+    (tmp_path / "data/set").mkdir(parents=True)
+    (tmp_path / "data/set/wav.scp").write_text(f"\nEN_01-back_{ID}\texp/some audio.wav\r\n")
+    for place in ("data", "data/set", "data/set/wav.scp"):
+        assert matched(find_recordings(tmp_path / place)) == {ID: str(path)}
+
+
+def test_a_wav_scp_that_still_lists_the_originals_is_not_scored(tmp_path):
+    original = write_clip(tmp_path / "clean" / f"back_{ID}.wav", noise(0))
+    anonymized = write_clip(tmp_path / "anon/wav" / original.name, noise(1))
+    renamed = anonymized.rename(anonymized.with_name("without its id.wav"))
+    (tmp_path / "anon/wav.scp").write_text(f"back_{ID} {original}\n")
+    with pytest.raises(DaltError, match="holds other audio"):
+        find_recordings(tmp_path / "anon")
+    renamed.rename(anonymized)
+    original.unlink()
+    assert matched(find_recordings(tmp_path / "anon")) == {ID: str(anonymized)}
+
+
+def test_a_pipe_is_refused_and_not_run(tmp_path):
+    (tmp_path / "wav.scp").write_text(f"a touch {tmp_path}/ran |\n")
+    with pytest.raises(DaltError, match="line 1 is a pipe"):
+        find_recordings(tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_every_fault_of_a_design_is_reported_at_once(tmp_path):
+    rows = [
+        "a.wav,null,nan,f,l",
+        "a.wav,Null,nan,f,l",
+        "b.wav,x,x,f,l",
+        "c.wav,,y,f,l",
+        "a,z,y,f,l",
+    ]
+    (tmp_path / "d.csv").write_text(HEADER + "\n".join(rows))
+    with pytest.raises(DaltError) as error:
+        read_design(tmp_path / "d.csv")
+    for place in ("row 3: a.wav", "row 4: b.wav", "row 5, column target", "row 6: a"):
+        assert place in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "word"),
+    [
+        ("English", "en", "knock"),
+        ("German", "de", "fließe"),
+        ("French", "fr", "bain"),
+        ("Spanish", "es", "chema"),
+        ("Chinese", "zh", "丈"),
+    ],
+)
+def test_the_corpus_designs_give_their_words_and_language(shared_data, name, code, word):
+    path = shared_data / f"dalt/formats/test_design_{name}.csv"
+    design = read_design(path)
+    assert len(design.trials) == len(Path(path).read_text().splitlines()) - 1
+    assert word in set(design.trials["target"])
+    assert set(design.trials["gender"]) <= {"female", "male"}
+    options = {"design": path, "subset": None, "problems": Problems()}
+    assert gather({"x": []}, language=None, **options).language == code
+    assert gather({"x": []}, language=name, **options).language == code
+    with pytest.raises(DaltError, match=f"talker ids .* say {code}"):
+        gather({"x": []}, language="it", **options)
