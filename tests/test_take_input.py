@@ -168,3 +168,9 @@ def test_a_commands_failures_follow_missing(bench, tmp_path):
     assert bench.json(*options, "--missing", "chance")["coverage"]["missing"] == 1
     for _ in range(2):  # its own output is not taken for input
         assert bench.json(*options, "--missing", "skip", "--output-folder", bench.audio / "out")
+
+
+def test_a_name_that_is_no_unicode_is_refused_on_entry(bench):
+    assert "not valid Unicode" in bench.take("--output-folder", "caf\udce9").err
+    shutil.copy(bench.files[0], bench.audio / "caf\udce9.wav")
+    assert "not valid Unicode" in bench.take().err

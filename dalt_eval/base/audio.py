@@ -11,11 +11,12 @@ import soundfile
 import soxr
 from numpy.typing import ArrayLike, NDArray
 
+from backends.contract import SAMPLE_RATE as SAMPLE_RATE
+from backends.contract import Samples as Samples
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import replacing
-from dalt_eval.base.names import AUDIO_SUFFIXES
+from dalt_eval.base.names import AUDIO_SUFFIXES, check_unicode
 
-SAMPLE_RATE = 16_000
 MIN_SOURCE_RATE = 1_000
 DEFAULT_LEVEL_DBFS = -26.0
 LEVEL_FRAME = SAMPLE_RATE // 50  # 20 ms
@@ -30,8 +31,6 @@ CLAIMED_AND_PRESENT_BYTES = re.compile(
     r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE
 )
 NOT_A_CHUNK = re.compile(r"(?:Unknown chunk|Have 0) marker.* at position (\d+)")
-
-type Samples = NDArray[np.float32]
 
 
 class UnreadableAudio(DaltError):
@@ -65,7 +64,10 @@ def find_audio(folder: Path) -> list[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         found += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(path for path in found if path.suffix.lower() in AUDIO_SUFFIXES)
+    found = sorted(path for path in found if path.suffix.lower() in AUDIO_SUFFIXES)
+    for path in found:
+        check_unicode(path.absolute())
+    return found
 
 
 def read_audio(path: Path, *, level_dbfs: float | None, max_seconds: float) -> Audio:
@@ -75,7 +77,7 @@ def read_audio(path: Path, *, level_dbfs: float | None, max_seconds: float) -> A
             raise UnreadableAudio(f"{path}: no such file")
         if path.stat().st_size == 0:
             raise UnreadableAudio(f"{path}: the file has zero bytes")
-        with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as file:
+        with soundfile.SoundFile(path) as file:
             _check_whole(path, file)
             _check_size(str(path), file.frames, file.channels, file.samplerate, max_seconds)
             frames = file.read(file.frames, dtype="float32", always_2d=True)

@@ -4,12 +4,22 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from dalt_eval.base.errors import DaltError
+
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc"}
     | {".au", ".snd", ".caf", ".w64", ".rf64", ".sph", ".nist"}
 )
 ID_LENGTH = 32
 HEX_RUN = re.compile(f"[0-9a-f]{{{ID_LENGTH},}}")
+
+
+def check_unicode(name: object) -> None:
+    """Called wherever a name enters, since it ends up in stores, tables and pages."""
+    try:
+        str(name).encode()
+    except UnicodeEncodeError:
+        raise DaltError(f"The name {str(name)!r} is not valid Unicode. Rename it.") from None
 
 
 def plain_name(name: str) -> str:

@@ -3,8 +3,17 @@
 from collections.abc import Callable
 
 type Advance = Callable[[int], None]
-type Progress = Callable[[str, int], Advance]  # starts a task from its description and total
 
 
-def no_progress(description: str, total: int) -> Advance:
-    return lambda steps: None
+class Progress:
+    """Tells nobody. The commands' subclass draws bars and prints the notes."""
+
+    def __call__(self, description: str, total: int) -> Advance:
+        """Start a task."""
+        return lambda steps: None
+
+    def note(self, text: str) -> None:
+        """A line that is of use before the job ends."""
+
+
+no_progress = Progress()

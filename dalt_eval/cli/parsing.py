@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperArgument, TyperCommand
 
 from dalt_eval.base.choices import Dtype, Metric
 from dalt_eval.base.errors import DaltError
-from dalt_eval.base.names import AUDIO_SUFFIXES
+from dalt_eval.base.names import AUDIO_SUFFIXES, check_unicode
 
 if TYPE_CHECKING:
     from dalt_eval.asr.panel import Panel
@@ -64,6 +64,7 @@ class _ListCommand(TyperCommand):
         spelt_out: list[str] = []
         flag = None
         for argument in args:
+            check_unicode(argument)
             if argument.startswith("-"):
                 flag = argument.partition("=")[0]
             elif flag in lists and spelt_out[-1] != flag:
@@ -72,7 +73,7 @@ class _ListCommand(TyperCommand):
         try:
             return super().parse_args(ctx, list(spelt_out))
         except typer.BadParameter as error:
-            if flag in lists and "Missing argument" in error.format_message():
+            if flag in lists and isinstance(error.param, TyperArgument):
                 raise DaltError(f"{flag} took the files after it too. Put them first.") from error
             raise
 

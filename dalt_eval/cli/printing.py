@@ -1,7 +1,7 @@
 """What the commands share in printing. Users' text is never read as markup."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -46,39 +46,43 @@ def show(table: pd.DataFrame, *, title: str = "", csv: Path | None = None, digit
     say()
 
 
-@contextmanager
-def progress_bars() -> Iterator[Progress]:
-    """Bars with the time left on a terminal; a line now and then in a log."""
-    stderr = console(stderr=True)
-    bars = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(elapsed_when_finished=True),
-        console=stderr,
-        disable=not stderr.is_terminal,
-        speed_estimate_period=600,
-    )
+class _Bars(Progress):
+    def __init__(self) -> None:
+        stderr = console(stderr=True)
+        self.bars = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(elapsed_when_finished=True),
+            console=stderr,
+            disable=not stderr.is_terminal,
+            speed_estimate_period=600,
+        )
 
-    def start(description: str, total: int) -> Advance:
-        task_id = bars.add_task(description, total=total)
-        task, logged_at = bars.tasks[-1], 0.0
+    def __call__(self, description: str, total: int) -> Advance:
+        task_id = self.bars.add_task(description, total=total)
+        task, logged_at = self.bars.tasks[-1], 0.0
 
         def advance(steps: int) -> None:
             nonlocal logged_at
-            bars.advance(task_id, steps)
+            self.bars.advance(task_id, steps)
             elapsed = task.elapsed or 0.0
-            if bars.disable and task.completed and elapsed - logged_at > LOG_EVERY_SECONDS:
+            if self.bars.disable and task.completed and elapsed - logged_at > LOG_EVERY_SECONDS:
                 logged_at, left = elapsed, elapsed * (total / task.completed - 1)
                 remark(f"{description}: {task.completed:,.0f} of {total:,}, {left:,.0f} s left")
 
         return advance
 
-    if bars.disable:
-        yield start
-    else:
-        with bars:
-            yield start
+    def note(self, text: str) -> None:
+        self.bars.console.print(text, soft_wrap=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Bars with the time left on a terminal; a line now and then in a log."""
+    shown = _Bars()
+    with nullcontext() if shown.bars.disable else shown.bars:
+        yield shown
 
 
 def _cell(column: str, value: object, digits: int) -> str:

@@ -60,7 +60,7 @@ def english_pairs() -> pd.DataFrame:
 def digest(trials: pd.DataFrame) -> str:
     """Names a set of trials, whatever their order and the files' prefixes."""
     rows = sorted(map("\t".join, trials[["recording", *REQUIRED[1:]]].to_numpy()))
-    return hashlib.sha256("\n".join(rows).encode(errors="replace")).hexdigest()[:8]
+    return hashlib.sha256("\n".join(rows).encode()).hexdigest()[:8]
 
 
 def read_design(path: Path) -> Design:
