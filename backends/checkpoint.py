@@ -1,21 +1,22 @@
 """Finding a model's files: in a folder, in the Hub's cache, or on the Hub."""
 
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+import huggingface_hub as hub
+from huggingface_hub import constants
+
+from backends.contract import MODEL_CARD, Checkpoint, Family, read_json
 from backends.errors import BackendError
-from backends.families import Family, family_of
+from backends.families import family_of
 
 SMALL_SUFFIXES = (".json", ".txt", ".jinja", ".model")
-MODEL_CARD = "README.md"
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # in order of preference
 TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model")
 FEATURE_FILES = ("preprocessor_config.json", "processor_config.json")
@@ -25,23 +26,6 @@ HUB_TIMEOUT_SECONDS = 20
 
 class GatedModel(BackendError):
     """A model whose publisher has not granted access."""
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    name: str  # a Hub id, or a local folder's absolute path
-    revision: str  # a commit, or a digest of a local folder's content
-    folder: Path
-    family: Family
-    text_folder: Path  # the tokenizer's
-    pending: dict[str, int] = field(default_factory=dict)  # weights to download, with their bytes
-
-    def read_json(self, filename: str) -> dict[str, Any]:
-        """One of its settings files; empty if it has none of that name."""
-        return _read_json(self.folder / filename)
-
-    def weight_files(self) -> list[Path]:
-        return [self.folder / name for name in _weight_names(self.folder) or []]
 
 
 def locate(name: str, revision: str | None = None) -> Checkpoint:
@@ -56,22 +40,22 @@ def locate(name: str, revision: str | None = None) -> Checkpoint:
             f"{name} is not a folder, a Hub id (such as openai/whisper-base) or an ensemble."
         )
     if folder := cached_folder(name, revision):
-        return _describe(name, folder.name, folder)
+        return _describe(name, folder, _weight_names(folder))
     folder, sizes = _download_small_files(name, revision)
-    checkpoint = _describe(name, folder.name, folder)
     weights = _weight_names(folder, set(sizes))
     if not weights:
         raise BackendError(f"{name} has no {' or '.join(WEIGHT_FILES)} on the Hub.")
-    return replace(checkpoint, pending={n: sizes[n] for n in weights if not (folder / n).exists()})
+    pending = {file: sizes[file] for file in weights if not (folder / file).exists()}
+    return replace(_describe(name, folder, weights), pending=pending)
 
 
 def download(checkpoint: Checkpoint) -> Checkpoint:
     """Bring the weights that `locate` left pending."""
-    from huggingface_hub import hf_hub_download
-
-    with _hub_errors(checkpoint.name):
-        for filename in checkpoint.pending:
-            hf_hub_download(checkpoint.name, filename, revision=checkpoint.revision)
+    if checkpoint.pending:
+        with _hub_errors(checkpoint.name):
+            hub.snapshot_download(
+                checkpoint.name, revision=checkpoint.revision, allow_patterns=[*checkpoint.pending]
+            )
     return replace(checkpoint, pending={})
 
 
@@ -82,15 +66,13 @@ def cached_folder(name: str, revision: str | None = None) -> Path | None:
 
 
 def cache_folder() -> Path:
-    from huggingface_hub import constants
-
     return Path(constants.HF_HUB_CACHE)
 
 
 def read_ahead(checkpoint: Checkpoint) -> None:
     """Pull the weights into the system's file cache, so that loading does not wait for the disk."""
     buffer = bytearray(2**24)
-    for path in checkpoint.weight_files():
+    for path in checkpoint.weight_files:
         with path.open("rb", buffering=0) as file:
             while file.readinto(buffer):
                 pass
@@ -102,7 +84,7 @@ def _local(folder: Path) -> Checkpoint:
             f"{folder} is not a whole model: it lacks {lacking}. "
             "Save both the model and its processor there with save_pretrained()."
         )
-    checkpoint = _describe(str(folder), "", folder)
+    checkpoint = _describe(str(folder), folder, _weight_names(folder))
     settings = {
         path
         for parent in (folder, checkpoint.text_folder)
@@ -110,7 +92,7 @@ def _local(folder: Path) -> Checkpoint:
         if path.suffix in SMALL_SUFFIXES and not path.name.startswith(".")
     }
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        digests = sorted(pool.map(_file_digest, [*settings, *checkpoint.weight_files()]))
+        digests = sorted(pool.map(_file_digest, [*settings, *checkpoint.weight_files]))
     return replace(checkpoint, revision=hashlib.sha256("".join(digests).encode()).hexdigest()[:40])
 
 
@@ -119,15 +101,16 @@ def _file_digest(path: Path) -> str:
         return f"{path.name} {hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
-def _describe(name: str, revision: str, folder: Path) -> Checkpoint:
-    family = family_of(name, _read_json(folder / "config.json"))
-    return Checkpoint(name, revision, folder, family, _text_folder(folder, family))
+def _describe(name: str, folder: Path, weights: list[str]) -> Checkpoint:
+    family = family_of(name, read_json(folder / "config.json"))
+    files = tuple(folder / file for file in weights)
+    return Checkpoint(name, folder.name, folder, family, _text_folder(folder, family), files)
 
 
 def _text_folder(folder: Path, family: Family) -> Path:
     if family.text_model is None:
         return folder
-    source = _read_json(folder / "config.json").get("pretrained_llm") or family.text_model
+    source = read_json(folder / "config.json").get("pretrained_llm") or family.text_model
     if (folder / source).is_dir():
         return folder / source
     cached = _cached_snapshot(source, None)
@@ -140,7 +123,7 @@ def _lacking(name: str, folder: Path) -> str | None:
     """The first file that a model needs and its folder has not."""
     if not (folder / "config.json").exists():
         return "config.json"
-    borrows_text = family_of(name, _read_json(folder / "config.json")).text_model
+    borrows_text = family_of(name, read_json(folder / "config.json")).text_model
     needs = [] if borrows_text else [TOKENIZER_FILES, FEATURE_FILES]
     weights = _weight_names(folder)
     needs += [(shard,) for shard in weights] if weights else [WEIGHT_FILES]
@@ -148,44 +131,33 @@ def _lacking(name: str, folder: Path) -> str | None:
     return " or ".join(next(absent, ())) or None
 
 
-def _weight_names(folder: Path, listed: set[str] | None = None) -> list[str] | None:
+def _weight_names(folder: Path, listed: set[str] | None = None) -> list[str]:
     listed = listed or {path.name for path in folder.iterdir()}
     for name in WEIGHT_FILES:
         if name in listed:
             return [name]
         if f"{name}.index.json" in listed:
-            shards = _read_json(folder / f"{name}.index.json").get("weight_map", {})
+            shards = read_json(folder / f"{name}.index.json").get("weight_map", {})
             return sorted(set(shards.values()))
-    return None
+    return []
 
 
 def _cached_snapshot(name: str, revision: str | None) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    if revision:  # a pin may be the start of a commit, which the cache knows only in full
-        snapshots = cache_folder() / f"models--{name.replace('/', '--')}" / "snapshots"
-        revision = next((path.name for path in snapshots.glob(f"{revision}*")), revision)
-    config = try_to_load_from_cache(name, "config.json", revision=revision)
+    config = hub.try_to_load_from_cache(name, "config.json", revision=revision)
     return Path(config).parent if isinstance(config, str) else None
 
 
 def _download_small_files(name: str, revision: str | None) -> tuple[Path, dict[str, int]]:
     """Bring all but the weights. Also gives the bytes of every file in the repository."""
-    from huggingface_hub import HfApi, hf_hub_download
-
     with _hub_errors(name):
-        info = HfApi().model_info(
+        info = hub.HfApi().model_info(
             name, revision=revision, files_metadata=True, timeout=HUB_TIMEOUT_SECONDS
         )
         sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
         if "config.json" not in sizes:
             raise BackendError(f"{name} has no config.json, so transformers cannot load it.")
-        for filename in sizes:
-            is_small = filename.endswith(SMALL_SUFFIXES) or filename == MODEL_CARD
-            if is_small and "/" not in filename and filename != "config.json":
-                hf_hub_download(name, filename, revision=info.sha)
-        # Last, and under the name asked for: the cache then knows the revision, offline too.
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent, sizes
+        small = [f for f in sizes if f.endswith((*SMALL_SUFFIXES, MODEL_CARD)) and "/" not in f]
+        return Path(hub.snapshot_download(name, revision=revision, allow_patterns=small)), sizes
 
 
 @contextmanager
@@ -212,10 +184,3 @@ def _hub_errors(name: str) -> Iterator[None]:
             f"{name} is not in the cache and could not be downloaded ({cause}). "
             "Run `dalt fetch models` where the Hub can be reached."
         ) from error
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
-    except (ValueError, TypeError) as error:
-        raise BackendError(f"{path} is damaged ({error}). Download or save it again.") from error

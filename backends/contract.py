@@ -1,15 +1,47 @@
 """What every backend takes and gives."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from backends.errors import BackendError
+
 SAMPLE_RATE = 16_000
+MODEL_CARD = "README.md"
 
 type Samples = NDArray[np.float32]  # mono, at SAMPLE_RATE
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str  # also its module, which has `load(checkpoint, options)`
+    model_types: tuple[str, ...]  # as config.json has them
+    own_start: str = ""  # what the model writes before its first word
+    capitalises: bool = True
+    languages: tuple[str, ...] | None = None  # None: the checkpoint says
+    needs_float32: bool = False
+    has_fast_path: bool = False
+    text_model: str | None = None  # the Hub repository of its tokenizer and decoder config
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str  # a Hub id, or a local folder's absolute path
+    revision: str  # a commit, or a digest of a local folder's content
+    folder: Path
+    family: Family
+    text_folder: Path  # the tokenizer's
+    weight_files: tuple[Path, ...]
+    pending: dict[str, int] = field(default_factory=dict)  # weights to download, with their bytes
+
+    def read_json(self, filename: str) -> dict[str, Any]:
+        """One of its settings files; empty if it has none of that name."""
+        return read_json(self.folder / filename)
 
 
 @dataclass(frozen=True)
@@ -43,3 +75,10 @@ class Backend(Protocol):
         No result depends on the other requests, beyond rounding.
         """
         ...
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise BackendError(f"{path} is damaged ({error}). Download or save it again.") from error

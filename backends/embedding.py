@@ -7,8 +7,7 @@ import torch
 from numpy.typing import NDArray
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
-from backends.checkpoint import Checkpoint
-from backends.contract import Options, Samples
+from backends.contract import Checkpoint, Options, Samples
 from backends.loading import load_model, load_part
 from backends.models.whisper_network import Encoder, Stem
 

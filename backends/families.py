@@ -1,27 +1,10 @@
 """The model families: how to recognise one, what it can do, and where its code is."""
 
 import importlib
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from backends.contract import Backend, Checkpoint, Family, Options
 from backends.errors import BackendError
-
-if TYPE_CHECKING:
-    from backends.checkpoint import Checkpoint
-    from backends.contract import Backend, Options
-
-
-@dataclass(frozen=True)
-class Family:
-    name: str  # also its module, which has `load(checkpoint, options)`
-    model_types: tuple[str, ...]  # as config.json has them
-    own_start: str = ""  # what the model writes before its first word
-    capitalises: bool = True
-    languages: tuple[str, ...] | None = None  # None: the checkpoint says
-    needs_float32: bool = False
-    has_fast_path: bool = False
-    text_model: str | None = None  # the Hub repository of its tokenizer and decoder config
-
 
 _COHERE_LANGUAGES = "ar de el en es fr it ja ko nl pl pt vi zh"
 _QWEN_LANGUAGES = (
@@ -59,7 +42,6 @@ def family_of(name: str, config: dict[str, Any]) -> Family:
     )
 
 
-def load(checkpoint: "Checkpoint", options: "Options") -> "Backend":
-    return importlib.import_module(f"backends.models.{checkpoint.family.name}").load(
-        checkpoint, options
-    )
+def load(checkpoint: Checkpoint, options: Options) -> Backend:
+    module = importlib.import_module(f"backends.models.{checkpoint.family.name}")
+    return module.load(checkpoint, options)

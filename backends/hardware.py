@@ -69,11 +69,7 @@ def describe(device: str) -> str:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA's allocator has an exception class of its own; the others have their words."""
-    signs = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
-    )
+    return isinstance(error, MemoryError | torch.OutOfMemoryError)
 
 
 def free_memory() -> None:

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from backends.checkpoint import Checkpoint
-from backends.contract import Options
+from backends.contract import Checkpoint, Options
 from backends.errors import BackendError
 from backends.hardware import is_out_of_memory
 

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from backends.checkpoint import Checkpoint
+from backends.contract import Checkpoint
 from backends.errors import BackendError
 
 VOICES = {"en": "en-us", "de": "de", "es": "es", "fr": "fr-fr", "zh": "cmn"}

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from backends.checkpoint import MODEL_CARD, Checkpoint
+from backends import phones
+from backends.contract import MODEL_CARD, Checkpoint
 from backends.errors import BackendError
 
 UNSPACED_LANGUAGES = ("zh", "ja")
@@ -30,8 +31,6 @@ def spell(
         )
     family = checkpoint.family
     if uses_phones(checkpoint):
-        from backends import phones
-
         return phones.spell(checkpoint, texts, language)
     _check_language(checkpoint, language)
     if family.name == "ctc":

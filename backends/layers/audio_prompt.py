@@ -8,12 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backends.checkpoint import Checkpoint
-from backends.contract import Samples
+from backends.contract import Checkpoint, Samples
 from backends.errors import BackendError
 from backends.layers.attention import varying_lengths
 from backends.layers.features import prefix_mask
-from backends.layers.forced_choice import ForcedChoice, Rows
+from backends.layers.forced_choice import ForcedChoice, TokenRows
 from backends.layers.kernels import pack_linears
 
 
@@ -57,7 +56,7 @@ class AudioPrompt(ForcedChoice):
         return [*self.frame.before, *[0] * self.n_embeddings(n_samples), *self.frame.after]
 
     @varying_lengths()
-    def hidden_states(self, clips: Sequence[Samples], rows: Rows) -> Tensor:
+    def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
         is_audio = prefix_mask([self.n_embeddings(len(clip)) for clip in clips], self.device)
         longest = is_audio.shape[1]
         audio = self.embed(clips)[:, :longest]

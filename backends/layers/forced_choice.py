@@ -22,7 +22,7 @@ type Tokens = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Rows:
+class TokenRows:
     """A batch of token trees, padded on the right."""
 
     tokens: Tensor  # (clips, length)
@@ -48,7 +48,7 @@ class ForcedChoice(ABC):
         """The tokens before the text, with any placeholders for a clip of this length."""
 
     @abstractmethod
-    def hidden_states(self, clips: Sequence[Samples], rows: Rows) -> Tensor:
+    def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
         """Encode the clips and decode the rows, to (clips, length, width), ready for the head."""
 
     @torch.inference_mode()
@@ -90,7 +90,7 @@ class ForcedChoice(ABC):
             self._tokenized[text] = (*ids, self.tokenizer.eos_token_id)
         return self._tokenized[text]
 
-    def _rows(self, trees: Sequence["_Tree"]) -> Rows:
+    def _rows(self, trees: Sequence["_Tree"]) -> TokenRows:
         length = max(len(tree.tokens) for tree in trees)
         tokens = np.full((len(trees), length), self.tokenizer.eos_token_id)
         sees = np.tile(np.eye(length, dtype=bool), (len(trees), 1, 1))
@@ -101,7 +101,7 @@ class ForcedChoice(ABC):
                 sees[row, slot] |= sees[row, parent]
         mask = torch.zeros(sees.shape, dtype=self.dtype, device=self.device)
         mask.masked_fill_(self._send(~sees), torch.finfo(self.dtype).min)
-        return Rows(self._send(tokens), self._send(sees.sum(-1) - 1), mask[:, None])
+        return TokenRows(self._send(tokens), self._send(sees.sum(-1) - 1), mask[:, None])
 
     def _send(self, array: np.ndarray) -> Tensor:
         return send(array, self.device)

@@ -6,8 +6,7 @@ from typing import Any
 from torch import Tensor
 from transformers import AutoTokenizer, ParakeetEncoder, Qwen3ForCausalLM
 
-from backends.checkpoint import Checkpoint
-from backends.contract import Options, Samples
+from backends.contract import Checkpoint, Options, Samples
 from backends.layers.audio_prompt import AudioPrompt, Frame
 from backends.layers.conformer import Conformer
 from backends.layers.features import MelBank

@@ -9,8 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from transformers import AutoConfig, ParakeetEncoderConfig
 
-from backends.checkpoint import Checkpoint
-from backends.contract import SAMPLE_RATE
+from backends.contract import SAMPLE_RATE, Checkpoint
 from backends.layers.features import PREEMPHASIS
 from backends.loading import check_settings, check_tensors, load_part, reading
 
@@ -65,7 +64,7 @@ def read_parts(checkpoint: Checkpoint) -> Parts:
     with reading(checkpoint):
         tensors = {
             name: tensor
-            for path in checkpoint.weight_files()
+            for path in checkpoint.weight_files
             for name, tensor in load_file(path).items()
         }
         parts = _sort_tensors(checkpoint, tensors)

@@ -8,12 +8,11 @@ from torch import Tensor
 from transformers import CohereAsrForConditionalGeneration, TokenizersBackend
 from transformers.audio_utils import mel_filter_bank
 
-from backends.checkpoint import Checkpoint
-from backends.contract import SAMPLE_RATE, Options, Samples
+from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
 from backends.layers.attention import additive, varying_lengths
 from backends.layers.conformer import Conformer
 from backends.layers.features import PREEMPHASIS, MelBank
-from backends.layers.forced_choice import ForcedChoice, Rows
+from backends.layers.forced_choice import ForcedChoice, TokenRows
 from backends.layers.kernels import pack_linears
 from backends.loading import check_settings, load_model, load_part, token_ids
 
@@ -60,7 +59,7 @@ class Cohere(ForcedChoice):
         return self._prompt
 
     @varying_lengths()
-    def hidden_states(self, clips: Sequence[Samples], rows: Rows) -> Tensor:
+    def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
         frames, is_frame = self.encoder([self._dithered(clip) for clip in clips])
         # With four dimensions, transformers takes a mask as it is and does not wait to read it.
         heard = additive(is_frame[:, None, None], self.dtype)

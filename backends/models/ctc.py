@@ -10,8 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
 
-from backends.checkpoint import Checkpoint
-from backends.contract import SAMPLE_RATE, Options, Request, Samples, TextScore
+from backends.contract import SAMPLE_RATE, Checkpoint, Options, Request, Samples, TextScore
 from backends.errors import BackendError
 from backends.layers.attention import additive, varying_lengths
 from backends.layers.features import prefix_mask

@@ -8,8 +8,7 @@ import numpy as np
 from torch import Tensor
 from transformers import AutoModelForSpeechSeq2Seq, GraniteSpeechProcessor
 
-from backends.checkpoint import Checkpoint
-from backends.contract import SAMPLE_RATE, Options, Samples
+from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
 from backends.errors import BackendError
 from backends.layers.audio_prompt import AudioPrompt, Frame
 from backends.layers.features import MelBank, floored_log_mel, prefix_mask

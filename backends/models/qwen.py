@@ -10,8 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import Qwen3ASRForConditionalGeneration, Qwen3ASRProcessor
 
-from backends.checkpoint import Checkpoint
-from backends.contract import SAMPLE_RATE, Options, Samples
+from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
 from backends.layers.attention import padding_bias
 from backends.layers.audio_prompt import AudioPrompt, Frame
 from backends.layers.features import floored_log_mel, prefix_mask, whisper_bank

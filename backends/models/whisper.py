@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
-from backends.checkpoint import Checkpoint
-from backends.contract import SAMPLE_RATE, Options, Samples
-from backends.layers.forced_choice import ForcedChoice, Rows
+from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
+from backends.layers.forced_choice import ForcedChoice, TokenRows
 from backends.loading import check_settings, load_model, load_part, token_ids
 from backends.models.whisper_network import Decoder, Encoder, Stem
 from backends.models.whisper_padding import PaddingSample
@@ -47,7 +46,7 @@ class Whisper(ForcedChoice):
     def prompt(self, n_samples: int) -> list[int]:
         return self._prompt
 
-    def hidden_states(self, clips: Sequence[Samples], rows: Rows) -> Tensor:
+    def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
         hidden, bias = self.stem(clips), None
         if self.padding:
             positions, bias = self.padding(clips)

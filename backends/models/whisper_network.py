@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from backends.contract import Samples
 from backends.layers.features import floored_log_mel, prefix_mask, whisper_bank
-from backends.layers.forced_choice import Rows
+from backends.layers.forced_choice import TokenRows
 from backends.layers.kernels import Linear, attend
 
 MARGIN_FRAMES = 6  # past a clip's end by this much, the convolutions see nothing but silence
@@ -122,7 +122,7 @@ class Decoder:
         self.layers = [(Block(layer), CrossAttention(layer)) for layer in _consumed(decoder.layers)]
         self.norm = decoder.layer_norm.float()
 
-    def __call__(self, rows: Rows, frames: Tensor, bias: Tensor | None) -> Tensor:
+    def __call__(self, rows: TokenRows, frames: Tensor, bias: Tensor | None) -> Tensor:
         hidden = self.tokens(rows.tokens) + self.positions[rows.positions]
         frames = frames.to(rows.mask.dtype)
         for block, cross_attention in self.layers:

@@ -7,8 +7,7 @@ import importlib
 from dataclasses import dataclass
 from typing import Protocol
 
-from backends.checkpoint import Checkpoint
-from backends.contract import Options, Samples
+from backends.contract import Checkpoint, Options, Samples
 
 
 @dataclass(frozen=True)
@@ -17,12 +16,12 @@ class Choice:
     probability: float
 
 
-class Reference(Protocol):
+class PlainMethod(Protocol):
     def choose(self, samples: Samples, first: str, second: str) -> Choice:
         """Pick between two texts, as `spelling.spell` gives them."""
         ...
 
 
-def load_reference(checkpoint: Checkpoint, options: Options) -> Reference:
+def load_reference(checkpoint: Checkpoint, options: Options) -> PlainMethod:
     module = importlib.import_module(f"backends.reference.{checkpoint.family.name}")
     return module.load(checkpoint, options)

@@ -12,12 +12,14 @@ from backends.reference import Choice
 
 
 class BeamSearch(ABC):
+    model: Any
+
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
 
     @abstractmethod
-    def generate(self, samples: Samples, **settings: Any) -> Tensor:
-        """Call the stock `generate()` with these settings, and give its sequences."""
+    def inputs(self, samples: Samples) -> dict[str, Any]:
+        """What the stock `generate()` takes for this clip."""
 
     @torch.inference_mode()
     def choose(self, samples: Samples, first: str, second: str) -> Choice:
@@ -26,8 +28,8 @@ class BeamSearch(ABC):
             [*self.tokenizer.encode(t, add_special_tokens=False), end] for t in (first, second)
         ]
         constraint = _Constraint(texts, end)
-        sequence = self.generate(
-            samples,
+        sequence = self.model.generate(
+            **self.inputs(samples),
             num_beams=2,
             do_sample=False,
             max_new_tokens=max(map(len, texts)),

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from transformers import AutoTokenizer, BatchFeature, ParakeetEncoder, Qwen3ForCausalLM
 
-from backends.checkpoint import Checkpoint
-from backends.contract import Options, Samples
+from backends.contract import Checkpoint, Options, Samples
 from backends.loading import load_model, load_part
 from backends.models.canary_checkpoint import read_parts
 from backends.reference import nemo_mel
@@ -36,6 +35,7 @@ class CanarySearch(BeamSearch):
             self.model.get_submodule(layer).register_forward_hook(adapter)
         super().__init__(load_part(AutoTokenizer, checkpoint))
         self.tokenizer.add_tokens(PLACEHOLDER, special_tokens=True)
+        self.model.generation_config.pad_token_id = self.tokenizer.pad_token_id
 
     def inputs(self, samples: Samples) -> dict[str, Any]:
         encoded = self.encoder(
@@ -49,10 +49,6 @@ class CanarySearch(BeamSearch):
         embeddings = torch.cat([text[:at], audio, text[at:]])[None]
         mask = torch.ones_like(embeddings[..., 0], dtype=torch.long)
         return {"inputs_embeds": embeddings, "attention_mask": mask}
-
-    def generate(self, samples: Samples, **settings: Any) -> Tensor:
-        pad = self.tokenizer.pad_token_id
-        return self.model.generate(**self.inputs(samples), pad_token_id=pad, **settings)
 
 
 def _adapt(down: Tensor, up: Tensor, scale: float, _: Any, inputs: Any, output: Tensor) -> Tensor:

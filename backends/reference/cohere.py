@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torchaudio.functional import melscale_fbanks
 from transformers import BatchFeature, CohereAsrForConditionalGeneration, TokenizersBackend
 from transformers.models.cohere_asr.processing_cohere_asr import CohereAsrProcessor
 
-from backends.checkpoint import Checkpoint
-from backends.contract import SAMPLE_RATE, Options, Samples
+from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
 from backends.loading import load_model, load_part
 from backends.models.cohere import HOP, N_FFT, WINDOW, read_dither
 from backends.reference import nemo_mel
@@ -39,9 +37,6 @@ class CohereSearch(BeamSearch):
         inputs = nemo_mel.features(dithered, self.filters.T, np.hanning(WINDOW), HOP)
         inputs["decoder_input_ids"] = torch.tensor([self.prompt])
         return dict(BatchFeature(inputs).to(self.model.device, self.model.dtype))
-
-    def generate(self, samples: Samples, **settings: Any) -> Tensor:
-        return self.model.generate(**self.inputs(samples), **settings)
 
 
 load = CohereSearch

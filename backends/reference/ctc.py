@@ -3,8 +3,7 @@
 import torch
 from transformers import Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
 
-from backends.checkpoint import Checkpoint
-from backends.contract import SAMPLE_RATE, Options, Samples
+from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
 from backends.loading import load_model, load_part
 from backends.reference import Choice
 

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from torch import Tensor
 from transformers import AutoModelForSpeechSeq2Seq, GraniteSpeechProcessor
 
-from backends.checkpoint import Checkpoint
-from backends.contract import Options, Samples
+from backends.contract import Checkpoint, Options, Samples
 from backends.loading import load_model, load_part
 from backends.models.granite import REQUEST
 from backends.reference.beam_search import BeamSearch
@@ -29,9 +27,6 @@ class GraniteSearch(BeamSearch):
     def inputs(self, samples: Samples) -> dict[str, Any]:
         inputs = self.processor(self.chat, samples, return_tensors="pt")
         return dict(inputs.to(self.model.device))
-
-    def generate(self, samples: Samples, **settings: Any) -> Tensor:
-        return self.model.generate(**self.inputs(samples), **settings)
 
 
 load = GraniteSearch

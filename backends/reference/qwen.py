@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from torch import Tensor
 from transformers import Qwen3ASRForConditionalGeneration, Qwen3ASRProcessor
 
-from backends.checkpoint import Checkpoint
-from backends.contract import Options, Samples
+from backends.contract import Checkpoint, Options, Samples
 from backends.loading import load_model, load_part
 from backends.reference.beam_search import BeamSearch
 
@@ -21,9 +19,6 @@ class QwenSearch(BeamSearch):
     def inputs(self, samples: Samples) -> dict[str, Any]:
         inputs = self.processor.apply_transcription_request(samples, language=self.language)
         return dict(inputs.to(self.model.device, self.model.dtype))
-
-    def generate(self, samples: Samples, **settings: Any) -> Tensor:
-        return self.model.generate(**self.inputs(samples), **settings)
 
 
 load = QwenSearch

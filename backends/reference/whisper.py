@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from torch import Tensor
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
-from backends.checkpoint import Checkpoint
-from backends.contract import SAMPLE_RATE, Options, Samples
+from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
 from backends.loading import load_model, load_part
 from backends.reference.beam_search import BeamSearch
 from backends.spelling import is_multilingual_whisper
@@ -20,10 +18,10 @@ class WhisperSearch(BeamSearch):
         self.task = task if is_multilingual_whisper(checkpoint) else {}
         super().__init__(self.processor.tokenizer)
 
-    def generate(self, samples: Samples, **settings: Any) -> Tensor:
+    def inputs(self, samples: Samples) -> dict[str, Any]:
         inputs = self.processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
         features = inputs.input_features.to(self.model.device, self.model.dtype)
-        return self.model.generate(features, **self.task, **settings)
+        return {"input_features": features, **self.task}
 
 
 load = WhisperSearch

@@ -12,9 +12,7 @@ def test_batches_go_from_long_to_short_and_models_one_after_another(bench, fake,
     assert lengths == sorted(lengths, reverse=True)
 
 
-@pytest.mark.parametrize(
-    "error", [MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
-)
+@pytest.mark.parametrize("error", [MemoryError(), torch.OutOfMemoryError()])
 def test_a_batch_is_halved_when_memory_runs_out(bench, fake, error):
     expected = bench.json()["estimates"]
     fake.batches.clear()

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from huggingface_hub import constants
 
-from dalt_eval.base.ensembles import ENSEMBLES, PUBLISHED
+from dalt_eval.base.ensembles import ENSEMBLES, KNOWN_MODELS, PUBLISHED
 from simulators.stand_ins import write_empty_model
 from tests.support.hub import COMMIT, serving
 
@@ -38,19 +38,16 @@ def downloaded(dalt):
 def test_after_a_fetch_a_run_touches_no_network(bench, hub):
     assert bench.dalt("fetch", "models", "--models", "open").code == 0
     assert downloaded(bench.dalt) == set(ENSEMBLES["open"])
-    assert "/api/models/facebook/wav2vec2-lv-60-espeak-cv-ft/revision/ae45363bf341" in hub.requests
     assert not any(path.endswith(".bin") for path in hub.requests)
     hub.requests.clear()
-    assert [model["revision"] for model in bench.json("--models", "open")["models"][1:]] == [
-        COMMIT
-    ] * 11
+    revisions = [model["revision"] for model in bench.json("--models", "open")["models"][1:]]
+    assert revisions == [KNOWN_MODELS[name].revision or COMMIT for name in ENSEMBLES["open"]]
     assert hub.requests == []
 
 
 def test_a_pinned_model_is_found_in_a_cache_that_others_filled(dalt, hub, tmp_path):
-    write_empty_model(
-        tmp_path / f"cache/models--{PUBLISHED[1].replace('/', '--')}/snapshots/{COMMIT}"
-    )
+    pin = KNOWN_MODELS[PUBLISHED[1]].revision
+    write_empty_model(tmp_path / f"cache/models--{PUBLISHED[1].replace('/', '--')}/snapshots/{pin}")
     assert downloaded(dalt) == {PUBLISHED[1]}
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-COMMIT = "ae45363bf341" + "0" * 28
+COMMIT = "c" * 40  # of every main branch
 
 
 class Hub(ThreadingHTTPServer):
@@ -22,24 +22,25 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path, hub = urlsplit(self.path).path, self.server
         hub.requests.append(path)
-        info = re.fullmatch(r"/api/models/([^/]+/[^/]+)(?:/revision/\w+)?", path)
-        file = re.fullmatch(r"/([^/]+/[^/]+)/resolve/\w+/(.+)", path)
+        info = re.fullmatch(r"/api/models/([^/]+/[^/]+)(?:/(revision|tree)/(\w+))?", path)
+        file = re.fullmatch(r"/([^/]+/[^/]+)/resolve/(\w+)/(.+)", path)
         name = (info or file or [None, None])[1]
         if name not in hub.repositories:
             return self.reply(404, b"", {"X-Error-Code": "RepoNotFound"})
         folder = hub.repositories[name]
         if info:  # the real Hub lists a gated model's files to anyone
-            files = [{"rfilename": p.name, "size": p.stat().st_size} for p in folder.iterdir()]
-            return self.reply(
-                200, json.dumps({"id": name, "sha": COMMIT, "siblings": files}).encode(), {}
-            )
+            sizes = {p.name: p.stat().st_size for p in folder.iterdir()}
+            tree = [{"type": "file", "path": f, "size": n, "oid": "0"} for f, n in sizes.items()]
+            files = [{"rfilename": f, "size": n} for f, n in sizes.items()]
+            model = {"id": name, "sha": _commit(info[3]), "siblings": files}
+            return self.reply(200, json.dumps(tree if info[2] == "tree" else model).encode(), {})
         if name in hub.gated:
             return self.reply(403, b"", {"X-Error-Code": "GatedRepo"})
-        content = (folder / file[2]).read_bytes()
-        headers = {"X-Repo-Commit": COMMIT, "ETag": f'"{hashlib.sha256(content).hexdigest()}"'}
+        content = (folder / file[3]).read_bytes()
+        headers = {"X-Repo-Commit": _commit(file[2]), "ETag": hashlib.sha256(content).hexdigest()}
         return self.reply(
             200,
-            content[:3] if file[2] in hub.cut_off and self.command == "GET" else content,
+            content[:3] if file[3] in hub.cut_off and self.command == "GET" else content,
             headers,
         )
 
@@ -55,6 +56,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+def _commit(revision):
+    return COMMIT if revision in (None, "main") else revision
 
 
 @contextmanager
