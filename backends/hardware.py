@@ -34,7 +34,8 @@ def pick_dtype(device: str) -> str:
     if device.startswith("cuda"):
         is_native = torch.cuda.get_device_capability(device)[0] >= 8
     else:
-        is_native = device == "cpu" and has_avx512() and torch.cpu._is_avx512_bf16_supported()
+        has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+        is_native = device == "cpu" and has_avx512() and has_instructions()
     return "bfloat16" if is_native else "float32"
 
 

@@ -18,8 +18,7 @@ def padding_bias(sees: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def additive(sees: Tensor, dtype: torch.dtype) -> Tensor:
-    zeros = torch.zeros(sees.shape, dtype=dtype, device=sees.device)
-    return zeros.masked_fill_(~sees, torch.finfo(dtype).min)
+    return sees.new_zeros(sees.shape, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)
 
 
 @contextmanager

@@ -34,15 +34,8 @@ class MelBank:
         extended = [np.pad(clip, self.n_fft // 2, edges) for clip in clips]  # type: ignore[call-overload]
         n_samples = max((n_frames - 1) * self.hop + self.n_fft, *map(len, extended))
         audio = pad_clips(extended, n_samples, self.window.device)
-        stft = torch.stft(
-            audio,
-            self.n_fft,
-            self.hop,
-            len(self.window),
-            self.window,
-            center=False,
-            return_complex=True,
-        )
+        framing = self.n_fft, self.hop, len(self.window), self.window
+        stft = torch.stft(audio, *framing, center=False, return_complex=True)
         return self.filters @ stft[..., :n_frames].abs().square()
 
 
@@ -77,5 +70,4 @@ def normalised_log_mel(bank: MelBank, clips: Sequence[Samples], is_frame: Tensor
 def prefix_mask(lengths: Sequence[int], device: torch.device, multiple: int = 1) -> Tensor:
     """(clips, the longest length rounded up): true up to each length."""
     width = -(-max(lengths) // multiple) * multiple
-    mask = np.arange(width) < np.array(lengths)[:, None]
-    return send(mask, device)
+    return send(np.arange(width) < np.array(lengths)[:, None], device)

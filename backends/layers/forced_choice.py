@@ -16,6 +16,7 @@ from torch import Tensor
 
 from backends.contract import Request, Samples, TextScore
 from backends.hardware import send
+from backends.layers.attention import additive
 from backends.layers.kernels import Linear
 
 type Tokens = tuple[int, ...]
@@ -79,9 +80,7 @@ class ForcedChoice(ABC):
 
         hidden = self.hidden_states([request.samples for request in requests], rows)
         logits = self.head(hidden.flatten(0, 1)[scored]) / self.logit_divisor
-        return logits.log_softmax(-1)[
-            which, targets
-        ].tolist()  # the batch's one wait for the device
+        return logits.log_softmax(-1)[which, targets].tolist()  # the one wait for the device
 
     def _tokenize(self, text: str) -> Tokens:
         if text not in self._tokenized:
@@ -99,8 +98,7 @@ class ForcedChoice(ABC):
             sees[row, : tree.n_prompt, : tree.n_prompt] = np.tri(tree.n_prompt, dtype=bool)
             for slot, parent in enumerate(tree.parents, start=tree.n_prompt):
                 sees[row, slot] |= sees[row, parent]
-        mask = torch.zeros(sees.shape, dtype=self.dtype, device=self.device)
-        mask.masked_fill_(self._send(~sees), torch.finfo(self.dtype).min)
+        mask = additive(self._send(sees), self.dtype)
         return TokenRows(self._send(tokens), self._send(sees.sum(-1) - 1), mask[:, None])
 
     def _send(self, array: np.ndarray) -> Tensor:
@@ -130,7 +128,5 @@ class _Tree:
 
 def pad_clips(clips: Sequence[Samples], n_samples: int, device: torch.device) -> Tensor:
     """The clips as one (clips, n_samples) tensor on the device, filled with zeros."""
-    padded = np.zeros((len(clips), n_samples), np.float32)
-    for row, clip in zip(padded, clips, strict=True):
-        row[: len(clip)] = clip
-    return send(padded, device)
+    padded = [np.pad(clip, (0, n_samples - len(clip))) for clip in clips]
+    return send(np.stack(padded, dtype=np.float32), device)

@@ -4,11 +4,13 @@ On AVX-512 processors torch sends float32 products and all attention to MKL, whi
 half of oneDNN's rate on AMD's. Everywhere else torch's own choice stands.
 """
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from backends.hardware import has_avx512
+from backends.hardware import has_avx512, pick_dtype
 
 # Far below zero, sigmoid(x) is exp(x) to within a factor of 1 + exp(x).
 LOGIT_SHIFT = -70.0
@@ -17,9 +19,19 @@ MIN_FRAMES_FOR_LOOP = 128  # below this, the loop over heads costs more than it 
 
 
 def uses_onednn(tensor: Tensor) -> bool:
-    if tensor.device.type != "cpu" or not (has_avx512() and torch.backends.mkldnn.is_available()):
+    is_native = tensor.dtype == torch.float32 or pick_dtype("cpu") == "bfloat16"
+    return tensor.is_cpu and has_avx512() and is_native and _onednn_works(tensor.dtype)
+
+
+@cache
+def _onednn_works(dtype: torch.dtype) -> bool:
+    """Its calls are private to torch, so a later version may drop or change them."""
+    eye = torch.eye(2, dtype=dtype)
+    try:
+        found = _product(eye, torch.ops.mkldnn._reorder_linear_weight(eye), eye[0], "sigmoid")
+        return torch.allclose(found, (eye + eye[0]).sigmoid(), atol=0.01)
+    except (AttributeError, RuntimeError, TypeError):
         return False
-    return tensor.dtype == torch.float32 or torch.cpu._is_avx512_bf16_supported()
 
 
 class Linear(nn.Module):
@@ -55,9 +67,7 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = 
         return functional.scaled_dot_product_attention(queries, keys, values, mask, scale=1.0)
     one_clip = _softmax_by_head if queries.dtype == torch.float32 else _exponential_by_head
     biases = torch.zeros(keys.shape[0], keys.shape[2]) if bias is None else bias.float()
-    return torch.stack(
-        [one_clip(*clip) for clip in zip(queries, keys, values, biases, strict=True)]
-    )
+    return torch.stack(list(map(one_clip, queries, keys, values, biases)))
 
 
 def _softmax_by_head(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:

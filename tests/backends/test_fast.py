@@ -19,9 +19,20 @@ from simulators.stand_ins import noise
 REQUESTS = [Request(noise(n, n), ("bean", "peen")) for n in (9_001, 41_234, 300_007, 480_000)]
 
 
+@pytest.fixture
+def onednn(monkeypatch):
+    """oneDNN's kernels, even on a processor where they would not be chosen."""
+    monkeypatch.setattr(kernels, "has_avx512", lambda: True)
+    kernels._onednn_works.cache_clear()
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("This build of torch has no oneDNN.")
+    yield
+    kernels._onednn_works.cache_clear()
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-4), (torch.bfloat16, 0.04)])
 @pytest.mark.parametrize("spread", [0.1, 4, 60])  # of the logits; the last outruns the fixed shift
-def test_attention_equals_the_definition(dtype, tolerance, spread):
+def test_attention_equals_the_definition(dtype, tolerance, spread, onednn):
     torch.manual_seed(0)
     queries, keys, values = torch.randn(3, 2, 3, 150, 16)
     queries, keys, values = (t.to(dtype) for t in (queries * spread / 4, keys + 3, values))
@@ -43,10 +54,29 @@ def whisper(tmp_path_factory):
     return lambda **options: families.load(checkpoint, Options(**options))
 
 
-def test_a_processor_without_avx512_gives_the_same_scores(whisper, monkeypatch):
-    expected = log_probs(whisper(), REQUESTS[:2])
-    monkeypatch.setattr(kernels, "has_avx512", lambda: False)
-    assert log_probs(whisper(), REQUESTS[:2]) == pytest.approx(expected, abs=1e-4)
+@pytest.mark.parametrize(
+    ("name", "stand_in"),
+    [
+        ("backends.layers.kernels.has_avx512", lambda: False),
+        ("torch.ops.mkldnn", object()),
+        ("torch.ops.mkldnn._linear_pointwise", lambda inputs, weight: inputs),
+        ("torch.ops.mkldnn._linear_pointwise", lambda inputs, *_: inputs),
+    ],
+    ids=["no-avx512", "calls-gone", "other-arguments", "other-meaning"],
+)
+def test_stock_operators_give_onednns_scores(name, stand_in, whisper, onednn, monkeypatch):
+    packed = whisper()
+    expected = log_probs(packed, REQUESTS[:2])
+    monkeypatch.setattr(name, stand_in)
+    kernels._onednn_works.cache_clear()
+    stock = whisper()
+    assert packed.head.is_packed and not stock.head.is_packed
+    assert log_probs(stock, REQUESTS[:2]) == pytest.approx(expected, abs=1e-4)
+
+
+def test_float32_is_chosen_if_torch_no_longer_tells_of_bfloat16(monkeypatch):
+    monkeypatch.delattr("torch.cpu._is_avx512_bf16_supported")
+    assert kernels.pick_dtype("cpu") == "float32"
 
 
 def test_the_fast_path_is_exact_when_every_frame_is_its_own_cluster(whisper, monkeypatch):
