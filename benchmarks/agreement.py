@@ -57,7 +57,7 @@ def against(exact: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
     totals, baseline = (
         voting.terms(run, Metric.HARD_VOTING).groupby(run["pair"]).sum() for run in (other, exact)
     )
-    low, high = bootstrap.interval(bootstrap.resampled_differences(totals, baseline), len(totals))
+    _, low, high = bootstrap.difference(totals, baseline)
     same = other["vote"] == exact["vote"]
     return {
         "trials": len(same),

@@ -13,7 +13,7 @@ import pandas as pd
 from benchmarks.commands import Cost, run_dalt
 from dalt_eval.cli.printing import say, show
 from dalt_eval.stats.reliability import split_half
-from dalt_eval.study.reading import read_ratings
+from dalt_eval.study.reading import read_listening
 from simulators.plain_study import split_halves
 from simulators.study import simulate_study
 
@@ -40,7 +40,7 @@ def main() -> None:
         rows = [_measure(command, scratch) for command in COMMANDS]
         title = f"{REAL_ITEMS:,} simulated items; the ratios are of {MANY_ITEMS:,} items to these"
         show(pd.DataFrame(rows), title=title, digits=1)
-        ratings = read_ratings(scratch / "databases").ratings
+        ratings = read_listening(scratch / "databases").ratings
 
     items = ratings.groupby("item")["score"].agg(list).tolist()
     ours, loop = (

@@ -29,9 +29,7 @@ def coverage(world, n_models, n_repeats, seed=0):
                 pd.DataFrame({"numerator": own[rows], "denominator": n_answers}, indexes[group])
                 for own in margins
             )
-            draws = [bootstrap.resampled_scores(totals) for totals in (clean, other)]
-            draws.append(bootstrap.resampled_differences(other, clean))
-            for row, resampled in enumerate(draws):
-                low, high = bootstrap.interval(resampled, len(clean))
+            found = (*map(bootstrap.score, (clean, other)), bootstrap.difference(other, clean))
+            for row, (_, low, high) in enumerate(found):
                 hits[row, column] += low <= targets[row, column] <= high
     return pd.DataFrame(100 * hits / n_repeats, [*SKILLS, "difference"], list(groups))

@@ -54,6 +54,19 @@ class CarrierPhrase(_Choice):
     BOTH = "both"
 
 
+class Level(_Choice):
+    """How finely trials are grouped. A mapping has a line for each level."""
+
+    ALL = "all"
+    TEST_TYPE = "test_type"
+    FEATURE = "feature"
+
+    @property
+    def columns(self) -> list[str]:
+        """What makes one point of the line."""
+        return ["condition"] if self == Level.ALL else ["condition", self.value]
+
+
 class Dtype(_Choice):
     AUTO = "auto"
     FLOAT32 = "float32"

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from dalt_eval.resources import RESOURCES
 
@@ -49,3 +50,9 @@ def expand(names: Iterable[str]) -> list[str]:
     """Replace each ensemble by its models. A model named twice, in any letter case, counts once."""
     known = {name.casefold(): (name,) for name in KNOWN_MODELS} | ENSEMBLES
     return list(dict.fromkeys(m for name in names for m in known.get(name.casefold(), (name,))))
+
+
+def short_names(models: Iterable[str]) -> list[str]:
+    """Without the owner, or the folders of one's own disk, unless two would be alike."""
+    short = {model: Path(model).name for model in models}
+    return list(short.values() if len(set(short.values())) == len(short) else short)

@@ -51,10 +51,10 @@ def study(
 ) -> None:
     """The published study's human and ASR ratings."""
     from dalt_eval.cli.printing import progress_bars
-    from dalt_eval.sources.study import LICENCE, fetch_parts
+    from dalt_eval.sources.study import LICENCE, fetch_study
 
     with progress_bars() as progress:
-        parts = fetch_parts(folder, audio=audio, carrier_audio=carrier_audio, progress=progress)
+        parts = fetch_study(folder, progress, audio=audio, carrier_audio=carrier_audio)
     _show(parts, LICENCE, csv)
 
 

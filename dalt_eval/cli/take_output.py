@@ -13,6 +13,7 @@ from dalt_eval.cli.printing import remark, say, show
 from dalt_eval.scores.exports import to_json
 from dalt_eval.scores.result import Result, is_approximate
 from dalt_eval.stats.bootstrap import MIN_PAIRS
+from dalt_eval.stats.intervals import with_intervals
 
 OWN_SYSTEM = """
 To test your own system:
@@ -66,17 +67,10 @@ def _groups(results: Sequence[Result]) -> pd.DataFrame:
     for result in results:
         rows = result.estimates
         heading = "ASR score" if len(results) == 1 else result.name
-        table[heading] = _with_interval(rows, "ASR_score", "ASR")
+        table[heading] = with_intervals(rows[["ASR_score", "ASR_low", "ASR_high"]], sign=" ")
         if result.mapping:
-            estimate = _with_interval(rows, "estimated_human_intelligibility", "estimate")
+            estimate = with_intervals(
+                rows.filter(["estimated_human_intelligibility", "estimate_low", "estimate_high"])
+            )
             table["human estimate"] = (estimate + " " + rows["estimate_note"]).str.strip()
     return table
-
-
-def _with_interval(rows: pd.DataFrame, value: str, prefix: str) -> pd.Series:
-    def text(row: pd.Series) -> str:
-        low, high = row[f"{prefix}_low"], row[f"{prefix}_high"]
-        number = "" if pd.isna(row[value]) else f"{row[value]:6.3f}"
-        return number if pd.isna(low) else f"{number} [{low:.3f}, {high:.3f}]"
-
-    return rows.apply(text, axis=1)

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dalt_eval.base.ensembles import short_names
 from dalt_eval.plots import style
 from dalt_eval.stats.calibration import calibration_error
 
@@ -73,9 +74,17 @@ def calibration_figures(bins: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
 
 def by_model_figure(bins: pd.DataFrame, title: str) -> Figure:
     """A diagram for each `model`, under its short name unless two share one."""
-    panels = {str(model): rows for model, rows in bins.groupby("model", sort=False)}
-    short = {model.rpartition("/")[2]: rows for model, rows in panels.items()}
+    models, groups = zip(*bins.groupby("model", sort=False), strict=True)
     lowest = min(bins["low"].min(), 0.5)  # of two words, the chosen one is the likelier
-    return reliability_figure(
-        short if len(short) == len(panels) else panels, title=title, lowest=lowest
-    )
+    panels = dict(zip(short_names(models), groups, strict=True))
+    return reliability_figure(panels, title=title, lowest=lowest)
+
+
+@style.styled
+def calibration_panel(bins: pd.DataFrame, lowest: float) -> Figure:
+    """For the report. Names stay in its HTML, where the browser has a font for them."""
+    figure = Figure(figsize=(2.1, 1.9))  # fixed margins: a layout engine would draw it twice
+    axes = figure.add_axes((0.21, 0.2, 0.77, 0.78))
+    draw_reliability(axes, bins, lowest=lowest)
+    axes.set(xlabel="Confidence", ylabel="Share correct")
+    return figure

@@ -1,22 +1,20 @@
 """Systems side by side, with paired differences from the first."""
 
-from collections import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from dalt_eval.answers.runs import Run
-from dalt_eval.base.choices import Metric
+from dalt_eval.base.choices import Level, Metric
 from dalt_eval.base.errors import DaltError
 from dalt_eval.report.comparable import Systems, align, load_systems
 from dalt_eval.scores.mapping import read_mapping
 from dalt_eval.scores.result import Result, is_approximate, summarise
 from dalt_eval.stats import bootstrap, voting
 
-LEVELS = ("all", "test_type", "feature", "gender", "consonants")
+LEVELS = (*map(str, Level), "gender", "consonants")
 UNKNOWN = "unknown"
 ESTIMATES = ["estimated_human_intelligibility", "estimate_low", "estimate_high", "estimate_note"]
 
@@ -84,7 +82,7 @@ def compare(
     Systems that were not tested alike are refused, or with `shared` compared on the trials and
     models that all have. Results keep their metric; otherwise the default is hard voting.
     """
-    if isinstance(systems, abc.Mapping):
+    if isinstance(systems, Mapping):
         names, systems = names or list(systems), systems.values()
     systems = [systems] if isinstance(systems, Path | str | Run | Result) else list(systems)
     given = [system for system in systems if isinstance(system, Result)]
@@ -96,14 +94,11 @@ def compare(
 
     models = [models] if isinstance(models, str) else models or ()
     runs, warnings = align(load_systems(systems, names or (), models), shared=shared)
-    results = []
-    for run in runs:
-        results.append(summarise(run, metric, lines))
-        lines = lines or results[-1].mapping  # one that had to be fitted is fitted once
+    results = [summarise(run, metric, lines) for run in runs]
     if any(is_approximate(run.plan) for run in runs):
         warnings.append("Approximate: Whisper answered on the fast path (--fast).")
     trials = _label_trials(runs)
-    totals = [dict(_pair_totals(run, trials, metric)) for run in runs]
+    totals = [_pair_totals(run, trials, metric) for run in runs]
     table = pd.concat(
         [_table(r, own, totals[0], results[0].name) for r, own in zip(results, totals, strict=True)]
     )
@@ -128,51 +123,35 @@ def _label_trials(runs: Sequence[Run]) -> pd.DataFrame:
 type _Totals = dict[tuple[str, str], pd.DataFrame]  # by level and group
 
 
-def _pair_totals(
-    run: Run, trials: pd.DataFrame, metric: Metric
-) -> Iterator[tuple[tuple[str, str], pd.DataFrame]]:
-    terms = voting.terms(run.answers, metric).groupby(run.answers["item"]).sum().assign(n_trials=1)
-    for level in LEVELS:
-        if (trials[level] != UNKNOWN).any():
-            keys = [trials[level].rename("group"), trials["feature"], trials["pair"]]
-            for group, totals in terms.groupby(keys).sum().groupby("group"):
-                yield (level, str(group)), totals
+def _pair_totals(run: Run, trials: pd.DataFrame, metric: Metric) -> _Totals:
+    labels = trials.loc[run.answers["item"]].set_axis(run.answers.index)
+    return {
+        (level, group): totals
+        for level in LEVELS
+        if (trials[level] != UNKNOWN).any()
+        for group, totals in voting.pair_totals(run.answers, metric, labels[level]).items()
+    }
 
 
 def _table(result: Result, own: _Totals, baseline: _Totals, baseline_name: str) -> pd.DataFrame:
-    rows = pd.DataFrame(
-        {"system": result.name, "level": level, "group": group}
-        | _row(totals, baseline[level, group])
-        for (level, group), totals in own.items()
-    )
+    records = []
+    for (level, group), totals in own.items():
+        score, gap = bootstrap.score(totals), bootstrap.difference(totals, baseline[level, group])
+        records.append(
+            {"system": result.name, "level": level, "group": group, "score": score.value}
+            | {"difference": gap.value, "low": gap.low, "high": gap.high}
+            | {"score_low": score.low, "score_high": score.high}
+            | {"n_trials": int(totals["n_trials"].sum()), "n_pairs": len(totals)}
+        )
     found = result.estimates
     group = found["test_type"].where(found["level"] == "test_type", found["feature"])
     estimates = found.set_index(["level", group])[ESTIMATES]
-    rows = rows.join(estimates, on=["level", "group"]).fillna({"estimate_note": ""})
+    rows = (
+        pd.DataFrame(records).join(estimates, on=["level", "group"]).fillna({"estimate_note": ""})
+    )
     return rows.assign(
         baseline=baseline_name,
         metric=str(result.metric),
         approximate=is_approximate(result.run.plan),
         signature=result.signature,
     )
-
-
-def _row(totals: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, Any]:
-    n_pairs = len(totals)
-    sums, baseline_sums = totals.to_numpy().sum(axis=0), baseline.to_numpy().sum(axis=0)
-    score, of_score, of_difference = sums[0] / sums[1], (float("nan"),) * 2, (float("nan"),) * 2
-    if n_pairs >= bootstrap.MIN_PAIRS:
-        of_score = bootstrap.interval(bootstrap.resampled_scores(totals), n_pairs)
-        of_difference = bootstrap.interval(
-            bootstrap.resampled_differences(totals, baseline), n_pairs
-        )
-    return {
-        "score": score,
-        "difference": score - baseline_sums[0] / baseline_sums[1],
-        "low": of_difference[0],
-        "high": of_difference[1],
-        "score_low": of_score[0],
-        "score_high": of_score[1],
-        "n_trials": int(sums[2]),
-        "n_pairs": n_pairs,
-    }

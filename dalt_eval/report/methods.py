@@ -1,11 +1,11 @@
 """A paragraph for a paper, that says what was done and no more."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from dalt_eval import __version__
 from dalt_eval.answers.plan import Plan
 from dalt_eval.base.choices import Metric, Missing, Scoring
+from dalt_eval.base.ensembles import short_names
 from dalt_eval.base.errors import counted
 from dalt_eval.report.comparison import Comparison
 from dalt_eval.stats.bootstrap import RESAMPLES
@@ -24,12 +24,6 @@ RULES = {
     Scoring.PUBLISHED: "the higher mean log-probability per token",
     Scoring.POSTERIOR: "the higher total log-probability",
 }
-
-
-def short_names(models: Sequence[str]) -> list[str]:
-    """Without the owner, or the folders of one's own disk, unless two would be alike."""
-    short = [Path(model).name for model in models]
-    return short if len(set(short)) == len(short) else list(models)
 
 
 def uses_corpus(comparison: Comparison) -> bool:

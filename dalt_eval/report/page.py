@@ -11,17 +11,17 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from dalt_eval import __version__
-from dalt_eval.base.choices import Metric
+from dalt_eval.base.choices import Level, Metric
+from dalt_eval.base.ensembles import short_names
 from dalt_eval.base.errors import counted
 from dalt_eval.base.files import write_text
 from dalt_eval.plots import style
-from dalt_eval.plots.report import calibration_panel
-from dalt_eval.report import diagnosis, listening, methods
-from dalt_eval.report import tables as comparison_formats
+from dalt_eval.plots.reliability import calibration_panel
+from dalt_eval.report import diagnosis, listening, methods, tables
 from dalt_eval.report.comparable import Systems
 from dalt_eval.report.comparison import Comparison, compare
-from dalt_eval.resources import RESOURCES
 from dalt_eval.scores.mapping import published_mapping
+from dalt_eval.scores.study_lines import published_points
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 
 COLOURS = [colour for colour in style.COLOURS if colour not in (style.YELLOW, style.BLACK)]
@@ -76,7 +76,7 @@ def write_report(
         comparison=comparison,
         title=title or _title(comparison.names),
         colours={name: COLOURS[i % len(COLOURS)] for i, name in enumerate(comparison.names)},
-        models=methods.short_names(models),
+        models=short_names(models),
         confusions=diagnosis.confusions(comparison),
         agreement=diagnosis.agreement(comparison),
         calibration={n: style.render(calibration_panel(b, 0.5), ".svg") for n, b in bins.items()},
@@ -127,12 +127,10 @@ def _beside_the_study(comparison: Comparison) -> dict[str, Any]:
     if not mapping or rows.empty:
         return {"human": []}
     if not {"pairs", "language"} & published_mapping().objections(mapping.holds_for).keys():
-        points = pd.read_csv(RESOURCES / "published_points.csv").query("level == 'all'")
-        study = {
-            "name": points["condition"].map(CONDITIONS),
-            "value": points["human_intelligibility"],
-        }
-        rows = pd.concat([rows, pd.DataFrame(study).assign(is_study=True)])
+        study = published_points(Level.ALL).rename(columns={"human": "value"})
+        rows = pd.concat(
+            [rows, study.assign(name=study["condition"].map(CONDITIONS), is_study=True)]
+        )
     return {
         "human": list(rows.sort_values("value", ascending=False).itertuples()),
         "human_axis": Axis.spanning([*rows["value"], *rows["estimate_low"], 1]),
@@ -148,8 +146,8 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.globals |= {"version": __version__, "min_pairs": MIN_PAIRS, "counted": counted}
-    environment.globals |= {"metric_names": comparison_formats.METRIC_NAMES, "zip": zip}
-    environment.tests |= {"known": pd.notna, "clear": comparison_formats.is_clear}
+    environment.globals |= {"metric_names": tables.METRIC_NAMES, "zip": zip}
+    environment.tests |= {"known": pd.notna, "clear": tables.is_clear}
     environment.filters |= {"base64": _base64, "number": _number}
     return environment.get_template("report.html.jinja")
 

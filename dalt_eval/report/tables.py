@@ -13,6 +13,7 @@ from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.report.comparable import printable
 from dalt_eval.report.comparison import LEVELS, Comparison
 from dalt_eval.stats.bootstrap import MIN_PAIRS
+from dalt_eval.stats.intervals import with_interval, with_intervals
 
 JSON_VERSION = 1
 DEFAULT_LEVELS = ("test_type", "feature", "gender")
@@ -29,13 +30,6 @@ LATEX_ESCAPES = (
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {'"': r"\texttt{\char34}", "`": r"\textasciigrave{}"}
 )
-
-
-def with_interval(value: float, low: float, high: float, sign: str = "") -> str:
-    if pd.isna(value):
-        return ""
-    number = f"{value:{sign}z.3f}"
-    return number if pd.isna(low) else f"{number} [{low:{sign}z.3f}, {high:{sign}z.3f}]"
 
 
 def is_clear(row: Any) -> bool:
@@ -126,7 +120,7 @@ def to_latex(comparison: Comparison, by: Sequence[str] = DEFAULT_LEVELS) -> str:
 
 
 def _difference(row: Any) -> str:
-    return with_interval(row.difference, row.low, row.high, "+") + ("*" if is_clear(row) else "")
+    return with_interval(row.difference, row.low, row.high, sign="+") + "*" * is_clear(row)
 
 
 def _overall_table(comparison: Comparison) -> pd.DataFrame:
@@ -152,8 +146,7 @@ def _group_tables(comparison: Comparison, levels: set[str]) -> Iterator[pd.DataF
     for batch in list(itertools.batched(others, SYSTEMS_A_TABLE)) or [()]:
         columns = [("group", first["group"].map(printable)), ("pairs", first["n_pairs"].map(str))]
         if not others:
-            scores = first[["score", "score_low", "score_high"]].to_numpy()
-            columns.append((name, itertools.starmap(with_interval, scores)))
+            columns.append((name, with_intervals(first[["score", "score_low", "score_high"]])))
         else:
             columns.append((name, first["score"].map("{:z.3f}".format)))
         for other, rows in batch:

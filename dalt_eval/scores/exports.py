@@ -12,9 +12,12 @@ from dalt_eval.answers.runs import Run
 from dalt_eval.base.files import write_csv
 from dalt_eval.scores.result import Result, coverage, is_approximate
 from dalt_eval.stats.voting import to_probability
-from dalt_eval.study.layout import ASR_COLUMNS
 
 JSON_VERSION = 1
+# Those of the study's tables of answers.
+ASR_COLUMNS: tuple[str, ...] = ("file_path", "present_word", "absent_word", "predicted_word")
+ASR_COLUMNS += ("probability_generated_text", "is_correct", "feature", "test_type")
+ASR_COLUMNS += ("talker", "condition", "hash")
 
 
 def answer_table(run: Run) -> pd.DataFrame:
@@ -24,9 +27,7 @@ def answer_table(run: Run) -> pd.DataFrame:
     """
     answers = run.answers
     vote, items = answers["vote"], answers["item"].drop_duplicates()
-    hashes = {
-        item: hashlib.sha256(item.encode(errors="replace")).hexdigest()[:32] for item in items
-    }
+    hashes = {item: hashlib.sha256(item.encode()).hexdigest()[:32] for item in items}
     approximate = [model.name for model in run.plan.models if model.is_approximate]
     table = answers.assign(
         present_word=answers["target"],

@@ -10,17 +10,17 @@ import pandas as pd
 from dalt_eval import __version__
 from dalt_eval.answers.plan import Plan
 from dalt_eval.answers.runs import Run
-from dalt_eval.base import places
 from dalt_eval.base.audio import SAMPLE_RATE
-from dalt_eval.base.choices import CarrierPhrase, Metric, Missing
+from dalt_eval.base.choices import CarrierPhrase, Level, Metric, Missing
 from dalt_eval.base.ensembles import PUBLISHED
-from dalt_eval.base.errors import DaltError, counted
-from dalt_eval.scores.mapping import Conditions, Estimate, Level, Mapping, published_mapping
+from dalt_eval.base.errors import counted
+from dalt_eval.scores.mapping import Conditions, HumanMapping, published_mapping
+from dalt_eval.scores.study_lines import study_mapping
 from dalt_eval.stats import bootstrap, voting
+from dalt_eval.stats.intervals import Interval
 from dalt_eval.trials import design
 from dalt_eval.trials.clips import ABSENT, Status
 
-LEVELS: dict[Level, str | None] = {"all": None, "test_type": "location", "feature": "feature"}
 SHORT_REVISION = 8
 
 
@@ -29,7 +29,7 @@ class Result:
     run: Run
     metric: Metric
     estimates: pd.DataFrame  # as <name>_estimates.csv; the overall row comes first
-    mapping: Mapping | None  # the one that was applied
+    mapping: HumanMapping | None  # the one that was applied
     signature: str
     notes: tuple[str, ...]
 
@@ -52,10 +52,10 @@ class Result:
 def summarise(
     run: Run,
     metric: Metric = Metric.HARD_VOTING,
-    mapping: Mapping | None = None,
+    mapping: HumanMapping | None = None,
     notes: tuple[str, ...] = (),
 ) -> Result:
-    """Without a mapping of one's own, the published one is tried, then one fitted on the study."""
+    """Without a mapping of one's own, the study's lines for these models are tried."""
     mapping, about_mapping = _applicable_mapping(run.plan, metric, mapping)
     line = signature(run.plan, metric)
     estimates = pd.DataFrame(_rows(run, metric, mapping))
@@ -95,18 +95,16 @@ def signature(plan: Plan, metric: Metric) -> str:
     return "|".join(f"{name}:{value}" for name, value in fields.items() if value is not None)
 
 
-def _rows(run: Run, metric: Metric, mapping: Mapping | None) -> Iterator[dict[str, Any]]:
-    answers = run.answers.join(voting.terms(run.answers, metric))
-    for level, column in LEVELS.items():
-        for name, group in answers.groupby(column) if column else [("all", answers)]:
-            totals = group.groupby(["feature", "pair"])[["numerator", "denominator"]].sum()
-            score = totals["numerator"].sum() / totals["denominator"].sum()
-            low, high = bootstrap.interval(bootstrap.resampled_scores(totals), len(totals))
-            line = mapping.lines.get(level) if mapping else None
-            estimate = line.estimate(score, low, high) if line else Estimate()
+def _rows(run: Run, metric: Metric, mapping: HumanMapping | None) -> Iterator[dict[str, Any]]:
+    answers = run.answers.assign(all="all", test_type=run.answers["location"])
+    for level in Level:
+        line = mapping.lines.get(level) if mapping else None
+        for name, totals in voting.pair_totals(answers, metric, answers[level]).items():
+            group, (score, low, high) = answers[answers[level] == name], bootstrap.score(totals)
+            estimate, note = line.estimate(score, low, high) if line else (Interval(), "")
             yield {
                 "system": run.plan.name,
-                "level": level,
+                "level": str(level),
                 "test_type": name if level == "test_type" else "all",
                 "feature": name if level == "feature" else "all",
                 "n_trials": group["item"].nunique(),
@@ -118,7 +116,7 @@ def _rows(run: Run, metric: Metric, mapping: Mapping | None) -> Iterator[dict[st
                 "ASR_high": high,
                 "estimate_low": estimate.low,
                 "estimate_high": estimate.high,
-                "estimate_note": estimate.note,
+                "estimate_note": note,
                 "n_pairs": len(totals),
                 "n_heard": group["item"][group["status"] == Status.OK].nunique(),
             }
@@ -148,13 +146,16 @@ def remarks(run: Run) -> Iterator[str]:
 
 
 def _applicable_mapping(
-    plan: Plan, metric: Metric, own: Mapping | None
-) -> tuple[Mapping | None, str]:
+    plan: Plan, metric: Metric, own: HumanMapping | None
+) -> tuple[HumanMapping | None, str]:
     """The mapping, and a line that says which it is or why there is none."""
-    mapping, trials = own or published_mapping(), plan.trials
+    models, trials = tuple(model.name for model in plan.models), plan.trials
+    mapping = own or (
+        study_mapping(models) if set(models) < set(PUBLISHED) else published_mapping()
+    )
     sides = set(zip(trials["target"], trials["alternative"], strict=True))
     run = Conditions(
-        models=tuple(model.name for model in plan.models),
+        models=models,
         metric=metric,
         scoring=plan.settings.scoring,
         carrier_phrase=CarrierPhrase.WITH if plan.settings.carrier else CarrierPhrase.WITHOUT,
@@ -170,22 +171,10 @@ def _applicable_mapping(
     if any((second, first) not in sides for first, second in sides):
         reasons["sides"] = "every pair asked both ways"
 
-    advice = ""
-    if own is None and reasons and set(reasons) <= {"models", "metric"}:
-        if set(run.models) <= set(PUBLISHED):
-            from dalt_eval.study.fitting import mapping_from_disk
-
-            try:
-                if fitted := mapping_from_disk(places.STUDY, run.models, metric):
-                    return (
-                        fitted,
-                        f"Human estimate: lines fitted for this ensemble on {places.STUDY}.",
-                    )
-            except DaltError as error:
-                return None, f"No human estimate: {error}"
-        advice = " `dalt fit-mapping` makes one for other models or metrics."
     if reasons:
         needs = ", and ".join(reasons.values())
+        is_fittable = own is None and set(reasons) <= {"models", "metric"}
+        advice = " `dalt fit-mapping` makes one for other models or metrics." * is_fittable
         return (
             None,
             f"No human estimate: the {mapping.name} mapping holds only for {needs}.{advice}",

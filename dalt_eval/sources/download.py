@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Self
 
 import httpx
+import tenacity
 from pydantic import TypeAdapter, ValidationError
 
 from dalt_eval.base.errors import DaltError
@@ -23,7 +24,8 @@ from dalt_eval.base.progress import Progress
 
 CONNECTIONS = 4
 TIMEOUT = httpx.Timeout(60, connect=15)
-BACKOFF_SECONDS = (1, 3, 9)  # before each further try
+TRIES = 4
+BACKOFF = tenacity.wait_exponential(exp_base=3)  # 1, 3 and 9 s
 THROTTLED_SECONDS = 60  # what GitHub asks for when its refusal names no time
 MAX_WAIT_SECONDS = 300  # told to wait longer, we stop and say when to come back
 LFS_START = b"version https://git-lfs.github.com/spec/v1\n"
@@ -155,25 +157,38 @@ class Downloader:
         self._get(url, write)
 
     def _get[T](self, url: str, read: Callable[[httpx.Response], T]) -> T:
-        for backoff in (0, *BACKOFF_SECONDS):
-            self._stop.wait(backoff)
-            while (left := self._resume_at - time.monotonic()) > 0 and not self._stop.wait(left):
-                pass  # another connection may have been told to wait longer
-            if self._stop.is_set():
-                raise DownloadError(f"Stopped before {url} arrived.")
-            try:
-                with self._client.stream("GET", url) as response:
-                    self._has_answered = True
-                    self._check_status(response)
-                    return read(response)
-            except (httpx.RequestError, httpx.InvalidURL, _Garbled) as error:
-                fault = str(error) or type(error).__name__
-                if not self._has_answered and not isinstance(error, httpx.RemoteProtocolError):
-                    raise DownloadError(
-                        f"Cannot reach {url} ({fault}). Check the network and HTTPS_PROXY, "
-                        "or fetch on another machine and copy the folder here."
-                    ) from error
-        raise DownloadError(f"Could not download {url}: {fault}. {RESUME}")
+        retrying = tenacity.Retrying(
+            sleep=self._pause,
+            stop=tenacity.stop_after_attempt(TRIES),
+            wait=BACKOFF,
+            retry=tenacity.retry_if_exception_type(_Garbled),
+            reraise=True,
+        )
+        try:
+            return retrying(self._try, url, read)
+        except _Garbled as error:
+            raise DownloadError(f"Could not download {url}: {error}. {RESUME}") from error
+
+    def _pause(self, seconds: float) -> None:
+        if self._stop.wait(seconds):
+            raise DownloadError("The download was stopped.")
+
+    def _try[T](self, url: str, read: Callable[[httpx.Response], T]) -> T:
+        while (left := self._resume_at - time.monotonic()) > 0:  # another may be told of more
+            self._pause(left)
+        try:
+            with self._client.stream("GET", url) as response:
+                self._has_answered = True
+                self._check_status(response)
+                return read(response)
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            fault = str(error) or type(error).__name__
+            if self._has_answered or isinstance(error, httpx.RemoteProtocolError):
+                raise _Garbled(fault) from error
+            raise DownloadError(
+                f"Cannot reach {url} ({fault}). Check the network and HTTPS_PROXY, "
+                "or fetch on another machine and copy the folder here."
+            ) from error
 
     def _check_status(self, response: httpx.Response) -> None:
         if response.is_success:
@@ -181,7 +196,8 @@ class Downloader:
         host, status = response.url.host, f"HTTP {response.status_code} {response.reason_phrase}"
         seconds = _requested_wait(response)
         if seconds is None and not response.is_server_error:
-            raise DownloadError(f"{response.url} answered {status}.")
+            advice = self._limit_advice if response.status_code == 403 else ""  # may be a limit
+            raise DownloadError(f"{response.url} answered {status}. {advice}".rstrip())
         if seconds is None:
             raise _Garbled(status)
         if seconds > MAX_WAIT_SECONDS:
@@ -206,8 +222,7 @@ def _requested_wait(response: httpx.Response) -> float | None:
         return max(0, then - now)
     if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return max(0, int(reset) - now)
-    is_secondary_limit = response.status_code == 403 and b"rate limit" in response.read()
-    return THROTTLED_SECONDS if response.status_code == 429 or is_secondary_limit else None
+    return THROTTLED_SECONDS if response.status_code == 429 else None
 
 
 def _timestamp(http_date: str) -> float | None:

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from dalt_eval.base import places
-from dalt_eval.base.progress import Progress, no_progress
+from dalt_eval.base.progress import Progress
 from dalt_eval.sources import github
 from dalt_eval.sources.download import Fetched
 from dalt_eval.study import layout
@@ -24,21 +23,9 @@ LICENCE = (
 
 
 def fetch_study(
-    folder: Path = places.STUDY,
-    *,
-    audio: bool = False,
-    carrier_audio: bool = False,
-    progress: Progress = no_progress,
-) -> Path:
-    """Make `folder` a study folder. Once it is one, this needs no network."""
-    fetch_parts(folder, audio=audio, carrier_audio=carrier_audio, progress=progress)
-    return folder
-
-
-def fetch_parts(
-    folder: Path, *, audio: bool, carrier_audio: bool, progress: Progress
+    folder: Path, progress: Progress, *, audio: bool = False, carrier_audio: bool = False
 ) -> list[Fetched]:
-    """As `fetch_study`, with what came from each repository. Any audio brings the item lists."""
+    """Make `folder` a study folder; then this needs no network. Any audio brings the item lists."""
     with github.connect() as host:
         results = github.snapshot(host, RESULTS_REPOSITORY, RESULTS_COMMIT, folder)
         files = [results.file(path, strip=ROOT) for path in DATABASES]

@@ -3,13 +3,12 @@
 A resample is a row of counts, so one matrix product gives a statistic for all resamples.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from dalt_eval.stats.bootstrap import CONFIDENCE, SEED
+from dalt_eval.stats.bootstrap import SEED, TAIL
+from dalt_eval.stats.intervals import Interval
 
 RESAMPLES = 1_000
 JACKKNIFE_BLOCKS = 250  # leaving out blocks, not single units, keeps the cost linear
@@ -17,12 +16,6 @@ MIN_UNITS = 10
 MIN_DEFINED_SHARE = 0.9
 
 type Floats = NDArray[np.float64]
-
-
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
 
 
 def resampling_weights(units: ArrayLike) -> Floats:
@@ -41,18 +34,18 @@ def resampling_weights(units: ArrayLike) -> Floats:
     return np.vstack([np.ones(n_units), drawn, kept])[:, unit_of_row]
 
 
-def estimate(values: Floats) -> Estimate:
+def estimate(values: Floats) -> Interval:
     """A statistic and its interval, from its value under each row of `resampling_weights`."""
     resampled, jackknifed = (v[np.isfinite(v)] for v in np.split(values[1:], [RESAMPLES]))
     value = float(values[0])
     if np.isnan(value) or len(resampled) < MIN_DEFINED_SHARE * RESAMPLES:
-        return Estimate(value, np.nan, np.nan)
+        return Interval(value, np.nan, np.nan)
     is_tied = np.isclose(resampled, value, rtol=0, atol=1e-12)
     below = np.where(is_tied, 0.5, resampled < value).mean()
     bias = special.ndtri(np.clip(below, 1 / RESAMPLES, 1 - 1 / RESAMPLES))
     influence = jackknifed.mean() - jackknifed
     spread = np.sum(influence**2)
     acceleration = np.sum(influence**3) / (6 * spread**1.5) if spread > 1e-24 else 0.0
-    z = bias + special.ndtri((1 + CONFIDENCE) / 2) * np.array([-1, 1])
+    z = bias + special.ndtri(1 - TAIL) * np.array([-1, 1])
     low, high = np.quantile(resampled, special.ndtr(bias + z / (1 - acceleration * z)))
-    return Estimate(value, float(low), float(high))
+    return Interval(value, float(low), float(high))

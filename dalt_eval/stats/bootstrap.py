@@ -3,8 +3,8 @@
 The bootstrap is studentized, because scores near the ceiling are skewed: percentile intervals
 cover a feature's 16 pairs only 88 to 91% of the time there.
 
-A table of `totals` has a row for each pair, with its summed `voting.terms`. If its index has a
-level `feature`, the features' shares are taken as fixed by the design.
+A table of `totals` is one of `voting.pair_totals`. If its index has a level `feature`, the
+features' shares are taken as fixed by the design.
 """
 
 from functools import lru_cache
@@ -14,7 +14,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-CONFIDENCE = 0.95
+from dalt_eval.stats.intervals import Interval
+
+TAIL = 0.025  # on each side of a 95% interval
 RESAMPLES = 10_000
 N_BLOCKS = 20  # bounds the memory
 MIN_PAIRS = 8
@@ -27,48 +29,47 @@ type Values = NDArray[np.float64]
 
 def t_quantile(degrees_of_freedom: int) -> float:
     """How many standard errors a two-sided interval reaches."""
-    return float(special.stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2))
+    return float(special.stdtrit(degrees_of_freedom, 1 - TAIL))
 
 
-def resampled_scores(totals: pd.DataFrame) -> Values:
-    """The true score that each resample suggests."""
-    score, residuals, of_pairs = _linearise(totals)
-    if abs(score) == 1 and (of_pairs == score).all():
-        # Without one error there is nothing to resample: these are the exact binomial limits.
-        shares = np.linspace(0, 1, RESAMPLES)
-        return score * np.where(
-            shares < 0.5, 2 * shares ** (1 / totals["denominator"].sum()) - 1, 1
-        )
-    return _studentize(score, residuals, of_pairs, totals.index)
+def score(totals: pd.DataFrame) -> Interval:
+    value, residuals, of_pairs = _linearise(totals)
+    if len(totals) < MIN_PAIRS:
+        return Interval(value)
+    if abs(value) == 1 and (of_pairs == value).all():
+        # Without one error there is nothing to resample: this is the exact binomial limit.
+        limit = 2 * TAIL ** (1 / totals["denominator"].sum()) - 1
+        return Interval(value, *sorted((value, value * limit)))
+    return _interval(value, _studentize(value, residuals, of_pairs, totals.index))
 
 
-def resampled_differences(totals: pd.DataFrame, baseline: pd.DataFrame) -> Values:
-    """The same for a score less the baseline's, which has the same pairs in the same order."""
+def difference(totals: pd.DataFrame, baseline: pd.DataFrame) -> Interval:
+    """A score less the baseline's, which has the same pairs in the same order."""
     own, other = _linearise(totals), _linearise(baseline)
-    of_pairs, weights = own[2] - other[2], totals["denominator"].to_numpy(float)
-    resampled = _studentize(own[0] - other[0], own[1] - other[1], of_pairs, totals.index)
+    value, of_pairs = own[0] - other[0], own[2] - other[2]
+    if len(totals) < MIN_PAIRS:
+        return Interval(value)
+    found = _interval(value, _studentize(value, own[1] - other[1], of_pairs, totals.index))
+    weights = totals["denominator"].to_numpy(float)
     parts = (of_pairs * weights / weights.sum())[of_pairs != 0]
     if not 0 < len(parts) < MIN_PAIRS:
-        return resampled
+        return found
     # So few pairs differ that a bootstrap takes two flipped answers for a clear difference.
     # Each could as well have gone the other way, so reach at least as far as flipping them does.
     is_kept = np.random.default_rng(SEED).integers(2, size=(RESAMPLES, len(parts)))
-    both, half = np.sort([resampled, 2 * is_kept @ parts]), RESAMPLES // 2
-    return np.concatenate([both[:, :half].min(axis=0), both[:, half:].max(axis=0)])
+    flipped = _interval(value, 2 * is_kept @ parts)
+    return Interval(value, min(found.low, flipped.low), max(found.high, flipped.high))
 
 
-def interval(resampled: Values, n_pairs: int) -> tuple[float, float]:
-    if n_pairs < MIN_PAIRS:
-        return np.nan, np.nan
-    low, high = np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    return float(low), float(high)
+def _interval(value: float, resampled: Values) -> Interval:
+    return Interval(value, *np.quantile(resampled, [TAIL, 1 - TAIL]).tolist())
 
 
 def _linearise(totals: pd.DataFrame) -> tuple[float, Values, Values]:
     """The score, the residuals whose mean errs as that ratio does, and each pair's score."""
     numerator, denominator = (totals[name].to_numpy(float) for name in ("numerator", "denominator"))
-    score = numerator.sum() / denominator.sum()
-    return score, (numerator - score * denominator) / denominator.mean(), numerator / denominator
+    value = float(numerator.sum() / denominator.sum())
+    return value, (numerator - value * denominator) / denominator.mean(), numerator / denominator
 
 
 def _studentize(estimate: float, residuals: Values, of_pairs: Values, pairs: pd.Index) -> Values:
@@ -80,7 +81,7 @@ def _studentize(estimate: float, residuals: Values, of_pairs: Values, pairs: pd.
             means = np.bincount(feature, residuals) / np.bincount(feature)
             residuals = residuals - means[feature]
     spread = residuals.std()
-    if not spread or n_pairs == 1:
+    if not spread:
         return np.full(RESAMPLES, estimate)
     powers = (residuals[:, None] / spread) ** [1, 2] / n_pairs
     mean, square = np.concatenate([block @ powers for block in _draws(n_pairs)]).T

@@ -41,8 +41,7 @@ def regress(x: ArrayLike, y: ArrayLike) -> Regression:
     columns = {"the ASR score": x, "the listeners' score": y}
     x, y = varying_columns("A regression", columns, MIN_POINTS)
     r = float(np.corrcoef(x, y)[0, 1])
-    slope = float(r * y.std() / x.std())
-    intercept = float(y.mean() - slope * x.mean())
+    slope, intercept = np.polyfit(x, y, 1).tolist()
     rmse_fit = _rms(y - slope * x - intercept)
     return Regression(len(x), r, r**2, slope, intercept, _rms(y - x), rmse_fit)
 
@@ -64,39 +63,23 @@ def left_out_rmse(x: ArrayLike, y: ArrayLike, folds: ArrayLike) -> float | None:
 
     None if, without some fold, no line can be drawn.
     """
-    sums = fold_sums(np.asarray(x, dtype=float), y, folds)
-    total = squared_errors(sums.sum(axis=-1, keepdims=True) - sums, sums).sum()
-    return float(np.sqrt(total / np.size(y))) if np.isfinite(total) else None
+    error = _rms(left_out_errors(x, y, folds))
+    return error if np.isfinite(error) else None
 
 
-def fold_sums(x: Floats, y: ArrayLike, folds: ArrayLike) -> Floats:
-    """The sums of 1, x, y, xx, xy and yy, shaped (6, ..., fold), for `x` shaped (..., point).
+def left_out_errors(x: ArrayLike, y: ArrayLike, folds: ArrayLike) -> Floats:
+    """Each point's error under the line through the other folds; infinite where there is none.
 
-    A line and its errors follow from these, so leaving out a fold is a subtraction.
+    `x` is shaped (..., point). No library fits thousands of lines in one call, as ranking needs.
     """
-    index = np.unique(np.asarray(folds), return_inverse=True)[1]
-    order = np.argsort(index, kind="stable")
-    starts = np.flatnonzero(np.diff(index[order], prepend=-1))
-    # Centred and scaled, so that the subtractions lose no digits.
-    x = x[..., order] - x.mean(axis=-1, keepdims=True)
-    x /= np.maximum(np.abs(x).max(axis=-1, keepdims=True), 1)
-    y = np.asarray(y, dtype=float)
-    y = np.broadcast_to(y[order] - y.mean(), x.shape)
-    terms = (np.ones_like(x), x, y, x * x, x * y, y * y)
-    return np.stack([np.add.reduceat(term, starts, axis=-1) for term in terms])
-
-
-def squared_errors(train: Floats, test: Floats) -> Floats:
-    """The summed squared error on `test` of the line through `train`; infinite if there is none."""
-    n, x, y, xx, xy, _ = train
-    with np.errstate(divide="ignore", invalid="ignore"):
-        spread = xx - x * x / n
-        slope = (xy - x * y / n) / spread
-        intercept = (y - slope * x) / n
-        n, x, y, xx, xy, yy = test
-        squares = yy + slope**2 * xx + intercept**2 * n
-        errors = squares + 2 * (slope * intercept * x - slope * xy - intercept * y)
-        return np.where(spread > CONSTANT_WITHIN, np.maximum(errors, 0), np.inf)
+    x, y, folds = np.asarray(x, dtype=float), np.asarray(y, dtype=float), np.asarray(folds)
+    errors = np.full(x.shape, np.inf)
+    for is_out in (folds == fold for fold in np.unique(folds) if (folds != fold).any()):
+        dx, dy = x - x[..., ~is_out].mean(axis=-1, keepdims=True), y - y[~is_out].mean()
+        spread = (dx[..., ~is_out] ** 2).sum(axis=-1, keepdims=True)
+        slope = dx[..., ~is_out] @ dy[~is_out, None] / np.maximum(spread, CONSTANT_WITHIN)
+        np.copyto(errors, dy - slope * dx, where=is_out & (spread > CONSTANT_WITHIN))
+    return errors
 
 
 def _rms(values: Floats) -> float:

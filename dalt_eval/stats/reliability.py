@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dalt_eval.base.errors import DaltError
-from dalt_eval.stats.bootstrap import CONFIDENCE, SEED
+from dalt_eval.stats.bootstrap import SEED, TAIL
 from dalt_eval.stats.columns import CONSTANT_WITHIN
 
 MIN_ITEMS = 3
@@ -57,7 +57,7 @@ def split_half(
         drawn = (generator.multinomial(n, p, size) for n, p in zip(n_alike, chances, strict=True))
         r.append(_correlations(sum(drawn, np.zeros(1)) / n_items, half))
     corrected = _spearman_brown(np.concatenate(r))
-    low, high = np.quantile(corrected, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    low, high = np.quantile(corrected, [TAIL, 1 - TAIL])
     sizes = n_items, len(total) - n_items, ratings_per_item, n_iterations
     return SplitHalf(float(corrected.mean()), float(low), float(high), *sizes)
 

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dalt_eval.base.errors import DaltError
-from dalt_eval.stats.regression import Floats, fold_sums, squared_errors
+from dalt_eval.stats.regression import Floats, left_out_errors
 
 MIN_FOLDS = 4  # one to test, one to choose by, and two for a line
 
@@ -19,26 +19,24 @@ def best_for_cost(
     `rmse_left_out` does not: for each fold, the best candidate at that cost or less is chosen and
     fitted on the other folds alone. `folds_agreeing` counts the folds that chose this one.
     """
-    sums = fold_sums(candidates, y, folds)
-    n_folds, n_points = sums.shape[-1], np.size(y)
-    if n_folds < MIN_FOLDS:
-        raise DaltError(f"Ranking needs at least {MIN_FOLDS} conditions, and has {n_folds}.")
-    rest = sums.sum(axis=-1, keepdims=True) - sums
-    outer = squared_errors(rest, sums)
-    inner = np.empty_like(outer)
-    for fold in range(n_folds):
-        others = np.delete(sums, fold, axis=-1)
-        inner[:, fold] = squared_errors(rest[..., [fold]] - others, others).sum(axis=-1)
+    y, (names, folds) = np.asarray(y), np.unique(np.asarray(folds), return_inverse=True)
+    if len(names) < MIN_FOLDS:
+        raise DaltError(f"Ranking needs at least {MIN_FOLDS} conditions, and has {len(names)}.")
+    outer = left_out_errors(candidates, y, folds) ** 2
+    rests = (folds != fold for fold in range(len(names)))
+    inner = np.stack(
+        [(left_out_errors(candidates[:, r], y[r], folds[r]) ** 2).sum(1) for r in rests]
+    )
 
-    errors, rows, best = outer.sum(axis=-1), {}, np.inf
+    errors, rows, best = outer.mean(axis=-1), {}, np.inf
     for candidate in np.lexsort((errors, costs)):
         if errors[candidate] < best:
             best = errors[candidate]
             affordable = np.flatnonzero(costs <= costs[candidate])
-            chosen = affordable[inner[affordable].argmin(axis=0)]
+            chosen = affordable[inner[:, affordable].argmin(axis=1)]
             rows[candidate] = {
-                "rmse_left_out": np.sqrt(outer[chosen, np.arange(n_folds)].sum() / n_points),
-                "rmse_as_chosen": np.sqrt(best / n_points),
+                "rmse_left_out": np.sqrt(outer[chosen[folds], np.arange(len(y))].mean()),
+                "rmse_as_chosen": np.sqrt(best),
                 "folds_agreeing": np.sum(chosen == candidate),
             }
     if not rows:

@@ -46,3 +46,14 @@ def scores(answers: pd.DataFrame, metric: Metric, by: Sequence[str]) -> pd.Serie
     """The score of each group, indexed by the columns `by`."""
     sums = terms(answers, metric).groupby([answers[column] for column in by]).sum()
     return (sums["numerator"] / sums["denominator"]).rename("score")
+
+
+def pair_totals(
+    answers: pd.DataFrame, metric: Metric, groups: pd.Series | str
+) -> dict[str, pd.DataFrame]:
+    """For each group (a label for each answer, or one for all), a row for each `feature` and
+    `pair` of words, with its summed `terms` and its `n_trials`.
+    """
+    keys = answers[["feature", "pair"]].assign(group=groups, n_trials=~answers["item"].duplicated())
+    sums = terms(answers, metric).join(keys).groupby(["group", "feature", "pair"]).sum()
+    return {str(group): totals for group, totals in sums.groupby("group")}

@@ -19,7 +19,7 @@ from dalt_eval.study.layout import ITEM_COLUMNS
 
 DEFAULT_GROUPING = ("condition", "feature")
 
-type Predictor = tuple[Metric, CarrierPhrase]
+type AsrMeasure = tuple[Metric, CarrierPhrase]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def correlate(
 
 
 def compare_correlations(
-    study: Study, a: Predictor, b: Predictor, by: Sequence[str] = ITEM_COLUMNS
+    study: Study, a: AsrMeasure, b: AsrMeasure, by: Sequence[str] = ITEM_COLUMNS
 ) -> pd.DataFrame:
     """One row: Williams' t for which of two predictors follows the listeners more closely."""
     first, second = (study.only(carrier).points(metric, by) for metric, carrier in (a, b))

@@ -5,37 +5,32 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dalt_eval.base.choices import CarrierPhrase, Metric
+from dalt_eval.base.choices import CarrierPhrase, Level, Metric
+from dalt_eval.base.ensembles import short_names
 from dalt_eval.plots.bars import bar_figure
 from dalt_eval.plots.correlation import levels_figure, scatter_figure
 from dalt_eval.plots.reliability import by_model_figure
-from dalt_eval.scores.mapping import Level
+from dalt_eval.scores.study_lines import published_points
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 from dalt_eval.study import rhyme
 from dalt_eval.study.confidence import calibrate
-from dalt_eval.study.published import published_points
 
-LEVEL_NAMES: dict[Level, str] = {
-    "all": "By condition",
-    "test_type": "By test type",
-    "feature": "By feature",
-}
 CREDIT = "Points of Ménestrel et al."
 SCORE_LABEL = f"Hard voting (95% interval, from {MIN_PAIRS} pairs up)"
 
 
 def published_figures() -> Iterator[tuple[str, Figure]]:
-    points = {name: published_points(level) for level, name in LEVEL_NAMES.items()}
-    for level, name in LEVEL_NAMES.items():
-        title = f"{CREDIT}, {name.lower()}"
+    points = {}
+    for level in Level:
+        name = f"By {level.columns[-1].replace('_', ' ')}"
+        points[name], title = published_points(level), f"{CREDIT}, {name.lower()}"
         yield f"published_{level}", scatter_figure(points[name], Metric.SOFT_VOTING, title)
     yield "published_levels", levels_figure(points, Metric.SOFT_VOTING, f"{CREDIT}, three levels")
 
 
 def rhyme_figures(table: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
     """From a table of `study.rhyme`."""
-    answers = rhyme.to_answers(table)
-    answers["model"] = answers["model"].str.rpartition("/")[2]
+    answers = rhyme.to_answers(table.set_axis(short_names(table.columns), axis=1))
     title = f"Rhyme set, {len(table) // table['system'].nunique():,} trials"
     by_model = [rhyme.hard_voting(a, "model") for a in (answers, answers.assign(model="ensemble"))]
     for name, scores, heading in (

@@ -15,19 +15,6 @@ TTS_CONDITION = "TTS_Qwen"
 
 # The two sides' hashes differ, so these six are what makes an item.
 ITEM_COLUMNS = ("test_type", "condition", "feature", "present_word", "absent_word", "talker")
-ASR_COLUMNS = (
-    "file_path",
-    "present_word",
-    "absent_word",
-    "predicted_word",
-    "probability_generated_text",
-    "is_correct",
-    "feature",
-    "test_type",
-    "talker",
-    "condition",
-    "hash",
-)
 
 
 def table_name(model: str, with_carrier: bool) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from dalt_eval.scores.mapping import english_pairs
 from dalt_eval.stats.columns import CONSTANT_WITHIN
+from dalt_eval.trials.design import english_pairs
 
 ERROR_GROUPINGS = (
     ("condition",),

@@ -5,29 +5,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dalt_eval.base.choices import CarrierPhrase, Metric
+from dalt_eval.base.choices import CarrierPhrase, Level, Metric
 from dalt_eval.base.ensembles import PUBLISHED
-from dalt_eval.resources import RESOURCES
-from dalt_eval.scores.mapping import Level, published_mapping
+from dalt_eval.scores.mapping import published_mapping
+from dalt_eval.scores.study_lines import published_points
 from dalt_eval.stats.regression import regress
-from dalt_eval.study.fitting import LEVELS
 from dalt_eval.study.joining import Study, join
 from dalt_eval.study.layout import ITEM_COLUMNS
 from dalt_eval.study.listeners import listener_tables
-from dalt_eval.study.reading import read_answers, read_ratings
+from dalt_eval.study.reading import read_answers, read_listening
 
 LINE_TOLERANCE = 1e-6  # the lines are published to six decimals
 POOLED_GROUPINGS = {
     "test_type and feature": ("condition", "test_type", "feature"),
     "item": ITEM_COLUMNS,
 }
-
-
-def published_points(level: Level) -> pd.DataFrame:
-    """The study's soft-voting points at one level, laid out as `Study.points`."""
-    points = pd.read_csv(RESOURCES / "published_points.csv")
-    points = points.rename(columns={"asr_soft_voting": "asr", "human_intelligibility": "human"})
-    return points.loc[points["level"] == level, [*LEVELS[level], "asr", "human"]]
 
 
 def published_values() -> pd.DataFrame:
@@ -43,7 +35,7 @@ def published_values() -> pd.DataFrame:
 
 def check_study(folder: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """The published values beside `ours`, with a `verdict` each; and what the reader left out."""
-    listening = read_ratings(folder, behaviour=True)
+    listening = read_listening(folder, behaviour=True)
     answers = read_answers(folder, PUBLISHED, CarrierPhrase.BOTH)
     study = join(listening, answers, partial_items=True)
     table = published_values()
@@ -76,7 +68,8 @@ def _listener_values(ratings: pd.DataFrame) -> dict[str, float]:
 
 def _model_values(study: Study) -> dict[str, float]:
     without, fits, gaps = study.only(CarrierPhrase.WITHOUT), {}, []
-    for level, by in LEVELS.items():
+    for level in Level:
+        by = level.columns
         soft = without.points(Metric.SOFT_VOTING, by)
         fits[f"soft voting by {level}"] = soft
         fits[f"hard voting by {level}"] = without.points(Metric.HARD_VOTING, by)

@@ -19,7 +19,7 @@ from dalt_eval.study.layout import (
     RUN_EVAL_TABLES,
     table_name,
 )
-from dalt_eval.study.storage import Database, Tables, open_tables
+from dalt_eval.study.storage import Database, TableSource, open_tables
 
 RATING_COLUMNS = (*ITEM_COLUMNS, "answer")
 CHECKS = ("golden_question_passed", "trap_question_passed")
@@ -45,7 +45,7 @@ class Answers:
     notes: tuple[str, ...] = ()
 
 
-def read_ratings(folder: Path, *, behaviour: bool = False) -> Listening:
+def read_listening(folder: Path, *, behaviour: bool = False) -> Listening:
     """The answers of the sessions that passed both checks.
 
     `behaviour` adds the columns `replays` and `seconds`, where the test recorded them.
@@ -56,7 +56,7 @@ def read_ratings(folder: Path, *, behaviour: bool = False) -> Listening:
     return _listening(table, tables.path, notes, behaviour)
 
 
-def read_ratings_file(path: Path, *, behaviour: bool = False) -> Listening:
+def read_listening_file(path: Path, *, behaviour: bool = False) -> Listening:
     """A listening test of one's own, in one table. Every row counts, unless it failed a check."""
     table, notes = read_table(path, RATING_COLUMNS), []
     if checks := [cells.flags(table, check) for check in CHECKS if check in table]:
@@ -160,7 +160,7 @@ def _as_stored(name: str, own: Mapping[str, str]) -> str:
     return own.get(name.casefold()) or own.get(str(Path(name).resolve()).casefold(), name)
 
 
-def _settings_held(sources: Sequence[Tables], models: Sequence[str]) -> CarrierPhrase:
+def _settings_held(sources: Sequence[TableSource], models: Sequence[str]) -> CarrierPhrase:
     """The carrier setting that every model has a table for, or both."""
     has_without, has_with = (
         all(any(table_name(model, carrier) in source for source in sources) for model in models)
@@ -188,7 +188,7 @@ def _wanted_tables(
     }
 
 
-def _written_by_run_eval(source: Tables) -> dict[str, tuple[str, Scoring]]:
+def _written_by_run_eval(source: TableSource) -> dict[str, tuple[str, Scoring]]:
     """The model and the scoring rule of each table."""
     if RUN_EVAL_TABLES not in source:
         return {}
@@ -199,7 +199,7 @@ def _written_by_run_eval(source: Tables) -> dict[str, tuple[str, Scoring]]:
     return {name.casefold(): (model, Scoring(rule)) for name, model, rule in rows}
 
 
-def _read_model(source: Tables, name: str, notes: list[str]) -> pd.DataFrame:
+def _read_model(source: TableSource, name: str, notes: list[str]) -> pd.DataFrame:
     """`item`, `vote` and `log_odds`; the last two as stored, where `run-eval` stored them."""
     table = source.read(name, (*ITEM_COLUMNS, "predicted_word", "probability_generated_text"))
     if table.empty:

@@ -35,10 +35,6 @@ def table_from_stores(stores: Sequence[Path]) -> pd.DataFrame:
     return table.droplevel("item").reset_index()
 
 
-def bundled_table() -> pd.DataFrame:
-    return pd.read_csv(BUNDLED)
-
-
 def to_answers(table: pd.DataFrame) -> pd.DataFrame:
     """The table of answers that `stats.voting` reads."""
     answers = table.reset_index(names="item").melt(["item", *LABELS], var_name="model")
@@ -49,10 +45,10 @@ def to_answers(table: pd.DataFrame) -> pd.DataFrame:
 
 def hard_voting(answers: pd.DataFrame, by: str) -> pd.DataFrame:
     """A row for each value of `by`; the columns are (`score`, `low` or `high`; the system)."""
-    terms, rows = voting.terms(answers, Metric.HARD_VOTING), []
-    for (name, system), group in answers.groupby([by, "system"]):
-        totals = terms.loc[group.index].groupby([group["feature"], group["pair"]]).sum()
-        low, high = bootstrap.interval(bootstrap.resampled_scores(totals), len(totals))
-        rows.append((name, system, group["vote"].mean(), low, high))
+    rows = [
+        (name, system, *bootstrap.score(totals))
+        for system, own in answers.groupby("system")
+        for name, totals in voting.pair_totals(own, Metric.HARD_VOTING, own[by]).items()
+    ]
     scores = pd.DataFrame(rows, columns=[by, "system", "score", "low", "high"])
     return scores.pivot(index=by, columns="system")

@@ -15,16 +15,10 @@ from dalt_eval.base.choices import CarrierPhrase, Metric, Missing, Scoring
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.base.settings import Settings
-from dalt_eval.scores.exports import answer_table
+from dalt_eval.scores.exports import ASR_COLUMNS, answer_table
 from dalt_eval.scores.result import signature
 from dalt_eval.study import items
-from dalt_eval.study.layout import (
-    ASR_COLUMNS,
-    ASR_DATABASE,
-    ITEM_COLUMNS,
-    RUN_EVAL_TABLES,
-    table_name,
-)
+from dalt_eval.study.layout import ASR_DATABASE, ITEM_COLUMNS, RUN_EVAL_TABLES, table_name
 from dalt_eval.trials.clips import read_clips
 
 DATABASE = "run_eval.db"

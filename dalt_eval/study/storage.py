@@ -17,7 +17,7 @@ EXPORT_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 _TELLTALE = {HUMAN_DATABASE: "ratingsession", ASR_DATABASE: "results_"}  # how an export begins
 
 
-class Tables(Protocol):
+class TableSource(Protocol):
     """Named tables. Names are matched in any letter case, as SQLite matches them."""
 
     path: Path
@@ -99,7 +99,7 @@ class Exports:
         return [file for file in self.files if file.stem.casefold() == name.casefold()]
 
 
-def find_tables(folder: Path, database_name: str) -> Tables | None:
+def find_tables(folder: Path, database_name: str) -> TableSource | None:
     """One of the study's databases, or else its exports, in a folder or a checkout of the study."""
     bases = (folder, folder / "data")
     for base in bases:
@@ -113,7 +113,7 @@ def find_tables(folder: Path, database_name: str) -> Tables | None:
     return None
 
 
-def open_tables(folder: Path, database_name: str) -> Tables:
+def open_tables(folder: Path, database_name: str) -> TableSource:
     """As `find_tables`, for a folder that must hold them."""
     if not folder.is_dir():
         raise DaltError(f"{folder} is not a folder. Name the one that holds {database_name}.")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from dalt_eval.base.choices import Metric, Missing, Scoring
+from dalt_eval.base.choices import Level, Metric, Missing, Scoring
 from dalt_eval.base.ensembles import ENSEMBLES, PUBLISHED
 from dalt_eval.base.errors import DaltError
 from dalt_eval.scores.mapping import Conditions, published_mapping, read_mapping, write_mapping
@@ -61,7 +61,6 @@ def with_one_missing(plan, missing):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda p: replace(p, models=p.models[1:]), "twelve models"),
         (
             lambda p: replace(p, models=(*p.models, replace(p.models[0], name="x/y"))),
             "twelve models",
@@ -92,15 +91,8 @@ def test_a_trial_counted_as_chance_keeps_the_estimate(twelve):
     assert summarise(replace(twelve, plan=with_one_missing(twelve.plan, Missing.CHANCE))).mapping
 
 
-def test_another_metric_or_ensemble_is_fitted_if_the_study_is_on_disk(
-    twelve, monkeypatch, tmp_path
-):
-    from simulators.study import simulate_study
-
-    monkeypatch.chdir(tmp_path)
+def test_some_of_the_twelve_get_lines_of_their_own(twelve):
     assert "dalt fit-mapping" in summarise(twelve, Metric.SOFT_VOTING).notes[-1]
-    (tmp_path / "data/study").mkdir(parents=True)
-    simulate_study().write_databases(tmp_path / "data/study")
     models = tuple(model for model in twelve.plan.models if model.name in ENSEMBLES["open"])
     result = summarise(replace(twelve, plan=replace(twelve.plan, models=models)))
     assert set(result.mapping.holds_for.models) == set(ENSEMBLES["open"])
@@ -117,8 +109,8 @@ def test_another_metric_or_ensemble_is_fitted_if_the_study_is_on_disk(
     ],
 )
 def test_estimates_at_and_beyond_the_fitted_range(level, score, value, note):
-    estimate = published_mapping().lines[level].estimate(score, score - 0.02, score + 0.02)
-    assert (estimate.value, estimate.note) == (pytest.approx(value, nan_ok=True), note)
+    estimate, said = published_mapping().lines[level].estimate(score, score - 0.02, score + 0.02)
+    assert (estimate.value, said) == (pytest.approx(value, nan_ok=True), note)
     assert not estimate.high > 1
 
 
@@ -127,7 +119,9 @@ def test_ones_own_mapping_is_checked(bench, tmp_path):
     pairs = tuple(zip(design["target"], design["alternative"], strict=True))
     line = published_mapping().lines["all"].model_copy(update={"lowest_score": -1})
     conditions = Conditions(models=(str(bench.model),), metric=Metric.HARD_VOTING, pairs=pairs)
-    own = published_mapping().model_copy(update={"holds_for": conditions, "lines": {"all": line}})
+    own = published_mapping().model_copy(
+        update={"holds_for": conditions, "lines": {Level.ALL: line}}
+    )
     write_mapping(tmp_path / "own.json", own)
     result = bench.json("--mapping", "own.json")
     estimate = result["estimates"][0]["estimated_human_intelligibility"]

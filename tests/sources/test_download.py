@@ -146,7 +146,6 @@ def test_a_listed_name_cannot_leave_the_folder(dalt, hosts, name):
         (lambda now: Reply(status=429, headers={"Retry-After": 30}), 30),
         (lambda now: Reply(status=503, headers={"Retry-After": http_date(now + 40)}), 40),
         (lambda now: Reply(status=403, headers=spent(now + 50)), 50),
-        (lambda now: Reply(b"You have exceeded a secondary rate limit", 403), 60),
         (lambda now: Reply(status=429), 60),
     ],
 )
@@ -171,6 +170,11 @@ def test_a_spent_hourly_limit_says_when_to_come_back(dalt, hosts):
     assert "30 minutes" in error
     assert "DALT_GITHUB_TOKEN" in error
     assert len(hosts.asked()) == 1
+
+
+def test_a_bare_refusal_names_the_token(dalt, hosts):
+    hosts.faults["/api/"] = [Reply(b"You have exceeded a secondary rate limit", 403)]
+    assert "DALT_GITHUB_TOKEN" in dalt("fetch", "corpus").err
 
 
 def test_only_our_own_token_variable_is_sent(dalt, hosts, monkeypatch):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from dalt_eval.base.progress import no_progress
 from dalt_eval.sources import corpus, study
 from simulators.hosts import CORPUS_ROOT, Reply
 
@@ -84,11 +85,11 @@ def test_the_study(dalt, hosts, options, expected):
 
 def test_the_default_branch_is_resolved_once(hosts, tmp_path):
     publish_study(hosts)
-    assert study.fetch_study(tmp_path, audio=True) == tmp_path
+    study.fetch_study(tmp_path, no_progress, audio=True)
     publish_study(hosts, items_commit="b" * 40)
     (tmp_path / "samples/sample_1.csv").unlink()
     hosts.requests.clear()
-    study.fetch_study(tmp_path, audio=True)
+    study.fetch_study(tmp_path, no_progress, audio=True)
     assert hosts.asked() == [f"/raw/{study.ITEMS_REPOSITORY}/{'a' * 40}/data/samples/sample_1.csv"]
 
 

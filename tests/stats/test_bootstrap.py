@@ -17,11 +17,11 @@ def totals(margins, n_answers=144, features=None):
 
 
 def interval(table):
-    return bootstrap.interval(bootstrap.resampled_scores(table), len(table))
+    return bootstrap.score(table)[1:]
 
 
 def paired(table, baseline):
-    return bootstrap.interval(bootstrap.resampled_differences(table, baseline), len(table))
+    return bootstrap.difference(table, baseline)[1:]
 
 
 def test_normal_pairs_get_students_interval():
@@ -115,5 +115,5 @@ def test_coverage_meets_its_targets():
 def test_a_few_flipped_answers_are_clear_only_where_the_sign_test_agrees(n_flipped):
     baseline = pd.DataFrame({"numerator": [2.0] * 100, "denominator": 2.0})
     worse = baseline.assign(numerator=[0.0] * n_flipped + [2.0] * (100 - n_flipped))
-    _, high = bootstrap.interval(bootstrap.resampled_differences(worse, baseline), 100)
+    _, high = paired(worse, baseline)
     assert (high < 0) == (stats.binomtest(0, n_flipped).pvalue < 0.05)

@@ -194,7 +194,7 @@ def test_without_condition_the_left_out_error_is_empty_and_explained(dalt, small
 def test_the_study_is_fetched_once_and_only_when_none_is_named(dalt, small, monkeypatch):
     fetched = []
 
-    def stand_in(folder, *, progress):
+    def stand_in(folder, progress):
         fetched.append(small.write_databases(folder))
 
     monkeypatch.setattr("dalt_eval.sources.study.fetch_study", stand_in)

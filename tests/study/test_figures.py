@@ -9,17 +9,17 @@ from pytest import approx
 
 from dalt_eval.answers.plan import ModelUse, Plan
 from dalt_eval.answers.store import Row, open_store
-from dalt_eval.base.choices import Metric
+from dalt_eval.base.choices import Level, Metric
 from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.settings import Settings
 from dalt_eval.plots import style
 from dalt_eval.plots.correlation import qq_figure, scatter_figure
 from dalt_eval.plots.listeners import listener_figures
+from dalt_eval.scores.study_lines import published_points
 from dalt_eval.study import rhyme
 from dalt_eval.study.listeners import listener_tables
-from dalt_eval.study.published import published_points
-from dalt_eval.study.reading import read_ratings
+from dalt_eval.study.reading import read_listening
 from simulators import plain_study as plain
 from simulators.study import write_rows
 
@@ -46,7 +46,7 @@ def write_store(path, answers):
 
 
 def test_the_scatter_plot_shows_the_points_the_line_and_the_identity():
-    points = published_points("feature")
+    points = published_points(Level.FEATURE)
     (axes,) = scatter_figure(points, Metric.SOFT_VOTING).axes
     drawn = np.concatenate([collection.get_offsets() for collection in axes.collections])
     np.testing.assert_allclose(drawn, points[["asr", "human"]])
@@ -64,7 +64,7 @@ def test_the_qq_plot_pairs_sorted_residuals_with_normal_quantiles():
     ("suffix", "start"), [(".png", b"\x89PNG"), (".pdf", b"%PDF"), (".SVG", b"<?xml")]
 )
 def test_figures_repeat_exactly_and_keep_names_as_text(tmp_path, suffix, start):
-    points = published_points("all").replace({"clean": r"$\oops{$", "B4_nac": "_mine"})
+    points = published_points(Level.ALL).replace({"clean": r"$\oops{$", "B4_nac": "_mine"})
     settings, contents = dict(mpl.rcParams.copy()), set()
     for _ in range(2):
         figure = scatter_figure(points, Metric.SOFT_VOTING, "$x^$")
@@ -78,7 +78,7 @@ def test_figures_repeat_exactly_and_keep_names_as_text(tmp_path, suffix, start):
 
 
 def test_every_listener_figure_is_drawn_with_the_numbers_of_its_table(study_folder):
-    tables = listener_tables(read_ratings(study_folder, behaviour=True).ratings)
+    tables = listener_tables(read_listening(study_folder, behaviour=True).ratings)
     figures = dict(listener_figures(tables))
     assert len(figures) == 11
     rates = 100 * tables["errors_by_condition_and_feature"].set_index(["condition", "feature"])
@@ -159,6 +159,7 @@ def test_figures_redraws_what_is_committed(dalt, tmp_path):
     assert dalt("figures").code == 0
     drawn = {file.name: imread(file) for file in tmp_path.glob("img/*")}
     committed = [*IMG.glob("published_*"), *IMG.glob("rhyme_*")]
-    assert {file.name: imread(file).shape for file in committed} == {
-        name: image.shape for name, image in drawn.items()
-    }
+    assert {file.name for file in committed} == set(drawn)
+    for file in committed:  # a moved point or a changed digit alters more pixels than this
+        is_other = np.abs(imread(file) - drawn[file.name]).max(axis=-1) > 0.25
+        assert is_other.sum() < 20, f"Run `dalt figures`: {file.name} is out of date."

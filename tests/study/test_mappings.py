@@ -7,10 +7,8 @@ from pytest import approx
 
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED
-from dalt_eval.base.errors import DaltError
 from dalt_eval.scores.mapping import Conditions, read_mapping
 from dalt_eval.study import published
-from dalt_eval.study.fitting import mapping_from_disk
 from dalt_eval.study.layout import table_name
 from simulators import plain_study as plain
 from simulators.study import as_run_eval, write_database, write_rows
@@ -60,24 +58,6 @@ def test_fit_mapping_writes_the_lines_and_what_they_hold_for(
         )
         assert dict(mapping.lines[level]) == expected
         assert dict(pd.read_csv("lines.csv", index_col="level").loc[level]) == expected
-
-
-def test_the_automatic_mapping_needs_the_study_on_disk(simulated, study_folder, tmp_path):
-    models, metric = PUBLISHED[:2], Metric.SOFT_VOTING
-    assert mapping_from_disk(tmp_path / "absent", models, metric) is None
-    assert mapping_from_disk(study_folder, ["openai/whisper-tiny"], metric) is None
-    assert not any(tmp_path.iterdir())
-    mapping = mapping_from_disk(study_folder, models, metric)
-    assert mapping.objections(Conditions(models=models[::-1], metric=metric)) == {}
-    assert list(mapping.objections(Conditions(models=PUBLISHED, metric=metric))) == ["models"]
-    expected = plain_line(plain_points(simulated, models, metric, ["condition"]))
-    assert dict(mapping.lines["all"]) == approx(expected, abs=1e-6)
-
-
-def test_the_automatic_mapping_is_not_fitted_on_half_a_table(small, tmp_path):
-    del small.asr[table_name(PUBLISHED[3], False)][60:]
-    with pytest.raises(DaltError, match="only 60 of 120 items"):
-        mapping_from_disk(small.write_databases(tmp_path), PUBLISHED[3:5], Metric.HARD_VOTING)
 
 
 def test_ones_own_models_and_listening_test(dalt, small, tmp_path):

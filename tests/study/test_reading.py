@@ -16,7 +16,7 @@ from dalt_eval.base.errors import DaltError
 from dalt_eval.study import cells, storage
 from dalt_eval.study.joining import join
 from dalt_eval.study.layout import ITEM_COLUMNS, table_name
-from dalt_eval.study.reading import read_answers, read_ratings, read_ratings_file
+from dalt_eval.study.reading import read_answers, read_listening, read_listening_file
 from simulators import plain_study as plain
 from simulators.study import as_run_eval, write_database, write_rows
 
@@ -25,13 +25,13 @@ FIRST, SECOND = (table_name(model, False) for model in MODELS)
 
 
 def load(folder, **options):
-    return join(read_ratings(folder, behaviour=True), read_answers(folder, MODELS), **options)
+    return join(read_listening(folder, behaviour=True), read_answers(folder, MODELS), **options)
 
 
 def assert_same_study(folder, clean_folder):
     ours, clean = (load(f).points(Metric.SOFT_VOTING, ITEM_COLUMNS) for f in (folder, clean_folder))
     pd.testing.assert_frame_equal(ours, clean)
-    ours, clean = (read_ratings(f, behaviour=True).ratings for f in (folder, clean_folder))
+    ours, clean = (read_listening(f, behaviour=True).ratings for f in (folder, clean_folder))
     pd.testing.assert_frame_equal(ours, clean, atol=0.051)  # Excel keeps tenths of a second
 
 
@@ -93,7 +93,7 @@ def test_case_or_a_full_stop_makes_no_new_item_or_condition(small, tmp_path):
 
 def test_the_excerpts_of_the_real_files(shared_data):
     folder = shared_data / "dalt" / "formats"
-    ratings = read_ratings(folder, behaviour=True).ratings
+    ratings = read_listening(folder, behaviour=True).ratings
     assert (len(ratings), (ratings["score"] < 0).sum()) == (13, 3)
     first = ratings.iloc[0]
     assert (first["replays"], first["seconds"], first["gender"]) == (2, 12.793, "female")
@@ -114,7 +114,7 @@ def test_the_files_are_left_as_they_were(small, tmp_path):
 
 def test_only_sessions_known_to_have_passed_count(small, tmp_path):
     unlisted = small.human["job"].pop(0)["session_id"]
-    listening = read_ratings(small.write_databases(tmp_path))
+    listening = read_listening(small.write_databases(tmp_path))
     assert listening.ratings["score"].tolist() == list(map(plain.sign, plain.kept_ratings(small)))
     assert unlisted in {row["session_id"] for row in small.human["ratingsession"]}
     assert listening.notes == (
@@ -139,7 +139,7 @@ def test_what_does_not_join_is_left_out_on_both_sides_and_named(small, tmp_path)
 def test_listeners_who_agree_on_a_stimulus_id_are_no_duplicates(tmp_path):
     header = "id,test_type,condition,feature,present_word,absent_word,talker,answer\n"
     (tmp_path / "own.csv").write_text(header + "7,initial,clean,voicing,bean,peen,f1,bean\n" * 3)
-    assert len(read_ratings_file(tmp_path / "own.csv").ratings) == 3
+    assert len(read_listening_file(tmp_path / "own.csv").ratings) == 3
 
 
 def test_rows_pasted_twice_count_once(small, tmp_path):
@@ -217,7 +217,7 @@ def test_a_foreign_database_is_refused_and_its_views_are_never_run(small, tmp_pa
     with closing(sqlite3.connect(path)) as database:
         database.execute("CREATE VIEW ratingsession AS SELECT * FROM customers")
     with pytest.raises(DaltError, match=r"no table ratingsession\. Its tables are: customers"):
-        read_ratings(tmp_path)
+        read_listening(tmp_path)
 
 
 def test_a_newer_run_eval_database_is_refused(small, tmp_path):
@@ -238,18 +238,18 @@ def test_too_many_rows_are_refused(small, tmp_path, monkeypatch):
 def test_exports_need_the_table_of_sessions_and_one_file_a_table(small, tmp_path):
     ratings = write_rows(tmp_path / "ratingsession.csv", small.human["ratingsession"])
     with pytest.raises(DaltError, match=r"no job\.csv"):
-        read_ratings(tmp_path)
+        read_listening(tmp_path)
     with pytest.raises(DaltError, match="does not say which sessions passed"):
-        read_ratings_file(ratings)
+        read_listening_file(ratings)
     shutil.copy(ratings, ratings.with_suffix(".tsv"))
     with pytest.raises(DaltError, match="the same table"):
-        read_ratings(tmp_path)
+        read_listening(tmp_path)
 
 
 def test_a_file_of_ratings_may_carry_its_checks(small, tmp_path):
     jobs = {job["session_id"]: job for job in small.human["job"]}
     rows = [jobs[row["session_id"]] | row for row in small.human["ratingsession"]]
-    ratings = read_ratings_file(write_rows(tmp_path / "own.csv", rows)).ratings
+    ratings = read_listening_file(write_rows(tmp_path / "own.csv", rows)).ratings
     assert ratings["score"].tolist() == list(map(plain.sign, plain.kept_ratings(small)))
 
 

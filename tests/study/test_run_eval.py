@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from dalt_eval.base.choices import CarrierPhrase
-from dalt_eval.study.layout import ASR_COLUMNS, CARRIER_AUDIO, table_name
+from dalt_eval.scores.exports import ASR_COLUMNS
+from dalt_eval.study.layout import CARRIER_AUDIO, table_name
 from dalt_eval.study.reading import read_answers
 from simulators.stand_ins import noise, write_clip, write_empty_model
 

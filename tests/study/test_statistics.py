@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.calibration import calibration_curve
 
+from dalt_eval.base.choices import Level
 from dalt_eval.base.errors import DaltError
+from dalt_eval.scores.study_lines import published_points
 from dalt_eval.stats.calibration import calibration_error, reliability_bins
 from dalt_eval.stats.regression import left_out_rmse, regress, residual_tests
 from dalt_eval.stats.reliability import split_half
 from dalt_eval.stats.selection import best_for_cost
 from dalt_eval.stats.williams import compare_predictors, williams_t
-from dalt_eval.study.published import published_points
 from simulators import plain_study as plain
 
 seeds = st.integers(0, 2**32 - 1)
@@ -35,7 +36,7 @@ def ratings_of(items):
     ],
 )
 def test_the_published_points_give_the_published_lines(level, expected):
-    points = published_points(level)
+    points = published_points(Level(level))
     x, y = points["asr"], points["human"]
     ours = (*vars(regress(x, y)).values(), left_out_rmse(x, y, points["condition"]))
     assert ours == pytest.approx(expected, abs=5e-5)

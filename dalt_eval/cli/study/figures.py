@@ -132,7 +132,7 @@ def redraw(
     from dalt_eval.plots import style
     from dalt_eval.study import gallery, rhyme
 
-    table = rhyme.table_from_stores(rhyme_stores) if rhyme_stores else rhyme.bundled_table()
+    table = rhyme.table_from_stores(rhyme_stores) if rhyme_stores else pd.read_csv(rhyme.BUNDLED)
     if save_answers:
         write_csv(save_answers, table)
     rows = []

@@ -1,13 +1,12 @@
 """`fit-mapping` and `check-study`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from dalt_eval.base import places
-from dalt_eval.base.choices import CarrierPhrase, Metric
+from dalt_eval.base.choices import CarrierPhrase, Level, Metric
 from dalt_eval.base.errors import DaltError
 from dalt_eval.cli.parsing import App, CsvOption, MetricOption, ModelsOption
 from dalt_eval.cli.study.options import (
@@ -22,12 +21,6 @@ from dalt_eval.cli.study.options import (
 from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE
 
 app = App()
-
-
-class RankLevel(StrEnum):
-    ALL = "all"
-    TEST_TYPE = "test_type"
-    FEATURE = "feature"
 
 
 @app.command("fit-mapping")
@@ -52,31 +45,31 @@ def fit_mapping(
     ] = False,
     max_models: Annotated[int, typer.Option(min=1, help="In a ranked ensemble.")] = 3,
     rank_level: Annotated[
-        RankLevel, typer.Option(case_sensitive=False, help="The line whose error ranks them.")
-    ] = RankLevel.FEATURE,
+        Level, typer.Option(case_sensitive=False, help="The line whose error ranks them.")
+    ] = Level.FEATURE,
     csv: CsvOption = None,
 ) -> None:
     """Map an ensemble's score to human intelligibility."""
     from dalt_eval.base.settings import language_code
     from dalt_eval.cli.printing import say, show
     from dalt_eval.scores.mapping import write_mapping
-    from dalt_eval.study import fitting
+    from dalt_eval.study import mappings
 
     if rank and output:
         raise DaltError("--rank writes no mapping. Rank first, then fit the --models you chose.")
     joined = load_study(study, database, ratings, models, carrier_phrase)
     if rank:
-        ranking = fitting.rank_ensembles(joined, metric, rank_level.value, max_models)
+        ranking = mappings.rank_ensembles(joined, metric, rank_level, max_models)
         title = f"Ensembles that beat every cheaper one ({metric}, level {rank_level})"
         show(ranking, title=title, csv=csv, digits=4)
         say("Expect rmse_left_out: there, each condition is kept out of the choice too.")
         say("To fit a row, run this command with its --models and without --rank.")
         return
-    mapping = fitting.fit_mapping(joined, metric, language=language_code(language))
+    mapping = mappings.fit_mapping(joined, metric, language=language_code(language))
     output = output or places.DATA / "mappings" / f"{mapping.name}.json"
     write_mapping(output, mapping)
     title = f"{metric}, carrier phrase: {carrier_phrase}"
-    show(fitting.lines_table(mapping), title=title, csv=csv, digits=4)
+    show(mappings.lines_table(mapping), title=title, csv=csv, digits=4)
     if carrier_phrase == CarrierPhrase.BOTH:
         say(f"Wrote {output}. It holds for pooled answers, so not for one run of take-the-test.")
     else:

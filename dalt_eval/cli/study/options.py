@@ -92,16 +92,16 @@ def study_folder(study: Path | None, database_name: str) -> Path:
 
         remark(f"Downloading the study to {places.STUDY}. If you have it, name it with --study.")
         with progress_bars() as progress:
-            fetch_study(places.STUDY, progress=progress)
+            fetch_study(places.STUDY, progress)
     return study or places.STUDY
 
 
 def load_listening(study: Path | None, ratings: Path | None, behaviour: bool = False) -> Listening:
-    from dalt_eval.study.reading import read_ratings, read_ratings_file
+    from dalt_eval.study.reading import read_listening, read_listening_file
 
     if ratings:
-        return read_ratings_file(ratings, behaviour=behaviour)
-    return read_ratings(study_folder(study, HUMAN_DATABASE), behaviour=behaviour)
+        return read_listening_file(ratings, behaviour=behaviour)
+    return read_listening(study_folder(study, HUMAN_DATABASE), behaviour=behaviour)
 
 
 def load_study(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dalt_eval.base.choices import CarrierPhrase, Metric
+from dalt_eval.base.ensembles import short_names
 from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.cli.parsing import App, CsvOption, MetricOption, ModelsOption
 from dalt_eval.cli.study import figures as study_figures
@@ -30,7 +31,7 @@ from dalt_eval.cli.study.options import (
 from dalt_eval.study.layout import ITEM_COLUMNS
 
 if TYPE_CHECKING:
-    from dalt_eval.study.analyses import Predictor
+    from dalt_eval.study.analyses import AsrMeasure
     from dalt_eval.study.joining import Study
 
 app = App()
@@ -82,8 +83,8 @@ def correlate(
 
         level = "item" if set(by) >= set(ITEM_COLUMNS) else "_".join(by)
         name = f"{metric.lower()}_{carrier_phrase}_{level}"
-        names = joined.answers.models
-        who = names[0].rpartition("/")[2] if len(names) == 1 else f"{len(names)} models"
+        names = short_names(joined.answers.models)
+        who = names[0] if len(names) == 1 else f"{len(names)} models"
         heading = f"{who}, carrier phrase: {carrier_phrase}"
         write_csv(output_folder / f"correlation_{name}.csv", result.points)
         drawn = {
@@ -167,7 +168,7 @@ def _two[T](option: str, values: list[T]) -> list[T]:
 
 
 def _show_comparison(
-    joined: "Study", a: "Predictor", b: "Predictor", merge: MergeOption, csv: Path | None
+    joined: "Study", a: "AsrMeasure", b: "AsrMeasure", merge: MergeOption, csv: Path | None
 ) -> None:
     from dalt_eval.cli.printing import show
     from dalt_eval.study.analyses import compare_correlations

@@ -4,7 +4,7 @@ import pandas as pd
 
 from dalt_eval.base.errors import counted
 from dalt_eval.cli.printing import say, show
-from dalt_eval.cli.voice.summary import with_intervals
+from dalt_eval.stats.intervals import with_intervals
 from dalt_eval.voice.evaluation.evaluate import PUBLISHED, PUBLISHED_SOURCE, Evaluation
 from dalt_eval.voice.evaluation.splits import FOLDS, RANDOM
 from dalt_eval.voice.scales import SEVERITY

@@ -4,6 +4,7 @@ import pandas as pd
 
 from dalt_eval.base.errors import listing
 from dalt_eval.cli.printing import remark, say, show
+from dalt_eval.stats.intervals import with_intervals
 from dalt_eval.voice.model import CHANCE_COLUMNS, VoiceModel
 from dalt_eval.voice.scales import CAPEV, GRBAS, SCALES, SEVERITY
 
@@ -36,11 +37,3 @@ def show_ratings(table: pd.DataFrame, model: VoiceModel, *, is_shipped: bool) ->
         remark(listing(f"Warning: {warning}", list(files)))
     checked = f" {CHECKED_ON}" if is_shipped else ""
     say(f"A research tool, not a diagnosis. Trained on {model.trained_on}.{checked}")
-
-
-def with_intervals(values: pd.DataFrame, digits: int) -> pd.Series:
-    def text(value: float, low: float, high: float) -> str:
-        interval = "" if pd.isna(low) else f" [{low:.{digits}f}, {high:.{digits}f}]"
-        return f"{value:.{digits}f}{interval}"
-
-    return pd.Series([text(*row) for row in values.to_numpy()], values.index)

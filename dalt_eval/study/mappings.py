@@ -3,40 +3,25 @@
 import hashlib
 import itertools
 import math
-from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from dalt_eval.base.choices import Metric
-from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED, expand
+from dalt_eval.base.choices import Level, Metric
+from dalt_eval.base.ensembles import KNOWN_MODELS
 from dalt_eval.base.errors import DaltError, counted
-from dalt_eval.scores.mapping import Conditions, Level, Line, Mapping, Pair, english_pairs
-from dalt_eval.stats.regression import Floats, left_out_rmse, regress
+from dalt_eval.scores.mapping import Conditions, HumanMapping, Line, Pair, unordered
+from dalt_eval.stats.regression import Floats
 from dalt_eval.stats.selection import best_for_cost
 from dalt_eval.stats.voting import terms
-from dalt_eval.study.joining import Study, join
-from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE
-from dalt_eval.study.reading import read_answers, read_ratings
-from dalt_eval.study.storage import find_tables
+from dalt_eval.study.joining import Study
 
-LEVELS: dict[Level, list[str]] = {
-    "all": ["condition"],
-    "test_type": ["condition", "test_type"],
-    "feature": ["condition", "feature"],
-}
 MIN_CONDITIONS = 3
 MAX_ENSEMBLES = 20_000
 WHOLE_SHARE = 0.9  # a listening test may lose a few pairs or items and still be the same test
 
 
-def fit_mapping(
-    study: Study,
-    metric: Metric = Metric.HARD_VOTING,
-    *,
-    language: str = "en",
-) -> Mapping:
+def fit_mapping(study: Study, metric: Metric, language: str) -> HumanMapping:
     """The three lines, each with its range and its error with a condition left out."""
     answers, n_conditions = study.answers, study.items["condition"].nunique()
     if n_conditions < MIN_CONDITIONS:
@@ -53,44 +38,23 @@ def fit_mapping(
         pairs=_other_pairs(study.items) or "english-dalt",
     )
     source = f"A listening test of {counted(len(study.items), 'item')} in {n_conditions} conditions"
-    lines = {level: _line(study.points(metric, by)) for level, by in LEVELS.items()}
+    lines = {level: Line.fit(study.points(metric, level.columns)) for level in Level}
     # Two mappings share a name, and so a default file, only if they are the same.
     digest = hashlib.sha256(repr((conditions, lines)).encode()).hexdigest()[:8]
     name = f"{metric.lower()}_{len(answers.models)}_models_{digest}"
-    return Mapping(name=name, source=source, holds_for=conditions, lines=lines)
+    return HumanMapping(name=name, source=source, holds_for=conditions, lines=lines)
 
 
-def lines_table(mapping: Mapping) -> pd.DataFrame:
+def lines_table(mapping: HumanMapping) -> pd.DataFrame:
     return pd.DataFrame([{"level": level, **dict(line)} for level, line in mapping.lines.items()])
 
 
-def mapping_from_disk(folder: Path, models: Sequence[str], metric: Metric) -> Mapping | None:
-    """The mapping for some of the published models, if the study is in `folder`. No download."""
-    if not set(expand(models)) <= set(PUBLISHED):
-        return None
-    if not all(find_tables(folder, name) for name in (HUMAN_DATABASE, ASR_DATABASE)):
-        return None
-    listening = read_ratings(folder)
-    study, n_rated = (
-        join(listening, read_answers(folder, models)),
-        listening.ratings["item"].nunique(),
-    )
-    if len(study.items) < WHOLE_SHARE * n_rated:  # nobody sees the notes here
-        raise DaltError(
-            f"In {folder}, these models answered only {len(study.items):,} of {n_rated:,} items. "
-            "`dalt fit-mapping` shows what is missing."
-        )
-    return fit_mapping(study, metric).model_copy(update={"name": "fitted on the study"})
-
-
-def rank_ensembles(
-    study: Study, metric: Metric = Metric.HARD_VOTING, level: Level = "feature", max_models: int = 3
-) -> pd.DataFrame:
+def rank_ensembles(study: Study, metric: Metric, level: Level, max_models: int) -> pd.DataFrame:
     """The ensembles that beat every cheaper one, with the errors of `best_for_cost`.
 
     The cost is arithmetic for a trial or, if that is unknown for some model, the number of models.
     """
-    models, by = study.answers.models, LEVELS[level]
+    models, by = study.answers.models, level.columns
     sizes = range(1, min(max_models, len(models)) + 1)
     if (count := sum(math.comb(len(models), size) for size in sizes)) > MAX_ENSEMBLES:
         raise DaltError(
@@ -122,30 +86,9 @@ def _ensemble_scores(study: Study, metric: Metric, by: list[str], members: Float
     return (members @ numerators) / (members @ denominators)
 
 
-def _line(points: pd.DataFrame) -> Line:
-    x, y = points["asr"], points["human"]
-    fit, error = regress(x, y), left_out_rmse(x, y, points["condition"])
-    if error is None:
-        raise DaltError(
-            "The mapping's error is undefined: all conditions but one have the same ASR score."
-        )
-    return Line(
-        slope=fit.slope,
-        intercept=fit.intercept,
-        lowest_score=x.min(),
-        highest_score=x.max(),
-        n_points=fit.n,
-        left_out_rmse=error,
-    )
-
-
 def _other_pairs(items: pd.DataFrame) -> tuple[Pair, ...]:
     """The word pairs of the items, or none if they are those of the English DALT."""
-
-    def pairs(a: pd.Series, b: pd.Series) -> set[Pair]:
-        return {(min(p), max(p)) for p in zip(a.str.lower(), b.str.lower(), strict=True)}
-
-    own, listed = pairs(items["present_word"], items["absent_word"]), english_pairs()
-    english = pairs(listed["word_a"], listed["word_b"])
+    own = unordered(zip(items["present_word"], items["absent_word"], strict=True))
+    english = unordered("english-dalt")
     is_english = own <= english and len(own) >= WHOLE_SHARE * len(english)
     return () if is_english else tuple(sorted(own))
