@@ -22,11 +22,15 @@ def check_unicode(name: object) -> None:
         raise DaltError(f"The name {str(name)!r} is not valid Unicode. Rename it.") from None
 
 
-def plain_name(name: str) -> str:
-    """A name or path without its audio suffix, in one letter case, Unicode form and slash."""
-    name = unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
+def bare_name(name: str) -> str:
+    """A name or path without its audio suffix, in one Unicode form and slash."""
+    name = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
     stem, dot, suffix = name.rpartition(".")
-    return stem if dot + suffix in AUDIO_SUFFIXES else name
+    return stem if dot + suffix.lower() in AUDIO_SUFFIXES else name
+
+
+def plain_name(name: str) -> str:
+    return bare_name(name).casefold()
 
 
 def base_name(name: str) -> str:

@@ -24,9 +24,19 @@ HEADER_WITHIN_ROWS = 50
 SEPARATORS = ",;\t"
 END_MARK = "\x1f"  # a last row that strips to nothing, unless an open quote swallows it
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "#div/0!")
 
-type Rows = Iterator[list[str]]
+type Lines = Iterator[list[str]]  # each as its cells
 type HeaderTest = Callable[[list[str]], bool]
+
+
+class NoHeader(DaltError):
+    """The file was read, but holds some other table."""
+
+
+def fold(label: str) -> str:
+    """A label in the form that is compared: `Final.` and `final` are one."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
 
 
 def column_name(text: str) -> str:
@@ -68,7 +78,7 @@ def read_tables(path: Path, is_header: HeaderTest, wanted: str) -> list[pd.DataF
         raise DaltError(f"{path} is not a table ({error}). Look for an unclosed quote.") from error
     if not tables:
         found = f"Its widest row has: {', '.join(seen)[:300]}" if seen else "It is empty"
-        raise DaltError(f"{path} has no header row with {wanted}. {found}.")
+        raise NoHeader(f"{path} has no header row with {wanted}. {found}.")
     return tables
 
 
@@ -77,16 +87,21 @@ def cell_name(table: pd.DataFrame, row: object, column: str) -> str:
     return f"{table.attrs['source']}, row {row}, column {column}"
 
 
+def require(table: pd.DataFrame, column: str, is_right: pd.Series, expected: str) -> None:
+    """Refuse the table, naming the cells of a column that are not as expected."""
+    if not is_right.all():
+        wrong = table.loc[~is_right, column]
+        cells = [f"{cell_name(table, row, column)}: {cell!r}" for row, cell in wrong.items()]
+        raise DaltError(listing(f"These cells should hold {expected}", cells, "Correct them."))
+
+
 def numbers(table: pd.DataFrame, column: str, blanks: Iterable[str] = ("",)) -> pd.Series:
     """A column as finite floats; NaN for `blanks` (in lower case). A comma is a decimal mark."""
     text = table[column]
     is_blank = text.str.casefold().isin(list(blanks))
     plain = text.mask(is_blank).str.replace(",", ".").str.replace("−", "-")
     values = pd.to_numeric(plain, errors="coerce").astype(float)
-    wrong = text[~np.isfinite(values) & ~is_blank]
-    if len(wrong):
-        cells = [f"{cell_name(table, row, column)}: {cell!r}" for row, cell in wrong.items()]
-        raise DaltError(listing("These cells should hold a number", cells, "Correct them."))
+    require(table, column, np.isfinite(values) | is_blank, "a number")
     return values
 
 
@@ -109,7 +124,7 @@ def _check_size(path: Path, size: int) -> None:
         )
 
 
-def _splittings(path: Path) -> Iterator[tuple[str, Rows]]:
+def _splittings(path: Path) -> Iterator[tuple[str, Lines]]:
     """The file split at each separator in turn; the header decides which is right."""
     text = unicodedata.normalize("NFC", read_text(path))
     for separator in SEPARATORS:
@@ -117,7 +132,7 @@ def _splittings(path: Path) -> Iterator[tuple[str, Rows]]:
         yield str(path), csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
+def _sheets(path: Path) -> Iterator[tuple[str, Lines]]:
     import openpyxl
 
     try:
@@ -141,7 +156,7 @@ def _cell_text(value: object) -> str:
     return "" if value is None else unicodedata.normalize("NFC", str(value))
 
 
-def _body(source: str, names: list[str], rows: Rows, first_number: int) -> pd.DataFrame:
+def _body(source: str, names: list[str], rows: Lines, first_number: int) -> pd.DataFrame:
     named = [index for index, name in enumerate(names) if name]
     if len(named) > MAX_COLUMNS:
         raise DaltError(f"{source} has {len(named):,} columns; the limit is {MAX_COLUMNS:,}.")

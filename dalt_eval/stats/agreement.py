@@ -40,7 +40,7 @@ class Cost(StrEnum):
 
 
 def cohen(x: Floats, y: Floats, weights: Floats) -> dict[Cost, Ratio]:
-    """Between two raters. The sum over a panel's pairs is Hubert's kappa; the mean is Light's."""
+    """Between two raters. The sum over all pairs is Hubert's kappa; the mean is Light's."""
     levels, total = np.union1d(x, y), weights.sum(axis=1, keepdims=True)
     p, q = (divide(level_counts(v, levels, weights), total) for v in (x, y))
     return {
@@ -82,7 +82,7 @@ def fisher_icc(scores: Floats, weights: Floats) -> Ratio:
 
 
 def one_way_iccs(scores: Floats, weights: Floats) -> dict[str, Ratio]:
-    """Shrout and Fleiss's case 1. Panels may differ in size; k is then the effective size."""
+    """Shrout and Fleiss's case 1. The number of raters may vary; k is then the effective size."""
     between, within, k = _one_way(scores, weights)
     return {
         "ICC(1,1)": Ratio(between - within, between + (k - 1) * within),
@@ -129,7 +129,7 @@ def _kappa(observed: Floats, chance: Floats) -> Ratio:
 
 
 def _packed(scores: Floats) -> tuple[Floats, Floats]:
-    """The scores moved to the left, so that a sparse panel is narrow; and how many each row has."""
+    """The scores moved to the left, so that a sparse table is narrow; and how many each row has."""
     n_scores = np.isfinite(scores).sum(axis=1)
     return np.sort(scores, axis=1)[:, : n_scores.max()], n_scores.astype(float)
 

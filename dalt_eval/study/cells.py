@@ -1,14 +1,10 @@
 """From the text of the study's tables to checked values."""
 
-import unicodedata
-
 import pandas as pd
 
-from dalt_eval.base.errors import DaltError, listing
-from dalt_eval.base.tables import cell_name, numbers
+from dalt_eval.base.tables import BLANKS, fold, numbers, require
 from dalt_eval.study.layout import ITEM_COLUMNS
 
-BLANKS = ("", "null", "na", "n/a", "nan", "none")
 # Excel writes TRUE and FALSE in the language of its menus.
 _TRUE = ("1", "1.0", "1,0", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar")
 _FALSE = ("0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso", "onwaar", *BLANKS)
@@ -16,21 +12,8 @@ _FALSE = ("0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso",
 _DURATION = r"(?:(\d+):(?=\d+:))?(?:(\d+):)?(\d+(?:[.,]\d+)?)"
 
 
-def require(table: pd.DataFrame, column: str, is_right: pd.Series, expected: str) -> None:
-    """Refuse the table, naming the cells of a column that are not as expected."""
-    if not is_right.all():
-        wrong = table.loc[~is_right, column]
-        cells = [f"{cell_name(table, row, column)}: {cell!r}" for row, cell in wrong.items()]
-        raise DaltError(listing(f"These cells should hold {expected}", cells, "Correct them."))
-
-
 def folded(labels: pd.Series) -> pd.Series:
-    """Labels in the form that is compared: `Final.` and `final` are one."""
-    forms = {
-        label: unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-        for label in labels.unique()
-    }
-    return labels.map(forms)
+    return labels.map({label: fold(label) for label in labels.unique()})
 
 
 def respelt(labels: pd.Series) -> pd.Series:

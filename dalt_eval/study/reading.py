@@ -9,7 +9,7 @@ import pandas as pd
 from dalt_eval.base.choices import GENDERS, CarrierPhrase, Scoring
 from dalt_eval.base.ensembles import PUBLISHED, expand
 from dalt_eval.base.errors import DaltError, counted, listing
-from dalt_eval.base.tables import numbers, read_table
+from dalt_eval.base.tables import numbers, read_table, require
 from dalt_eval.stats.voting import to_log_odds
 from dalt_eval.study import cells
 from dalt_eval.study.layout import (
@@ -114,13 +114,13 @@ def read_answers(
 
 def _passed(table: pd.DataFrame, jobs: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The answers whose session passed both checks, and what became of the others."""
-    cells.require(table, "session_id", table["session_id"] != "", "the session's id")
+    require(table, "session_id", table["session_id"] != "", "the session's id")
     sessions = table["session_id"].str.casefold()
     jobs = jobs[jobs["session_id"].str.casefold().isin(sessions)]
     has_passed = cells.flags(jobs, CHECKS[0]) & cells.flags(jobs, CHECKS[1])
     by_session = has_passed.groupby(jobs["session_id"].str.casefold())
     is_agreed = by_session.transform("nunique") == 1
-    cells.require(jobs, "session_id", is_agreed, "a session that either passed or failed, not both")
+    require(jobs, "session_id", is_agreed, "a session that either passed or failed, not both")
     verdict = sessions.map(by_session.all().astype(float))
     notes = [
         f"Left out {counted(is_out.sum(), 'answer')} of "
@@ -194,7 +194,7 @@ def _written_by_run_eval(source: TableSource) -> dict[str, tuple[str, Scoring]]:
         return {}
     index = source.read(RUN_EVAL_TABLES, ("table_name", "model", "scoring"))
     rules = index["scoring"].str.casefold()
-    cells.require(index, "scoring", rules.isin(list(Scoring)), " or ".join(Scoring))
+    require(index, "scoring", rules.isin(list(Scoring)), " or ".join(Scoring))
     rows = zip(index["table_name"], index["model"], rules, strict=True)
     return {name.casefold(): (model, Scoring(rule)) for name, model, rule in rows}
 
@@ -206,14 +206,14 @@ def _read_model(source: TableSource, name: str, notes: list[str]) -> pd.DataFram
         raise DaltError(f"{table.attrs['source']} holds no answers.")
     if "vote" in table and "log_odds" in table:
         vote = numbers(table, "vote")
-        cells.require(table, "vote", vote.isin([-1, 0, 1]), "1, -1 or 0")
+        require(table, "vote", vote.isin([-1, 0, 1]), "1, -1 or 0")
         log_odds = numbers(table, "log_odds").mask(vote == 0, 0.0)
-        cells.require(table, "log_odds", log_odds >= 0, "the log-odds of the chosen word")
+        require(table, "log_odds", log_odds >= 0, "the log-odds of the chosen word")
     else:
         vote = cells.votes(table, "predicted_word")
         probability = numbers(table, "probability_generated_text")
         is_probability = probability.between(0, 1)
-        cells.require(table, "probability_generated_text", is_probability, "a number from 0 to 1")
+        require(table, "probability_generated_text", is_probability, "a number from 0 to 1")
         log_odds = pd.Series(to_log_odds(probability), index=table.index)
     answers = pd.DataFrame(
         {"item": cells.item_keys(table), "vote": vote.astype(int), "log_odds": log_odds}
@@ -221,7 +221,7 @@ def _read_model(source: TableSource, name: str, notes: list[str]) -> pd.DataFram
     if not answers["item"].is_unique:
         answers = answers.drop_duplicates()
         is_single = ~answers["item"].duplicated(keep=False)
-        cells.require(table.loc[answers.index], "present_word", is_single, "an item answered once")
+        require(table.loc[answers.index], "present_word", is_single, "an item answered once")
         repeats = counted(len(table) - len(answers), "repeated row")
         notes.append(f"{table.attrs['source']}: {repeats} left out.")
     return answers

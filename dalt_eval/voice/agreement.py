@@ -19,7 +19,7 @@ from dalt_eval.stats.weighted import Ratio
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.scales import SCALES
 
-PANEL, FIRST, RETEST = "panel", "first ratings", "retest"
+BETWEEN, FIRST, RETEST = "panel", "first ratings", "retest"
 MAX_NAMED_RATERS = 30  # beyond this, pairs and single raters are not followed
 MAX_CATEGORIES = 11
 COLUMNS = ["scale", "scope", "statistic", "value", "low", "high", "band", "n", "suits", "note"]
@@ -81,7 +81,7 @@ def design_advice(ratings: Ratings) -> str:
         )
     return (
         "Where the same people rated every recording, ICC(2) and Hubert's kappa suit; where the "
-        "panel varies, ICC(1) and Fleiss's. If the columns are not people, pass --slots."
+        "raters vary, ICC(1) and Fleiss's. If the columns are not people, pass --slots."
     )
 
 
@@ -90,12 +90,15 @@ def _suited(ratings: Ratings, scale: str) -> dict[tuple[str, str], str]:
     first = ratings.by_rater(scale, trial=1).dropna(how="all").to_numpy(float)
     is_crossed = not ratings.are_slots and np.isfinite(first).all()
     case = 2 if is_crossed else 1
-    suited = {(PANEL, f"ICC({case},1)"): "one rater", (PANEL, f"ICC({case},k)"): "the panel's mean"}
+    suited = {
+        (BETWEEN, f"ICC({case},1)"): "one rater",
+        (BETWEEN, f"ICC({case},k)"): "the raters' mean",
+    }
     levels = np.unique(first[np.isfinite(first)])
     is_fine = scale in SCALES and SCALES[scale].highest > MAX_CATEGORIES
     if is_fine or len(levels) > MAX_CATEGORIES or (levels % 1).any():
         return suited | {(RETEST, "ICC(2,1)"): "a rater's repeat"}
-    scope = FIRST if _has_repeats(ratings, scale) else PANEL
+    scope = FIRST if _has_repeats(ratings, scale) else BETWEEN
     return suited | {
         (scope, kappa_name("Hubert" if is_crossed else "Fleiss")): "one rating's category",
         (RETEST, kappa_name("Cohen")): "a rater's repeat",
@@ -110,14 +113,14 @@ def _scopes(ratings: Ratings, scale: str, weights: Floats) -> Iterator[tuple[str
     averaged, first = ratings.by_rater(scale), ratings.by_rater(scale, trial=1)
     is_followed = len(first.columns) <= MAX_NAMED_RATERS
     has_repeats = _has_repeats(ratings, scale)
-    panel = _panel(averaged, weights)
-    for statistic, finding in panel.items():
+    between = _between(averaged, weights)
+    for statistic, finding in between.items():
         if has_repeats and (statistic == PROPORTION or Cost.UNWEIGHTED in statistic):
             note = f"averaged repeats seldom match exactly: see the scope '{FIRST}'"
-            panel[statistic] = replace(finding, note=note)
-    yield PANEL, panel
+            between[statistic] = replace(finding, note=note)
+    yield BETWEEN, between
     if has_repeats:
-        yield FIRST, _panel(first, weights)
+        yield FIRST, _between(first, weights)
     if is_followed:
         yield from _raters(first, averaged, weights)
     if has_repeats:
@@ -130,7 +133,7 @@ def _scopes(ratings: Ratings, scale: str, weights: Floats) -> Iterator[tuple[str
             yield f"{RETEST} {first.columns[column]}", _retest(scores[own], weights[:, rows[own]])
 
 
-def _panel(table: pd.DataFrame, weights: Floats) -> _Findings:
+def _between(table: pd.DataFrame, weights: Floats) -> _Findings:
     is_shared = (table.count(axis=1) > 1).to_numpy()
     scores, shared = table.to_numpy(float)[is_shared], weights[:, is_shared]
     if len(scores) < 2:
@@ -140,10 +143,10 @@ def _panel(table: pd.DataFrame, weights: Floats) -> _Findings:
     ratios |= {kappa_name("Fleiss", c): k for c, k in stats.fleiss(scores, shared).items()}
     ratios[PROPORTION] = Ratio.of(1 - stats.observed_cost(scores, shared, Cost.UNWEIGHTED))
     ratios |= _against_others(scores, stats.others_mean(scores), shared)
-    return _found(ratios, len(scores)) | _fixed_panel(table, weights)
+    return _found(ratios, len(scores)) | _same_raters(table, weights)
 
 
-def _fixed_panel(table: pd.DataFrame, weights: Floats) -> _Findings:
+def _same_raters(table: pd.DataFrame, weights: Floats) -> _Findings:
     """The statistics that need the same raters throughout, on the largest table without gaps."""
     busiest = table[table.count().sort_values(ascending=False, kind="stable").index]
     has_all = np.logical_and.accumulate(busiest.notna().to_numpy(), axis=1)
@@ -154,7 +157,7 @@ def _fixed_panel(table: pd.DataFrame, weights: Floats) -> _Findings:
     scores, kept = table[raters].to_numpy(float)[is_complete], weights[:, is_complete]
     by_pairs = [PEARSON, *(kappa_name(name, cost) for name in ("Hubert", "Light") for cost in Cost)]
     if 2 * scores.size < table.count().sum():
-        reason = "needs the same raters throughout, and no such panel holds half of the scores"
+        reason = "needs the same raters throughout, and no such group holds half of the scores"
         return _undefined([*TWO_WAY, *by_pairs], reason, weights)
     note = ""
     if scores.size < table.count().sum():

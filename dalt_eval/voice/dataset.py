@@ -12,11 +12,11 @@ from scipy import sparse
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics import find_recordings
-from dalt_eval.voice.identifiers import Matching, match_audio
 from dalt_eval.voice.measuring import Measuring, Voices, measure_voices
 from dalt_eval.voice.model import VoiceModel, fit_model
 from dalt_eval.voice.predictor import MIN_SPEAKERS
 from dalt_eval.voice.ratings import Ratings
+from dalt_eval.voice.ratings.identifiers import Matching, match_audio
 from dalt_eval.voice.scales import SCALES
 from dalt_eval.voice.tasks import read_segments
 

@@ -27,12 +27,12 @@ class RaterWeights:
 
 
 @dataclass(frozen=True, eq=False)
-class Reference:
+class ReferenceScores:
     scores: pd.DataFrame  # recording, scale, reference, mean, sd, sd_all_ratings, n_raters, note
     weights: pd.DataFrame  # scale, kind, raters, kappa, weight, note
 
 
-def reference_scores(ratings: Ratings, *, average_repeats: bool = False) -> Reference:
+def reference_scores(ratings: Ratings, *, average_repeats: bool = False) -> ReferenceScores:
     """From each rater's first rating, as published, or from the mean of that rater's trials."""
     if ratings.scores.empty:
         raise DaltError("A reference needs each rater's own scores, and only means were given.")
@@ -59,7 +59,9 @@ def reference_scores(ratings: Ratings, *, average_repeats: bool = False) -> Refe
                 note = "no kappa, so the others' mean weight, or 1" if np.isnan(kappa) else ""
                 weights.append((scale, kind, raters, kappa, weight, note))
     names = ["scale", "kind", "raters", "kappa", "weight", "note"]
-    return Reference(pd.concat(scores, ignore_index=True), pd.DataFrame(weights, columns=names))
+    return ReferenceScores(
+        pd.concat(scores, ignore_index=True), pd.DataFrame(weights, columns=names)
+    )
 
 
 def rater_weights(ratings: Ratings, scale: str) -> RaterWeights:

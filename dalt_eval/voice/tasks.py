@@ -11,7 +11,7 @@ from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.tables import cell_name, numbers, read_tables
 from dalt_eval.voice.acoustics import FRAME_SECONDS, HOP_SECONDS, Frames
-from dalt_eval.voice.identifiers import id_column, id_key, match_audio
+from dalt_eval.voice.ratings.identifiers import id_column, id_key, match_audio
 
 VOWELS, SENTENCES = TASKS = ("vowels", "sentences")
 STEADY_FRAMES = 31  # 0.78 s, longer than any sound of running speech

@@ -6,8 +6,8 @@ import pytest
 
 from dalt_eval.base.errors import DaltError
 from dalt_eval.voice.agreement import agreement_table
-from dalt_eval.voice.demographics import describe_speakers
 from dalt_eval.voice.ratings import read_ratings
+from dalt_eval.voice.ratings.demographics import describe_speakers
 from dalt_eval.voice.reference import RaterWeights, reference_scores, weighted_reference
 from simulators.ratings import statistics, write, write_wide
 
@@ -120,7 +120,7 @@ def test_demographics_by_speaker_skip_summary_rows_and_refuse_impossible_ages(tm
     found = table.set_index(["characteristic", "group"])["all"]
     assert (found["age", "mean"], found["gender", "female"]) == (40, 2)
     assert list(found["severity band"]) == [1, 1, 0, 1]
-    with pytest.raises(DaltError, match="row 2, column age: 1970"):
+    with pytest.raises(DaltError, match="row 2, column age: '1970'"):
         describe_speakers(write(tmp_path, "id,age\np1,1970\n", "people.csv"), ratings)
 
 

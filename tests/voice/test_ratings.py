@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dalt_eval.base.errors import DaltError
-from dalt_eval.voice import ratings as reader
-from dalt_eval.voice.identifiers import match_audio
 from dalt_eval.voice.ratings import read_ratings
+from dalt_eval.voice.ratings import reading as reader
+from dalt_eval.voice.ratings.identifiers import match_audio
 from simulators.ratings import write
 
 EXPECTED = {
@@ -212,10 +212,9 @@ def test_a_column_beside_the_wrong_ids_is_noticed(tmp_path, shift, n_warnings):
     assert sum("beside the right id" in remark for remark in remarks) == n_warnings
 
 
-def test_the_misaligned_export_of_pvqd_is_put_right(shared_data):
-    ratings = read_ratings([shared_data / "pvqd/ratings"])
-    assert ratings.consensus("grbas_strain").corr(ratings.consensus("strain")) > 0.97
-    assert len(ratings.remarks) == 1
+def test_the_misaligned_export_of_pvqd_draws_the_warning(shared_data):
+    (remark,) = read_ratings([shared_data / "pvqd/ratings"]).remarks
+    assert "strain and grbas_strain rate the same quality, but correlate at only 0.46" in remark
 
 
 def test_ids_find_their_files():

@@ -57,7 +57,7 @@ def agreement(
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import say, show
     from dalt_eval.voice.agreement import agreement_table, design_advice
-    from dalt_eval.voice.demographics import describe_speakers
+    from dalt_eval.voice.ratings.demographics import describe_speakers
 
     _keep_off_ratings(csv)
     read = read_and_describe(ratings, scale, raters)
@@ -123,7 +123,7 @@ def read_and_describe(
         remark(line)
     names = sorted(ratings.scores["rater"].unique())
     shown = f" ({', '.join(names)})" if 0 < len(names) <= 12 else ""
-    means = f", and {counted(len(ratings.means), 'panel mean')}" if len(ratings.means) else ""
+    means = f", and {counted(len(ratings.means), 'mean rating')}" if len(ratings.means) else ""
     say(
         f"{counted(len(ratings.recordings), 'recording')} on "
         f"{counted(len(ratings.scales), 'scale')}: {counted(len(ratings.scores), 'score')} by "
@@ -158,7 +158,7 @@ def remark_on(headline: str, items: list[str]) -> None:
 
 def _show_agreement(table: "pd.DataFrame") -> None:
     from dalt_eval.cli.printing import say, show
-    from dalt_eval.voice.agreement import FIRST, PANEL, RETEST, kappa_name
+    from dalt_eval.voice.agreement import BETWEEN, FIRST, RETEST, kappa_name
 
     def by_scale(rows: "pd.DataFrame", label: str, title: str) -> None:
         if len(rows := rows.dropna(subset="value")):
@@ -166,7 +166,7 @@ def _show_agreement(table: "pd.DataFrame") -> None:
             show(wide.reset_index(), title=title)
 
     for scope, title in {
-        PANEL: "Between raters, repeats averaged",
+        BETWEEN: "Between raters, repeats averaged",
         FIRST: "Between raters, first ratings",
         RETEST: "Within raters, first against second rating",
         "dispersion": "Dispersion",
@@ -179,7 +179,9 @@ def _show_agreement(table: "pd.DataFrame") -> None:
     suited = table[table["suits"] != ""].rename(columns={"suits": "reliability of"})
     columns = ["scale", "reliability of", "scope", "statistic", "value", "low", "high", "band", "n"]
     show(suited[columns].dropna(subset="value"), title="What to quote, with 95% intervals")
-    noted = table[table["note"].str.startswith(("undefined", "raters "))]
+    noted = table[
+        table["value"].isna() | ((table["statistic"] == "ICC(2,1)") & (table["note"] != ""))
+    ]
     for note, rows in noted.groupby("note", sort=False):
         scales, statistics = (", ".join(rows[name].unique()) for name in ("scale", "statistic"))
         scopes = ", ".join(rows["scope"].unique()[:5])

@@ -9,25 +9,26 @@ from pathlib import Path
 import pandas as pd
 
 from dalt_eval.base.errors import DaltError, counted, listing
-from dalt_eval.base.tables import WORKBOOK_SUFFIXES, read_tables
-from dalt_eval.voice.alignment import mended, suspicions
-from dalt_eval.voice.identifiers import pvqd_sites
-from dalt_eval.voice.layout import Layout, read_layout
-from dalt_eval.voice.scales import SCALES, in_order
-from dalt_eval.voice.score_rows import KEY, rater_name, score_rows
+from dalt_eval.base.tables import WORKBOOK_SUFFIXES, NoHeader, read_tables
+from dalt_eval.voice.ratings.columns import Layout, read_layout
+from dalt_eval.voice.ratings.identifiers import pvqd_sites
+from dalt_eval.voice.ratings.score_rows import KEY, rater_name, score_rows
+from dalt_eval.voice.scales import CAPEV_QUALITIES, SCALES, SEVERITY, in_order
 
 MAX_RECORDINGS = 20_000
 MAX_RATERS = 1_000
 MAX_SCALES = 50
 MAX_SCORES = 2_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
+MIN_TWIN_CORRELATION = 0.6  # of one quality on both instruments; on PVQD, each pair reaches 0.96
+MIN_TWIN_RECORDINGS = 30
 WANTED = "a column of ids (file, recording or id) and columns of scores"
 
 
 @dataclass(frozen=True, eq=False)
 class Ratings:
     scores: pd.DataFrame  # recording, scale, rater, trial (from 1), score
-    means: pd.DataFrame  # recording, scale, score: where only the panel's mean was given
+    means: pd.DataFrame  # recording, scale, score: where only the raters' mean was given
     recordings: pd.DataFrame  # by recording: the `cell` of its id, `speaker` and `site` (or "")
     are_slots: bool  # the raters' names are columns that different people filled
     remarks: tuple[str, ...] = ()
@@ -81,8 +82,9 @@ def read_ratings(paths: Sequence[Path], scale: str | None = None) -> Ratings:
         if (n_scores := n_scores + len(parts[-1])) > MAX_SCORES:
             raise DaltError(f"The ratings hold over {MAX_SCORES:,} scores, which is the limit.")
     if not n_scores:
-        names = ", ".join(map(str, paths))
-        raise DaltError(listing(f"There are no ratings in {names}", remarks).removesuffix(":"))
+        raise DaltError(
+            "\n".join([f"There are no ratings in {', '.join(map(str, paths))}.", *remarks])
+        )
     rows = pd.concat([part for part in parts if len(part)], ignore_index=True)
     rows["recording"] = rows.groupby(rows["recording"].str.casefold())["recording"].transform(
         "first"
@@ -104,7 +106,7 @@ def read_ratings(paths: Sequence[Path], scale: str | None = None) -> Ratings:
             f"Not a CAPE-V or GRBAS scale, so its range was not checked: {', '.join(others)}."
         )
     are_slots = bool(sites) or bool(rows["is_slot"].any())
-    remarks += suspicions(pd.concat([scores, means]).pivot_table("score", "recording", "scale"))
+    remarks += _suspicions(pd.concat([scores, means]).pivot_table("score", "recording", "scale"))
     return Ratings(scores[[*KEY, "score"]], means, recordings, are_slots, tuple(remarks))
 
 
@@ -128,7 +130,7 @@ def _tables(
                     remarks.append(f"No ratings were recognised in {source}.")
                 else:
                     label = file.stem + source.removeprefix(str(file))
-                    yield mended(table, file, remarks), layout, label
+                    yield table, layout, label
 
 
 def _tables_in(file: Path, *, may_be_other: bool) -> list[tuple[pd.DataFrame, Layout]]:
@@ -144,8 +146,8 @@ def _tables_in(file: Path, *, may_be_other: bool) -> list[tuple[pd.DataFrame, La
 
     try:
         return list(zip(read_tables(file, is_header, WANTED), layouts, strict=True))
-    except DaltError as error:
-        if may_be_other and not layouts and error.__cause__ is None:
+    except NoHeader:
+        if may_be_other:
             return []
         raise
 
@@ -177,6 +179,18 @@ def _check_ranges(rows: pd.DataFrame) -> None:
         ]
         advice = "Correct them; leave a missing rating blank."
         raise DaltError(listing("These scores are outside their scale", cells, advice))
+
+
+def _suspicions(consensus: pd.DataFrame) -> Iterator[str]:
+    """The same quality on both instruments should rank the recordings alike."""
+    for capev in CAPEV_QUALITIES:
+        grbas = "grbas_grade" if capev == SEVERITY else f"grbas_{capev}"
+        both = consensus.reindex(columns=[capev, grbas])
+        if (r := both.corr(min_periods=MIN_TWIN_RECORDINGS).iloc[0, 1]) < MIN_TWIN_CORRELATION:
+            yield (
+                f"Warning: {capev} and {grbas} rate the same quality, but correlate at only "
+                f"{r:.2f}. Check that each score stands beside the right id."
+            )
 
 
 def _without_copies(rows: pd.DataFrame) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dalt_eval.voice.identifiers import ID_COLUMNS, SPEAKER_COLUMNS, id_column
+from dalt_eval.voice.ratings.identifiers import ID_COLUMNS, SPEAKER_COLUMNS, id_column
 from dalt_eval.voice.scales import GRBAS_INITIALS, SCALES, scales_named, words
 
 RATER_WORDS = ("rater", "listener", "judge", "clinician", "annotator", "expert", "slp")

@@ -1,18 +1,16 @@
 """One table of ratings, in any layout, as a row for each score."""
 
 import re
-import unicodedata
 
 import numpy as np
 import pandas as pd
 
 from dalt_eval.base.errors import DaltError, counted, listing
-from dalt_eval.base.tables import cell_name, numbers
-from dalt_eval.voice.identifiers import SUMMARY_ROWS, bare_id
-from dalt_eval.voice.layout import RATER_WORDS, VISIT_WORDS, Layout
+from dalt_eval.base.tables import BLANKS, cell_name, fold, numbers
+from dalt_eval.voice.ratings.columns import RATER_WORDS, VISIT_WORDS, Layout
+from dalt_eval.voice.ratings.identifiers import SUMMARY_ROWS, bare_id
 from dalt_eval.voice.scales import instrument_named, scales_named, words
 
-BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "#div/0!")
 UNNAMED_SCALE = "score"
 KEY = ["recording", "scale", "rater", "trial"]
 
@@ -95,7 +93,7 @@ def _number_repeats(rows: pd.DataFrame, remarks: list[str]) -> pd.DataFrame:
     """A further score is a further trial or, if no rater is named, another rater's."""
     slot = rows.groupby([*KEY, "is_mean"], dropna=False).cumcount() + 1
     if slot.max() == 1 and rows["trial"].isna().all():
-        rows["is_mean"] |= rows["rater"] == ""  # one nameless score each: the panel's
+        rows["is_mean"] |= rows["rater"] == ""  # one nameless score each: the raters'
     is_slot = (rows["rater"] == "") & ~rows["is_mean"]
     rows["rater"], rows["is_slot"] = rows["rater"].mask(is_slot, slot.astype(str)), is_slot
     order = rows.groupby([*KEY[:3], "is_mean"]).cumcount() + 1
@@ -136,5 +134,4 @@ def _scale_names(rows: pd.DataFrame, label: str, default: str | None) -> pd.Seri
 
 
 def rater_name(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
-    return re.sub(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)", "", text)
+    return re.sub(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)", "", fold(text))

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from dalt_eval.base.choices import GENDERS
-from dalt_eval.base.errors import DaltError, listing
-from dalt_eval.base.tables import cell_name, numbers, read_tables
-from dalt_eval.voice.identifiers import SUMMARY_ROWS, id_column, id_key
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.tables import BLANKS, numbers, read_tables, require
 from dalt_eval.voice.ratings import Ratings
+from dalt_eval.voice.ratings.identifiers import SUMMARY_ROWS, id_column, id_key
 from dalt_eval.voice.scales import BANDS, SEVERITY, band_index
-from dalt_eval.voice.score_rows import BLANKS
 
 MAX_AGE_YEARS = 125
 FIELDS = {"age", "gender", "sex", "diagnosis"}
@@ -77,9 +76,7 @@ def _read_people(path: Path, ratings: Ratings) -> pd.DataFrame:
     people = pd.DataFrame({"id": table[column], "age": np.nan})
     if "age" in table:
         people["age"] = numbers(used, "age", BLANKS)
-        if len(wrong := people.index[(people["age"] < 0) | (people["age"] > MAX_AGE_YEARS)]):
-            cells = [f"{cell_name(table, row, 'age')}: {table['age'][row]}" for row in wrong]
-            raise DaltError(listing("These are not ages in years", cells, "Correct them."))
+        require(table, "age", people["age"].fillna(0).between(0, MAX_AGE_YEARS), "an age in years")
     for name in ("gender" if "gender" in table else "sex", "diagnosis"):
         if name in table:
             text = table[name].map(lambda cell: re.sub(r"\s+", " ", cell.casefold()))
@@ -88,9 +85,10 @@ def _read_people(path: Path, ratings: Ratings) -> pd.DataFrame:
     if "site" in table:
         people["site"] = table["site"].str.upper()
     people = people[~people.drop(columns="id").assign(key=keys).duplicated()]
-    if len(twice := people.index[keys[people.index].duplicated()]):
-        cells = [f"{cell_name(table, row, column)}: {table[column][row]}" for row in twice]
-        raise DaltError(listing("These ids stand twice, with other details", cells, "Keep one."))
+    is_first = ~keys[people.index].duplicated()
+    require(
+        table.loc[people.index], column, is_first, "an id that no row above describes otherwise"
+    )
     return people.set_axis(keys[people.index])
 
 

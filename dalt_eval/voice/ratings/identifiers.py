@@ -1,14 +1,13 @@
 """Which recording an id means: in a table of ratings, of demographics, or in a file's name."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from dalt_eval.base.audio import AUDIO_SUFFIXES
 from dalt_eval.base.errors import DaltError, listing
+from dalt_eval.base.names import bare_name, ends_with
 
 # The columns that may hold ids. A speaker's id serves only where there is no recording's.
 ID_COLUMNS = (
@@ -43,9 +42,7 @@ def id_column(names: Iterable[str]) -> str | None:
 
 def bare_id(text: str) -> str:
     """An id without an audio suffix, and without the ending of PVQD's file names."""
-    text = unicodedata.normalize("NFC", text.strip()).replace("\\", "/").removeprefix("./")
-    stem, dot, suffix = text.rpartition(".")
-    text = stem if stem and dot + suffix.lower() in AUDIO_SUFFIXES else text
+    text = bare_name(text.strip())
     return match[1] if (match := PVQD_ID.fullmatch(text)) else text
 
 
@@ -67,15 +64,15 @@ def pvqd_sites(recordings: Iterable[str]) -> dict[str, str]:
 
 def match_audio(cells: Mapping[str, str], files: Sequence[Path]) -> Matching:
     """Pair recordings, given with the cell of each id, with the files whose paths end in them."""
-    by_key = defaultdict(list)
+    by_name = defaultdict(list)
     for file in files:
-        parts = [*PurePosixPath(file.absolute().as_posix()).parent.parts, bare_id(file.name)]
-        for start in range(len(parts)):
-            by_key[id_key(str(PurePosixPath(*parts[start:])))].append(file)
+        by_name[id_key(file.name)].append(file)
 
     matched, owners, clashes = {}, dict[Path, str](), []
     for recording, cell in cells.items():
-        found = by_key.get(id_key(recording, by_key), [])
+        folders, _, name = bare_name(recording).rpartition("/")
+        found = by_name.get(id_key(name, by_name), [])
+        found = [f for f in found if not folders or ends_with(str(f.absolute().parent), folders)]
         if len(found) > 1:
             clashes.append(f"{cell}: {recording} matches {found[0]} and {found[1]}")
         elif found and owners.setdefault(found[0], recording) != recording:
