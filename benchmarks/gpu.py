@@ -105,7 +105,7 @@ def _time(checkpoint: Checkpoint, panel: Panel, clips: list[Samples], n_sampled:
         scoring=Scoring.PUBLISHED,
         batch_size=panel.batch_size,
     )
-    votes = {row.key: row.vote for rows in batches for row in rows}
+    votes = {key: answer.vote for batch in batches for key, answer in batch.items()}
     scored = time.perf_counter()
 
     process_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

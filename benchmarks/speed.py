@@ -22,12 +22,16 @@ from backends.contract import Options, Request
 from backends.hardware import describe, pick_dtype
 from backends.layers.kernels import Linear
 from backends.reference import load_reference
+from backends.spelling import spell
 from benchmarks import waits
 from benchmarks.commands import run_dalt
+from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.cli.printing import say, show
-from dalt_eval.doctor import requests_for
 from dalt_eval.systems.demo import DEMO_AUDIO, DEMO_DESIGN
-from dalt_eval.trials.design import REQUIRED, read_design
+from dalt_eval.trials.clips import read_clip
+from dalt_eval.trials.columns import REQUIRED
+from dalt_eval.trials.design import read_design
+from dalt_eval.trials.matching import Recording
 
 # Recordings in the small and the large input; the published method is timed on the small one.
 SIZES = {
@@ -61,7 +65,13 @@ def main() -> None:
 
 def _rows(checkpoint: Checkpoint, audio: Path, trials: pd.DataFrame) -> Iterator[Row]:
     small, large = SIZES.get(checkpoint.name, (3, 16))
-    requests = requests_for(checkpoint, trials[:small], audio)
+    requests = [
+        Request(
+            read_clip(Recording(name, audio / name), DEFAULT_LEVEL_DBFS).samples,
+            tuple(spell(checkpoint, [("", w) for w in words], language="en", as_published=True)),
+        )
+        for name, *words in trials[["filename", "target", "alternative"]].to_numpy()[:small]
+    ]
     yield {"method": "published", "trials": small, "s a trial": _published(checkpoint, requests)}
 
     runs = [("exact", small, []), ("exact", large, [])]

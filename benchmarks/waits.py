@@ -53,8 +53,8 @@ def _rows(folder: Path, cache: Path, scale: int) -> Iterator[dict[str, object]]:
     design = None if scale == 1 else "words"
 
     started, problems = time.perf_counter(), Problems()
-    material = gather(audio, design=design, language=None, subset=None, problems=problems)
-    read_clips(material.design.trials, material.matched, Settings.parse(), problems)
+    material = gather(audio, design=design, problems=problems)
+    read_clips(material, Settings.parse(), problems)
     problems.raise_any()
     yield {"job": "find, read and check", "trials": n_trials, "s": time.perf_counter() - started}
 

@@ -2,7 +2,7 @@
 
 import math
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -10,19 +10,19 @@ from pathlib import Path
 import pandas as pd
 
 from backends.checkpoint import Checkpoint, download
-from backends.contract import Backend, Options, Request
+from backends.contract import Options
 from backends.reference import Choice, load_reference
-from backends.spelling import spell
-from dalt_eval.answers.decision import Answer, decide
+from dalt_eval.answers.runs import Run
 from dalt_eval.asr.panel import Panel
-from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, read_audio
-from dalt_eval.base.choices import Dtype, Scoring
+from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
+from dalt_eval.base.choices import Dtype
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.stats.voting import to_probability
 from dalt_eval.systems.demo import DEMO_AUDIO, DEMO_DESIGN
-from dalt_eval.trials.clips import MAX_CLIP_SECONDS
-from dalt_eval.trials.design import read_design
+from dalt_eval.take import take_the_test
+from dalt_eval.trials.clips import read_clip
+from dalt_eval.trials.matching import Recording
 
 MIN_ACCURACY = 0.7  # guessing gets 26 of 36 right once in 170 tries
 N_COMPARED = 3
@@ -68,58 +68,42 @@ def examine(panel: Panel, progress: Progress = no_progress) -> pd.DataFrame:
 
 
 def _examine(checkpoint: Checkpoint, panel: Panel) -> Iterator[Check]:
-    name, requests = (
-        checkpoint.name,
-        requests_for(checkpoint, read_design(DEMO_DESIGN).trials, DEMO_AUDIO),
-    )
+    name = checkpoint.name
     yield Check(name, "access", f"revision {checkpoint.revision[:12]}", passed=True)
 
-    usual = Options(panel.device, panel.best_dtype(checkpoint))
-    answers = _answers(panel.load(checkpoint, usual), requests, panel.batch_size)
-    n_right = sum(answer.vote > 0 for answer in answers)
-    found = f"{n_right} of {len(answers)} right, in {usual.dtype}"
+    def take(dtype: str, batch_size: int, subset: Iterable[str] | None = None) -> Run:
+        one = Panel(
+            name, device=panel.device, dtype=dtype, batch_size=batch_size, keep_loaded=False
+        )
+        return take_the_test(DEMO_AUDIO, one, design=DEMO_DESIGN, subset=subset).run
+
+    dtype = panel.best_dtype(checkpoint)
+    answers = take(dtype, panel.batch_size).answers
+    n_right = (answers["vote"] > 0).sum()
+    found = f"{n_right} of {len(answers)} right, in {dtype}"
     yield Check(name, "accuracy", found, n_right >= MIN_ACCURACY * len(answers))
 
-    exact = Options(panel.device, str(Dtype.FLOAT32))
-    if exact != usual:
-        panel.release()
-    by_length = sorted(requests, key=lambda request: len(request.samples))
-    mixed = [by_length[n * (len(requests) - 1) // (N_COMPARED - 1)] for n in range(N_COMPARED)]
-    batched, single = (_answers(panel.load(checkpoint, exact), mixed, n) for n in (N_COMPARED, 1))
-    yield _same(name, "batched = single", batched, list(map(_as_choice, single)))
+    clips = {
+        path: read_clip(Recording(path, Path(path)), DEFAULT_LEVEL_DBFS).samples
+        for path in answers["file_path"]
+    }
+    by_length = sorted(clips, key=lambda path: len(clips[path]))
+    mixed = [by_length[n * (len(clips) - 1) // (N_COMPARED - 1)] for n in range(N_COMPARED)]
+    batched, single = (take(Dtype.FLOAT32, size, mixed) for size in (N_COMPARED, 1))
+    yield _same(name, "batched = single", _choices(batched), _choices(single))
 
-    panel.release()
-    reference = load_reference(checkpoint, exact)
-    plain = [reference.choose(request.samples, *request.texts) for request in mixed]
-    yield _same(name, "ours = published method", batched, plain)
-
-
-def requests_for(checkpoint: Checkpoint, trials: pd.DataFrame, folder: Path) -> list[Request]:
-    """English trials as the study would put them: each clip, its target and its alternative."""
-    requests = []
-    for trial in trials.itertuples():
-        path = folder / trial.filename
-        audio = read_audio(path, level_dbfs=DEFAULT_LEVEL_DBFS, max_seconds=MAX_CLIP_SECONDS)
-        words = [("", trial.target), ("", trial.alternative)]
-        texts = spell(checkpoint, words, language="en", as_published=True)
-        requests.append(Request(audio.samples, tuple(texts)))
-    return requests
+    reference = load_reference(checkpoint, Options(panel.device, str(Dtype.FLOAT32)))
+    asked = zip(batched.answers["file_path"], batched.plan.questions[name], strict=True)
+    plain = [reference.choose(clips[path], q.target, q.alternative) for path, q in asked if q]
+    yield _same(name, "ours = published method", _choices(batched), plain)
 
 
-def _answers(backend: Backend, requests: Sequence[Request], batch_size: int) -> list[Answer]:
-    batches = (
-        requests[start : start + batch_size] for start in range(0, len(requests), batch_size)
-    )
-    pairs = (pair for batch in batches for pair in backend.score(batch))
-    return [decide(target, alternative, Scoring.PUBLISHED) for target, alternative in pairs]
+def _choices(run: Run) -> list[Choice]:
+    return list(map(Choice, run.answers["vote"] > 0, to_probability(run.answers["log_odds"])))
 
 
-def _as_choice(answer: Answer) -> Choice:
-    return Choice(answer.vote > 0, float(to_probability(answer.log_odds)))
-
-
-def _same(model: str, check: str, answers: Sequence[Answer], expected: Sequence[Choice]) -> Check:
-    pairs = list(zip(map(_as_choice, answers), expected, strict=True))
+def _same(model: str, check: str, choices: Sequence[Choice], expected: Sequence[Choice]) -> Check:
+    pairs = list(zip(choices, expected, strict=True))
     n_same = sum(ours.is_first == theirs.is_first for ours, theirs in pairs)
     gaps = [abs(ours.probability - theirs.probability) for ours, theirs in pairs]
     gap = math.nan if any(map(math.isnan, gaps)) else max(gaps)

@@ -1,28 +1,27 @@
 """The main job, from a system's audio to its result."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from dalt_eval.answers.plan import Plan
-from dalt_eval.answers.runs import load_run
+from dalt_eval.answers.runs import Run, load_run
 from dalt_eval.answers.workspace import open_workspace
-from dalt_eval.asr.answering import answer, check_models
+from dalt_eval.asr.answering import answer
 from dalt_eval.asr.panel import Models, Panel, as_panel
 from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, SAMPLE_RATE
 from dalt_eval.base.choices import Dtype, Metric, Missing, Scoring
-from dalt_eval.base.ensembles import expand
 from dalt_eval.base.errors import DaltError, Problems, listing
 from dalt_eval.base.progress import Progress, no_progress
-from dalt_eval.base.settings import Settings
-from dalt_eval.scores.exports import write_tables
+from dalt_eval.base.settings import SettingOptions, Settings, plain_carrier
+from dalt_eval.scores.exports import table_paths, write_tables
 from dalt_eval.scores.mapping import read_mapping
 from dalt_eval.scores.result import Result, summarise
-from dalt_eval.trials.clips import read_clips
-from dalt_eval.trials.matching import Found
-from dalt_eval.trials.material import AudioInput, Material, gather, is_design_of
+from dalt_eval.trials.design import Design
+from dalt_eval.trials.matching import Recording
+from dalt_eval.trials.material import AudioInput, Material, Subset, describes, gather
 
 MAX_NAME_BYTES = 200
 
@@ -34,7 +33,7 @@ def take_the_test(
     name: str | None = None,
     output_folder: Path | str | None = None,
     design: Path | str | None = None,
-    subset: Path | str | None = None,
+    subset: Subset | None = None,
     command: str | None = None,
     carrier: str | None = None,
     language: str | None = None,
@@ -52,74 +51,79 @@ def take_the_test(
 
     The options are those of the command. Without an output folder, nothing is written.
     """
-    panel = as_panel(models)
+    panel, name_given, name = as_panel(models), name, system_name(name, audio)
     folder = None if output_folder is None else Path(output_folder)
-    source = str(Path(audio).resolve()) if isinstance(audio, Path | str) else ""
-    system = system_name(name, audio)
-    if command and not (name and folder and source and panel.rank.count == 1):
-        raise DaltError("--command needs a --name, files to read and write, and a single process.")
-    settings = Settings.parse(
-        scoring=scoring, carrier=carrier or "", level_dbfs=level_dbfs, fast=fast, missing=missing
-    )
+    made = folder / f"{name}_audio" if command and folder else None
+    if command and not (name_given and made and isinstance(audio, Path | str)):
+        raise DaltError("--command needs a --name, and files to read and write.")
     metric, problems = Metric(metric), Problems()
     own_mapping = None if mapping is None else read_mapping(Path(mapping))
-    made = folder / f"{system}_audio" if command and folder else None
     material = gather(
         audio,
         design=design,
         language=language,
         subset=subset,
+        carrier=plain_carrier(carrier or ""),
         sample_rate=sample_rate,
         ignoring=made,
         problems=problems,
     )
-    settings = replace(settings, language=material.language)
-    trials = material.design.trials.assign(carrier=settings.carrier)
+    settings = Settings.parse(
+        scoring=scoring,
+        language=material.language,
+        carrier=carrier or "",
+        level_dbfs=level_dbfs,
+        fast=fast,
+        missing=missing,
+    )
+    system = None
+    if command and made:
+        if panel.rank.count > 1:
+            raise DaltError("--command needs a single process.")
+        system = partial(_through, command, made, settings.missing, overwrite, progress)
 
-    with open_workspace(folder and folder / f"{system}.db", panel.rank) as workspace:
-        if (earlier := workspace.plans()) and name is None:
-            _refuse_borrowed_name(earlier[0], source)
-        candidates = check_models(panel, trials, settings, problems)
-        if command and made:
-            material = _through(
-                command, material, made, settings.missing, overwrite, problems, progress
-            )
-            source = str(made.resolve())
-        clips = read_clips(trials, material.matched, settings, problems)
-        problems.raise_any()
-        plan = Plan(
-            system, source, material.design.label, material.design.n_whole, settings, clips.trials
+    tables = table_paths(folder, name) if folder else ()
+    with open_workspace(folder and folder / f"{name}.db", panel.rank, tables) as workspace:
+        if name_given is None and (earlier := workspace.plans()):
+            _refuse_other_source(earlier[0], material.source)
+        run = answer(
+            material,
+            panel,
+            settings,
+            workspace,
+            name=name,
+            system=system,
+            overwrite=overwrite,
+            problems=problems,
+            progress=progress,
         )
-        run = answer(plan, clips.samples, candidates, panel, workspace, overwrite, progress)
-        result = summarise(run, metric, own_mapping, material.notes)
+        result = summarise(run, metric, own_mapping)
         if folder:
             write_tables(result, folder)
     return result
 
 
-def report_stored(
+def load_stored(
     store: Path,
-    models: Iterable[str],
-    dtype: Dtype,
-    settings: Mapping[str, Any],
-    metric: Metric,
-    mapping: Path | None,
     *,
+    models: Sequence[str],
+    dtype: Dtype,
+    settings: SettingOptions,
     design: str | None,
     subset: Path | None,
     source: Path | None,
-) -> Result:
-    """Report from stored answers alone. Whatever is given must be true of them."""
-    run = load_run(store, models=expand(models), dtype=dtype, settings=settings)
+) -> Run:
+    """A run from stored answers alone. Whatever is given must be true of it."""
+    run = load_run(store, models=models, dtype=dtype, settings=settings)
+    plan = run.plan
     if source:
-        _refuse_borrowed_name(run.plan, str(source.resolve()))
-    if (design or subset) and not is_design_of(run.plan, design, subset):
+        _refuse_other_source(plan, str(source.resolve()))
+    if not describes(Design(plan.design, plan.trials, plan.n_whole), design, subset):
         raise DaltError(
-            f"The run in {store} has other trials ({len(run.plan.trials):,} of {run.plan.design}). "
+            f"The run in {store} has other trials ({len(plan.trials):,} of {plan.design}). "
             "Leave out --design and --subset, or run without --skip-asr."
         )
-    run = replace(run, plan=replace(run.plan, name=store.stem))
-    return summarise(run, metric, read_mapping(mapping) if mapping else None)
+    return replace(run, plan=replace(plan, name=store.stem))
 
 
 def system_name(name: str | None, audio: AudioInput | None) -> str:
@@ -139,33 +143,34 @@ def system_name(name: str | None, audio: AudioInput | None) -> str:
     return name
 
 
-def _refuse_borrowed_name(earlier: Plan, source: str) -> None:
-    """Every Kaldi recipe ends in a folder called `wav`; its results must not replace another's."""
+def _refuse_other_source(earlier: Plan, source: str) -> None:
+    """Every Kaldi recipe ends in a folder called `wav`; none must pass for another."""
     if earlier.source != source:
         raise DaltError(
-            f"The name {earlier.name!r} already holds the results of {earlier.source or 'arrays'}. "
-            "Give this system its own --name, or pass that one to replace them."
+            f"The name {earlier.name!r} already holds the results of {earlier.source or 'arrays'}, "
+            f"not of {source or 'arrays'}. To test this system, give it a --name: a new one, or "
+            "that one to replace them. --skip-asr reports only what was tested."
         )
 
 
 def _through(
     command: str,
-    material: Material,
     folder: Path,
     missing: Missing,
     overwrite: bool,
-    problems: Problems,
     progress: Progress,
+    material: Material,
 ) -> Material:
     """The material once the user's program has run over it."""
     from dalt_eval.systems.command import run_command
 
     filenames = material.design.filenames
-    absent = [name for recording, name in filenames.items() if recording not in material.matched]
+    absent = [name for recording, name in filenames.items() if recording not in material.recordings]
+    problems = Problems()
     if missing != Missing.SKIP:  # not the program's failure, so never counted against it
         problems.add("Missing inputs", absent, "Supply them, or choose a part with `--subset`.")
     problems.raise_any()
-    inputs = {recording: Path(found.label) for recording, found in material.matched.items()}
+    inputs = {recording: Path(found.label) for recording, found in material.recordings.items()}
     outcome = run_command(command, inputs, folder, overwrite=overwrite, progress=progress)
     notes = [*material.notes, *filter(None, [outcome.note])]
     if failures := [f"{inputs[key].name}: {why}" for key, why in outcome.failures.items()]:
@@ -174,5 +179,11 @@ def _through(
             advice = "Correct it, or pass `--missing chance` to count these against it."
             raise DaltError(listing(headline, failures, advice))
         notes.append(listing(headline, failures))
-    matched = {recording: Found(str(path), path) for recording, path in outcome.outputs.items()}
-    return replace(material, matched=matched, notes=tuple(notes))
+    matched = {recording: Recording(str(path), path) for recording, path in outcome.outputs.items()}
+    return replace(
+        material,
+        recordings=matched,
+        source=str(folder.resolve()),
+        notes=tuple(notes),
+        command=command,
+    )

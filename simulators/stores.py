@@ -10,7 +10,7 @@ from scipy.special import expit
 from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.plan import ModelUse, Plan
 from dalt_eval.answers.runs import Effort, assemble
-from dalt_eval.answers.store import open_store, to_row
+from dalt_eval.answers.store import open_store
 from dalt_eval.base.audio import SAMPLE_RATE, read_audio, write_audio
 from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED
 from dalt_eval.base.settings import Settings
@@ -86,6 +86,7 @@ def dalt_trials():
         status="ok",
         audio_digest=trials["recording"],
         source_rate=SAMPLE_RATE,
+        snr_db=60.0,
     )
 
 
@@ -100,7 +101,8 @@ class Simulated:
 
     def save(self, path):
         with open_store(path, create=True) as store:
-            store.save([to_row(k, "", a, ()) for k, a in self.stored.items()], self.plan)
+            store.save("", self.stored)
+            store.save_plan(self.plan)
         return path
 
 
@@ -130,7 +132,7 @@ def simulate(name, skill=2.0, *, models=PUBLISHED[:3], trials=None, seed=0, **se
     stored = {}
     for use in uses:
         margins = (log_odds + generator.logistic(size=len(log_odds)))[trials.index]
-        for question, margin in zip(plan.questions(use), margins.tolist(), strict=True):
+        for question, margin in zip(plan.questions[use.name], margins.tolist(), strict=True):
             if question:
                 stored[question.key] = Answer(1 if margin > 0 else -1, abs(margin))
     return Simulated(plan, stored)

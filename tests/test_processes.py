@@ -47,9 +47,9 @@ def assert_same_answers(folder, expected):
 
 
 def assert_shared(output):
-    """One report, and the 96 trials divided in two."""
+    """One report, and no answer given twice."""
     assert output.count("Signature") == 1
-    assert sorted(re.findall(r"(?:saved|computed) (\d+)", output)) in (["47", "49"], ["48", "48"])
+    assert sum(map(int, re.findall(r"(?:gave|computed) (\d+)", output))) == 96
 
 
 def test_a_run_killed_inside_a_transaction_resumes(command, uninterrupted, tmp_path, dalt):
@@ -68,12 +68,13 @@ def test_two_ranks_under_torchrun(command, uninterrupted, tmp_path):
     assert_same_answers(tmp_path, uninterrupted)
 
 
-def test_a_killed_rank_hangs_nobody_and_is_made_up_for(command, uninterrupted, tmp_path, dalt):
+def test_a_killed_rank_is_made_up_for_by_the_one_that_lives(command, uninterrupted, tmp_path):
     slurm = [{"SLURM_PROCID": str(n), "SLURM_STEP_NUM_TASKS": "2"} for n in range(2)]
-    dying = start_dying(3, *command, tmp_path, variables=slurm[0])
+    dying = start_dying(1, *command, tmp_path, variables=slurm[0])
+    while not list(tmp_path.glob(".*/piece-*")) and dying.poll() is None:
+        time.sleep(0.05)
     surviving = start(*command, tmp_path, variables=slurm[1])
     assert (finish(dying)[0], finish(surviving)[0]) == (-signal.SIGKILL, 0)
-    assert re.search("reused 5[5-7] stored answers", dalt(*command, tmp_path).err)  # a half, and 8
     assert_same_answers(tmp_path, uninterrupted)
 
 

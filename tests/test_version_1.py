@@ -1,11 +1,17 @@
 """What 0.1.0 stored opens, with the numbers that 0.1.0 printed for it."""
 
+import json
 import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from dalt_eval.api import DaltError, compare, load_run, summarise
+from dalt_eval.answers import plan_json
+from dalt_eval.answers.workspace import open_workspace
+from dalt_eval.api import DaltError, compare, load_run, summarise, write_report
 from dalt_eval.scores.mapping import read_mapping
 from dalt_eval.study.reading import read_answers
 
@@ -31,6 +37,34 @@ def test_a_fast_store(stored):
 def test_an_interrupted_store_keeps_its_answers_and_gives_no_score(stored):
     with pytest.raises(DaltError, match="28 answers of 36 to go"):
         load_run(stored / "interrupted.db")
+
+
+def test_a_run_keeps_its_own_method_and_is_compared_with_the_difference_named(stored):
+    old = load_run(stored / "finished.db")
+    later = replace(old.plan, models=tuple(replace(m, method=99) for m in old.plan.models))
+    assert not later.keys & old.plan.keys
+    comparison = compare({"old": old, "new": replace(old, plan=later)})
+    assert "method differs: 1 for old; 99 for new" in " ".join(comparison.warnings)
+    write_report(comparison, stored / "report.html")
+    assert "method differs" in (stored / "report.html").read_text()
+
+
+def test_a_writer_upgrades_a_store_and_takes_in_a_dead_ranks_shard(stored):
+    (stored / ".finished.db.writers").mkdir()
+    (stored / "interrupted.db").rename(stored / ".finished.db.writers/rank-1-of-2.db")
+    with open_workspace(stored / "finished.db") as workspace:
+        assert len(workspace.answers()) == 108 + 8
+    assert summarise(load_run(stored / "finished.db")).score == pytest.approx(58 / 108)
+
+
+def test_a_plan_is_stored_under_the_same_keys_as_ever(stored):
+    with closing(sqlite3.connect(stored / "finished.db")) as connection:
+        (text,) = connection.execute("SELECT plan FROM plans").fetchone()
+    old, new = json.loads(text), json.loads(plan_json.to_json(plan_json.from_json(text)))
+    for model in new["models"]:
+        del model["method"], model["libraries"]
+    del new["notes"], new["command"], new["trials"]["snr_db"]
+    assert new == old
 
 
 def test_a_database_of_run_eval(stored):

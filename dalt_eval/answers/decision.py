@@ -1,7 +1,7 @@
 """The two scoring rules: from the log-probabilities of two candidates to an answer."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from backends.contract import TextScore
 from dalt_eval.base.choices import Scoring
@@ -11,6 +11,7 @@ from dalt_eval.base.choices import Scoring
 class Answer:
     vote: int  # +1 for the target, -1 for the alternative, 0 for chance
     log_odds: float  # of the chosen word; a probability would round the surest answers to 1
+    scores: tuple[TextScore | None, ...] = field(default=(), compare=False)  # its evidence
 
 
 CHANCE = Answer(0, 0.0)
@@ -19,7 +20,7 @@ CHANCE = Answer(0, 0.0)
 def decide(target: TextScore | None, alternative: TextScore | None, scoring: Scoring) -> Answer:
     """A clip too short for either text says nothing about the pair, and neither does a tie."""
     if target is None or alternative is None:
-        return CHANCE
+        return Answer(0, 0.0, (target, alternative))
     if scoring == Scoring.POSTERIOR:
         margin = log_odds = math.fsum(target.log_probs) - math.fsum(alternative.log_probs)
     else:
@@ -27,7 +28,8 @@ def decide(target: TextScore | None, alternative: TextScore | None, scoring: Sco
         # part, and gives it to the winner even when that token favoured the loser.
         margin = _mean(target) - _mean(alternative)
         log_odds = margin if target.is_ctc else _at_fork(target, alternative)
-    return Answer(1 if margin > 0 else -1, abs(log_odds)) if margin else CHANCE
+    vote = (margin > 0) - (margin < 0)
+    return Answer(vote, abs(vote * log_odds), (target, alternative))
 
 
 def _mean(text: TextScore) -> float:

@@ -2,29 +2,36 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
 
 from dalt_eval.base.settings import Settings
-from dalt_eval.trials.clips import Status
+from dalt_eval.trials.columns import Status
 
-METHOD_VERSION = 1  # raise it when a change to the code changes answers
+# Raise it when a change to the code changes answers. Stored runs keep their own.
+METHOD_VERSION = 1
 
 
 @dataclass(frozen=True)
 class ModelUse:
+    """A model as one run used it."""
+
     name: str
     family: str
     revision: str
     dtype: str
     is_approximate: bool
     spellings: dict[str, str]  # by `phrase`
+    method: int = METHOD_VERSION
+    libraries: dict[str, str] = field(default_factory=dict)  # the versions that gave its answers
 
 
 class Question(NamedTuple):
+    """A trial as one model gets it."""
+
     key: bytes
     audio_digest: str
     target: str  # as spelt for the model
@@ -33,51 +40,41 @@ class Question(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """All that a run asks. It holds no audio, and is stored with the answers."""
+
     name: str
     source: str  # where the audio came from
     design: str
     n_whole: int  # the design's trials before any subset was taken
     settings: Settings
-    trials: pd.DataFrame  # `Clips.trials`, each with its `carrier`
-    models: tuple[ModelUse, ...] = ()
-    _questions: dict[str, list[Question | None]] = field(default_factory=dict, init=False)
-
-    def questions(self, model: ModelUse) -> list[Question | None]:
-        """One for each trial; None where there is nothing to hear."""
-        settings = self.settings
-        shared = [METHOD_VERSION, model.name, model.revision, model.dtype, model.is_approximate]
-        shared += [settings.scoring, settings.language, settings.level_dbfs]
-        prefix = json.dumps(shared)
-        if prefix in self._questions:
-            return self._questions[prefix]
-        questions = self._questions[prefix] = []
-        for status, digest, carrier, *words in self._asked:
-            target, alternative = (model.spellings[phrase(carrier, word)] for word in words)
-            key = hashlib.sha256("\0".join([prefix, digest, carrier, target, alternative]).encode())
-            question = Question(key.digest()[:16], digest, target, alternative)
-            questions.append(question if status == Status.OK else None)
-        return questions
+    trials: pd.DataFrame  # see `trials.columns`
+    models: tuple[ModelUse, ...]
+    notes: tuple[str, ...] = ()  # about the audio, to be said beside the score
+    command: str = ""  # what made the audio, if we ran it
 
     @cached_property
-    def _asked(self) -> list[list[str]]:
-        columns = ["status", "audio_digest", "carrier", "target", "alternative"]
-        return self.trials[columns].to_numpy().tolist()
+    def questions(self) -> dict[str, list[Question | None]]:
+        """By model."""
+        return {model.name: questions(self.trials, self.settings, model) for model in self.models}
 
-    def to_json(self) -> str:
-        plain = {name: getattr(self, name) for name in ("name", "source", "design", "n_whole")}
-        return json.dumps(
-            plain
-            | {"settings": asdict(self.settings), "trials": self.trials.to_dict("list")}
-            | {"models": [vars(model) for model in self.models]}
-        )
+    @cached_property
+    def keys(self) -> set[bytes]:
+        return {q.key for asked in self.questions.values() for q in asked if q}
 
-    @classmethod
-    def from_json(cls, text: str) -> "Plan":
-        fields = json.loads(text)
-        fields["settings"] = Settings.parse(**fields["settings"])
-        fields["trials"] = pd.DataFrame(fields["trials"])
-        fields["models"] = tuple(ModelUse(**model) for model in fields["models"])
-        return cls(**fields)
+
+def questions(trials: pd.DataFrame, settings: Settings, model: ModelUse) -> list[Question | None]:
+    """One for each trial; None where there is nothing to hear. The keys are a stored format."""
+    shared = [model.method, model.name, model.revision, model.dtype, model.is_approximate]
+    prefix = json.dumps([*shared, settings.scoring, settings.language, settings.level_dbfs])
+    columns = (trials[c].tolist() for c in ("status", "audio_digest", "carrier"))
+    pairs = zip(trials["target"].tolist(), trials["alternative"].tolist(), strict=True)
+    asked = []
+    for status, digest, carrier, words in zip(*columns, pairs, strict=True):
+        target, alternative = (model.spellings[phrase(carrier, word)] for word in words)
+        key = hashlib.sha256("\0".join([prefix, digest, carrier, target, alternative]).encode())
+        question = Question(key.digest()[:16], digest, target, alternative)
+        asked.append(question if status == Status.OK else None)
+    return asked
 
 
 def phrase(carrier: str, word: str) -> str:

@@ -1,8 +1,7 @@
-"""Dividing a run among the processes of a launcher. They never talk to each other."""
+"""Which of a launcher's processes this is."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from dalt_eval.base.errors import DaltError
 
@@ -20,7 +19,6 @@ class Rank:
     index: int = 0
     count: int = 1
     local_index: int = 0
-    set_by: str = field(default="", compare=False)  # the variable that gave the count
 
     @classmethod
     def from_environment(cls) -> "Rank":
@@ -32,25 +30,8 @@ class Rank:
                         f"{names[0]}={index} and {names[1]}={count} make no rank. Unset them."
                     )
                 on_node = int(local_index) if local_index.isdecimal() else 0
-                return cls(int(index), int(count), on_node, set_by=names[1])
+                return cls(int(index), int(count), on_node)
         return cls()
-
-    def shares(self, costs: Sequence[float]) -> dict[int, slice]:
-        """For each model of this rank, which of its recordings. Every rank computes the same."""
-        dearest_first = sorted(range(len(costs)), key=lambda model: -costs[model])
-        if self.count <= len(costs):
-            loads, own = [0.0] * self.count, {}
-            for model in dearest_first:
-                idlest = loads.index(min(loads))
-                loads[idlest] += costs[model]
-                if idlest == self.index:
-                    own[model] = slice(None)
-            return dict(sorted(own.items()))
-        parts = dict.fromkeys(dearest_first, 1)
-        for _ in range(self.count - len(costs)):
-            parts[max(parts, key=lambda model: costs[model] / parts[model])] += 1
-        model, part = [(model, part) for model in parts for part in range(parts[model])][self.index]
-        return {model: slice(part, None, parts[model])}
 
 
 ALONE = Rank()

@@ -1,9 +1,8 @@
 """A finished run: its plan and a table of its answers. Reading one needs no audio or torch."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +12,10 @@ from dalt_eval.answers.decision import CHANCE, Answer
 from dalt_eval.answers.plan import ModelUse, Plan
 from dalt_eval.answers.store import open_store
 from dalt_eval.base.choices import Dtype, Missing
+from dalt_eval.base.ensembles import expand
 from dalt_eval.base.errors import DaltError, counted
-from dalt_eval.base.settings import Settings
-from dalt_eval.trials.clips import ABSENT
+from dalt_eval.base.settings import SettingOptions, Settings
+from dalt_eval.trials.columns import ABSENT, SAME_AUDIO
 
 
 @dataclass(frozen=True)
@@ -40,18 +40,13 @@ class Run:
     effort: Effort
 
 
-def count_unanswered(plan: Plan, stored: Mapping[bytes, Answer]) -> int:
-    keys = {question.key for model in plan.models for question in plan.questions(model) if question}
-    return len(keys - stored.keys())
-
-
 def assemble(plan: Plan, stored: Mapping[bytes, Answer], effort: Effort) -> Run:
     target, alternative = plan.trials["target"], plan.trials["alternative"]
     trials = plan.trials.assign(
         item=plan.trials["recording"] + " " + alternative,
         pair=(target + "/" + alternative).where(target < alternative, alternative + "/" + target),
     )
-    found = [stored[q.key] if q else CHANCE for model in plan.models for q in plan.questions(model)]
+    found = [stored[q.key] if q else CHANCE for asked in plan.questions.values() for q in asked]
     answers = pd.concat([trials] * len(plan.models), ignore_index=True).assign(
         model=np.repeat([model.name for model in plan.models], len(trials)),
         vote=[answer.vote for answer in found],
@@ -66,56 +61,59 @@ def load_run(
     path: Path | str,
     *,
     models: Sequence[str] = (),
-    dtype: Dtype = Dtype.AUTO,
-    settings: Mapping[str, Any] | None = None,
+    dtype: Dtype | str = Dtype.AUTO,
+    settings: SettingOptions | None = None,
 ) -> Run:
-    """The latest run in a store. An unfinished one is refused.
+    """The latest run in a store. While one is unfinished, there is none.
 
-    Given `settings` (some fields of `Settings`, perhaps none), it is the run on the latest audio
-    that those settings would make. `models` may come from several such runs.
+    Given `settings`, it is the latest run on the same audio that has them. `models` may come from
+    several such runs.
     """
-    path = Path(path)
-    with open_store(path) as store:
-        stored, plans = store.answers(), store.plans()
-    if not plans:
-        raise DaltError(f"{path} holds no finished run. Run `take-the-test` on the audio again.")
-    heard = ["recording", "target", "alternative", "status", "audio_digest"]
-    plans = [plan for plan in plans if plan.trials[heard].equals(plans[0].trials[heard])]
-    plan = plans[0] if settings is None else _with_settings(path, plans, settings, stored)
-    if models or dtype != Dtype.AUTO:
-        names = models or [model.name for model in plan.models]
-        plan = replace(plan, models=tuple(_find_model(path, plan, plans, n, dtype) for n in names))
-
-    n_all = count_unanswered(plan, {})
-    if n_left := count_unanswered(plan, stored):
-        raise DaltError(
-            f"The run in {path} is incomplete: {counted(n_left, 'answer')} of {n_all:,} to go. "
-            "Run `take-the-test` on the audio again to finish it."
+    path, dtype = Path(path), Dtype(dtype)
+    with open_store(path) as store, store.connection:
+        store.connection.execute("BEGIN")  # a run may start between two reads
+        stored, plans, is_unfinished = (
+            store.answers(),
+            store.plans(),
+            store.unfinished() is not None,
         )
-    return assemble(plan, stored, Effort(n_new=0, n_reused=n_all))
+    if not plans or (is_unfinished and plans[0].keys <= stored.keys()):
+        raise DaltError(
+            f"The latest run in {path} has not finished. Run `take-the-test` on the audio again; "
+            "the answers so far are kept."
+        )
+    _check_complete(path, plans[0], stored)
+    plans = [plan for plan in plans if plan.trials[SAME_AUDIO].equals(plans[0].trials[SAME_AUDIO])]
+    plan = _with_settings(path, plans, settings) if settings else plans[0]
+    if models or dtype != Dtype.AUTO:
+        names = expand(models) or [model.name for model in plan.models]
+        plan = replace(plan, models=tuple(_find_model(path, plan, plans, n, dtype) for n in names))
+    _check_complete(path, plan, stored)
+    return assemble(plan, stored, Effort(n_new=0, n_reused=len(plan.keys)))
 
 
-def _with_settings(
-    path: Path, plans: Sequence[Plan], given: Mapping[str, Any], stored: Mapping[bytes, Answer]
-) -> Plan:
-    """The latest run that fits, unless its models have a whole run with the other defaults."""
-    wanted = vars(Settings.parse(**given))
+def _check_complete(path: Path, plan: Plan, stored: Mapping[bytes, Answer]) -> None:
+    if n_left := len(plan.keys - stored.keys()):
+        raise DaltError(
+            f"The run in {path} is incomplete: {counted(n_left, 'answer')} of {len(plan.keys):,} "
+            "to go. Run `take-the-test` on the audio again to finish it."
+        )
 
-    def fitting(names: Iterable[str]) -> list[Plan]:
-        names = set(names) - {"missing"}  # decided when the answers are counted
-        return [p for p in plans if all(vars(p.settings)[name] == wanted[name] for name in names)]
 
-    if not (found := fitting(given)):
-        has = ", ".join(f"{name} = {vars(plans[0].settings)[name]}" for name in given)
+def _with_settings(path: Path, plans: Sequence[Plan], given: SettingOptions) -> Plan:
+    wanted = Settings.parse(**given)
+    names = [
+        name for name in given if name != "missing"
+    ]  # that is applied when answers are counted
+    fitting = (p for p in plans if all(vars(p.settings)[n] == vars(wanted)[n] for n in names))
+    if not (plan := next(fitting, None)):
+        has = ", ".join(f"{name} = {vars(plans[0].settings)[name]}" for name in names)
         raise DaltError(f"{path} has no run with those settings; its latest has {has}.")
-    models = {model.name for model in found[0].models}
-    for plain in fitting({*given, "scoring", "level_dbfs", "fast"})[:1]:
-        if {model.name for model in plain.models} >= models and not count_unanswered(plain, stored):
-            found = [plain]
-    plan = replace(found[0], settings=replace(found[0].settings, **{n: wanted[n] for n in given}))
-    if plan.settings.missing == Missing.STOP and plan.trials["status"].isin(ABSENT).any():
+    if "missing" not in given:
+        return plan
+    if wanted.missing == Missing.STOP and plan.trials["status"].isin(ABSENT).any():
         raise DaltError(f"The run in {path} lacks recordings. Pass `--missing chance` or `skip`.")
-    return plan
+    return replace(plan, settings=replace(plan.settings, missing=wanted.missing))
 
 
 def _find_model(path: Path, plan: Plan, plans: Sequence[Plan], name: str, dtype: Dtype) -> ModelUse:

@@ -1,153 +1,114 @@
-"""One writer a file: who may write to a store, and how the ranks' shards get into it.
+"""A store while a run writes to it, from one process or from the ranks of a launcher.
 
-A lone process writes to `<name>.db`. A rank writes to its own shard and merges it when it is
-done; whoever comes next merges the shards of ranks that died. Every writer holds a lock that the
-system drops with the process, so none goes stale.
+Only the holder of the gate has the file open, which makes it safe on a network disk. Work is
+claimed by locks, which the system drops with their process: what a dead rank held is free again.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.plan import Plan
 from dalt_eval.answers.ranks import ALONE, Rank
-from dalt_eval.answers.store import Row, Store, open_store
+from dalt_eval.answers.store import Store, open_store
 from dalt_eval.base.errors import DaltError
-
-GATE_SECONDS = 600  # the gate is held only for a merge
+from dalt_eval.base.files import Busy, locked
 
 
 class Workspace:
-    """A store with one process writing to it."""
+    def __init__(self, path: Path, rank: Rank, tables: Sequence[Path]) -> None:
+        self.path, self.rank, self._tables = path, rank, tables
+        self._locks = path.with_name(f".{path.name}.writers")
+        self._has_peers, self._rows_read = False, 0
+        self._answers: dict[bytes, Answer] = {}
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._has_plan = store, False
-
-    def answers(self) -> dict[bytes, Answer]:
-        return self._store.answers()
-
-    def plans(self) -> list[Plan]:
-        return self._store.plans()
-
-    def save(self, rows: Sequence[Row], plan: Plan) -> None:
-        """The plan goes in with the first answers, so a run that fails early changes nothing."""
-        self._store.save(rows, None if self._has_plan else plan)
-        self._has_plan = True
-
-    def finish(self, plan: Plan) -> bool:
-        """Whether it falls to this process to report."""
-        self._store.save(plan=plan)
-        return True
-
-
-class _RankWorkspace(Workspace):
-    def __init__(self, writers: "_Writers", rank: Rank, held: ExitStack) -> None:
-        self._writers, self._writer, self._held = writers, _writer_name(rank), held
-        self._is_first = rank.index == 0
-        self._shard: Workspace | None = None
-
-    def answers(self) -> dict[bytes, Answer]:
-        with self._writers.main_store() as store:
-            return store.answers()
+    @contextmanager
+    def store(self) -> Iterator[Store]:
+        with self._gate(), open_store(self.path, check=False) as store:
+            yield store
 
     def plans(self) -> list[Plan]:
-        with self._writers.main_store() as store:
+        with self.store() as store:
             return store.plans()
 
-    def save(self, rows: Sequence[Row], plan: Plan) -> None:
-        if self._shard is None:
-            shard = open_store(self._writers.shard(self._writer), create=True)
-            self._shard = Workspace(self._held.enter_context(shard))
-        self._shard.save(rows, plan)
+    def begin(self, overwrite: bool) -> None:
+        """From here until `finish`, nothing passes for this store's result."""
+        with self.store() as store:
+            joined = store.unfinished() if self._has_peers else None
+            after_row = store.last_row() if joined is None else joined
+            store.mark_unfinished(after_row)
+            for table in filter(Path.exists, self._tables):
+                table.replace(f"{table}.bak")
+        self._rows_read = after_row if overwrite else 0
+
+    def answers(self) -> Mapping[bytes, Answer]:
+        """Those that this run may use, whichever rank gave them."""
+        with self.store() as store:
+            self._answers |= store.answers(self._rows_read)
+            self._rows_read = store.last_row()
+        return self._answers
+
+    @contextmanager
+    def claim(self, name: str, *, wait: bool = False) -> Iterator[bool]:
+        """Whether this process has what is named to itself, for the length of the block."""
+        with ExitStack() as held:
+            try:
+                held.enter_context(locked(self._locks / name, wait=wait))
+                is_ours = True
+            except Busy:
+                is_ours = False
+            yield is_ours
 
     def finish(self, plan: Plan) -> bool:
-        with self._writers.main_store() as store:
-            self._held.close()  # inside the gate, so that exactly one rank finds itself the last
-            self._writers.merge_idle_shards(store)
-            store.save(plan=plan)
-            # A rerun with nothing to do gets one report too, not one from each idle rank.
-            report_due = self._writers.folder / "report-due"
-            if self._shard or self._is_first:
-                report_due.touch()
-            if self._writers.at_work() or not report_due.exists():
+        """Whether it falls to this process to report: it does to the first rank that gets here."""
+        with self.store() as store:
+            if store.unfinished() is None and store.plans()[0].keys == plan.keys:
                 return False
-            report_due.unlink()
-            return True
+            store.save_plan(plan)
+            store.mark_unfinished(None)
+            for table in self._tables:
+                Path(f"{table}.bak").unlink(missing_ok=True)
+        return True
+
+    @contextmanager
+    def _joined(self) -> Iterator[None]:
+        peer = f"-of-{self.rank.count}.lock"
+        own = f"rank-{self.rank.index}{peer}"
+        with ExitStack() as held:
+            with self._gate():
+                others = [p.name for p in self._locks.glob("rank-*.lock") if self._is_held(p.name)]
+                if any(other == own or not other.endswith(peer) for other in others):
+                    raise DaltError(
+                        f"Another run is writing to {self.path}. Wait, or choose another name."
+                    )
+                self._has_peers = bool(others)
+                with open_store(self.path, create=True) as store:
+                    for shard in self._locks.glob("*.db"):  # format 1 had one for each rank
+                        store.take_in(shard)
+                        shard.unlink()
+                held.enter_context(locked(self._locks / own))
+            yield
+
+    def _gate(self) -> AbstractContextManager[None]:
+        return locked(self._locks / "gate", wait=True)
+
+    def _is_held(self, name: str) -> bool:
+        with self.claim(name) as is_ours:
+            return not is_ours
 
 
 @contextmanager
-def open_workspace(path: Path | None, rank: Rank = ALONE) -> Iterator[Workspace]:
-    """Refuses at once if another run is writing. A path of None keeps the answers in memory."""
-    if path is None:
-        with open_store(None, create=True) as store:
-            yield Workspace(store)
-        return
-    writers = _Writers(path)
-    writer = _writer_name(rank)
+def open_workspace(
+    path: Path | None, rank: Rank = ALONE, tables: Sequence[Path] = ()
+) -> Iterator[Workspace]:
+    """Refuses at once if another run is writing. `tables` are the files made from its result.
+
+    With a path of None, nothing is kept.
+    """
     with ExitStack() as held:
-        with writers.gate():
-            peers = f"-of-{rank.count}"
-            if any(other == writer or not other.endswith(peers) for other in writers.at_work()):
-                raise DaltError(f"Another run is writing to {path}. Wait, or choose another name.")
-            with open_store(path, create=True) as store:
-                writers.merge_idle_shards(store)
-            held.enter_context(writers.lock(writer))
-        if rank.count == 1:
-            yield Workspace(held.enter_context(open_store(path)))
-        else:
-            yield _RankWorkspace(writers, rank, held)
-
-
-def _writer_name(rank: Rank) -> str:
-    return f"rank-{rank.index}-of-{rank.count}"
-
-
-class _Writers:
-    """The hidden folder beside a store, which holds the locks and the shards."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.folder = path, path.with_name(f".{path.name}.writers")
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with self.gate():
-                pass
-        except OSError as error:
-            raise DaltError(
-                f"Cannot write in {path.parent}: {error.strerror or error}. Choose another output "
-                "folder, on a disk that is writable and has file locks."
-            ) from error
-
-    def shard(self, writer: str) -> Path:
-        return self.folder / f"{writer}.db"
-
-    def lock(self, writer: str) -> FileLock:
-        return FileLock(self.folder / f"{writer}.lock", timeout=0, fallback_to_soft=False)
-
-    def gate(self) -> FileLock:
-        """Held while writers come and go, and while a rank touches the main store."""
-        return FileLock(self.folder / "gate", timeout=GATE_SECONDS, fallback_to_soft=False)
-
-    @contextmanager
-    def main_store(self) -> Iterator[Store]:
-        with self.gate(), open_store(self.path) as store:
-            yield store
-
-    def at_work(self) -> list[str]:
-        return [path.stem for path in self.folder.glob("*.lock") if self._is_held(path.stem)]
-
-    def merge_idle_shards(self, store: Store) -> None:
-        for path in sorted(self.folder.glob("*.db")):
-            if not self._is_held(path.stem):
-                with open_store(path, create=True) as shard:
-                    store.save(shard.rows(), next(iter(shard.plans()), None))
-                path.unlink()
-
-    def _is_held(self, writer: str) -> bool:
-        try:
-            with self.lock(writer):
-                return False
-        except Timeout:
-            return True
+        path = path or Path(held.enter_context(tempfile.TemporaryDirectory()), "answers.db")
+        workspace = Workspace(path, rank, tables)
+        held.enter_context(workspace._joined())
+        yield workspace

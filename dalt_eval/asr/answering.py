@@ -1,22 +1,23 @@
-"""Getting every answer of a plan: from the store where it is there, else from the model."""
+"""The one way from material to a finished run, for `take-the-test`, `run-eval` and `doctor`."""
 
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import zip_longest
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
+from itertools import groupby
 
 import pandas as pd
 
 from backends.checkpoint import Checkpoint, download, read_ahead
 from backends.contract import Options
 from backends.spelling import spell
+from dalt_eval import __version__
 from dalt_eval.answers.decision import Answer
-from dalt_eval.answers.plan import ModelUse, Plan, Question, phrase
-from dalt_eval.answers.runs import Effort, Run, assemble, count_unanswered
+from dalt_eval.answers.plan import METHOD_VERSION, ModelUse, Plan, phrase, questions
+from dalt_eval.answers.runs import Effort, Run, assemble
 from dalt_eval.answers.workspace import Workspace
 from dalt_eval.asr.batches import ask
+from dalt_eval.asr.claims import claim_work
 from dalt_eval.asr.panel import Panel, cost
 from dalt_eval.base.audio import Samples
 from dalt_eval.base.choices import Scoring
@@ -24,91 +25,51 @@ from dalt_eval.base.ensembles import KNOWN_MODELS
 from dalt_eval.base.errors import DaltError, Problems, ShareDone, listing
 from dalt_eval.base.progress import Progress
 from dalt_eval.base.settings import Settings
+from dalt_eval.trials.clips import read_clips
+from dalt_eval.trials.material import Material
 
-type Stored = Mapping[bytes, Answer]
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A model that has been found and can spell every trial. Its dtype is still open."""
-
-    checkpoint: Checkpoint
-    use: ModelUse
-
-
-class _Job(NamedTuple):
-    checkpoint: Checkpoint
-    model: ModelUse
-    questions: list[Question]
-
-
-def check_models(
-    panel: Panel, trials: pd.DataFrame, settings: Settings, problems: Problems
-) -> list[Candidate]:
-    candidates = []
-    for checkpoint in panel.locate(problems):
-        with problems.collecting():
-            is_approximate = settings.fast and checkpoint.family.has_fast_path
-            spellings = _spellings(checkpoint, trials, settings)
-            use = ModelUse(
-                checkpoint.name,
-                checkpoint.family.name,
-                checkpoint.revision,
-                "",
-                is_approximate,
-                spellings,
-            )
-            candidates.append(Candidate(checkpoint, use))
-    return candidates
+type System = Callable[[Material], Material]  # turns the clean recordings into its own
 
 
 def answer(
-    plan: Plan,
-    samples: Mapping[str, Samples],
-    candidates: Sequence[Candidate],
+    material: Material,
     panel: Panel,
+    settings: Settings,
     workspace: Workspace,
+    *,
+    name: str,
+    system: System | None = None,
     overwrite: bool,
+    problems: Problems,
     progress: Progress,
 ) -> Run:
-    """Complete the plan with these models. Raises `ShareDone` on all ranks but the last."""
-    stored, rank = {} if overwrite else workspace.answers(), panel.rank
-    earlier = workspace.plans()
-    uses = tuple(_with_dtype(plan, c, panel, stored, earlier) for c in candidates)
-    plan = replace(plan, models=uses)
-    jobs = [
-        _Job(download(candidates[index].checkpoint), plan.models[index], questions)
-        for index, share in rank.shares([cost(c.checkpoint) for c in candidates]).items()
-        if (questions := _unanswered(plan, plan.models[index], share, stored))
-    ]
-    n_new, loading_seconds, scoring_seconds = sum(len(job.questions) for job in jobs), 0.0, 0.0
-    for (checkpoint, model, questions), following in zip_longest(jobs, jobs[1:]):
-        started = time.perf_counter()
-        backend = panel.load(checkpoint, _options(plan.settings, model, panel))
-        loaded = time.perf_counter()
-        if following:
-            threading.Thread(target=read_ahead, args=[following.checkpoint], daemon=True).start()
-        advance, scoring = progress(model.name, len(questions)), plan.settings.scoring
-        for rows in ask(
-            backend, model.name, questions, samples, scoring=scoring, batch_size=panel.batch_size
-        ):
-            workspace.save(rows, plan)
-            advance(len(rows))
-        loading_seconds += loaded - started
-        scoring_seconds += time.perf_counter() - loaded
-        del backend
-        panel.release()
+    """Check the models and the audio, then get each answer from the store or else from its model.
 
-    reports = workspace.finish(plan)
-    stored = workspace.answers()
-    if not reports or count_unanswered(plan, stored):
-        raise ShareDone(
-            f"Rank {rank.index} of {rank.count} saved {n_new:,} answers. The last rank to finish "
-            "reports the result; if none does, run the command again. (If no launcher started it, "
-            f"unset {rank.set_by}.)"
-        )
-    n_reused = count_unanswered(plan, {}) - n_new
-    return assemble(plan, stored, Effort(n_new, n_reused, loading_seconds, scoring_seconds))
+    Whatever is wrong is raised together with the caller's `problems`, before any model loads.
+    """
+    spelt = []
+    for checkpoint in panel.locate(problems):
+        with problems.collecting():
+            spelt.append((checkpoint, _spellings(checkpoint, material.design.trials, settings)))
+    earlier = workspace.plans()
+    if not problems.messages:  # a mistyped command leaves the earlier result standing
+        workspace.begin(overwrite)
+    if system:
+        problems.raise_any()
+        material = system(material)
+    trials, samples = read_clips(material, settings, problems)
+    problems.raise_any()
+
+    stored, design = workspace.answers(), material.design
+    models = tuple(_use(*model, panel, trials, settings, earlier, stored) for model in spelt)
+    about = material.source, design.label, design.n_whole
+    plan = Plan(name, *about, settings, trials, models, material.notes, material.command)
+    with workspace.store() as store:
+        store.save_plan(plan)
+    effort = _complete(plan, [found for found, _ in spelt], samples, panel, workspace, progress)
+    if not workspace.finish(plan):
+        raise ShareDone(f"Rank {panel.rank.index} gave {effort.n_new:,} answers; another reports.")
+    return assemble(plan, workspace.answers(), effort)
 
 
 def _spellings(checkpoint: Checkpoint, trials: pd.DataFrame, settings: Settings) -> dict[str, str]:
@@ -134,25 +95,68 @@ def _spellings(checkpoint: Checkpoint, trials: pd.DataFrame, settings: Settings)
     return spellings
 
 
-def _with_dtype(
-    plan: Plan, candidate: Candidate, panel: Panel, stored: Stored, earlier: Sequence[Plan]
+def _use(
+    checkpoint: Checkpoint,
+    spellings: dict[str, str],
+    panel: Panel,
+    trials: pd.DataFrame,
+    settings: Settings,
+    earlier: Sequence[Plan],
+    stored: Mapping[bytes, Answer],
 ) -> ModelUse:
     """Under `auto`, a model's latest finished answers stand, whichever hardware gave them."""
-    possible = panel.possible_dtypes(candidate.checkpoint)
-    used = [m.dtype for run in earlier for m in run.models if m.name == candidate.use.name]
-    for dtype in dict.fromkeys(dtype for dtype in used if dtype in possible):
-        use = replace(candidate.use, dtype=dtype)
-        if stored and all(q.key in stored for q in plan.questions(use) if q):
-            return use
-    return replace(candidate.use, dtype=panel.best_dtype(candidate.checkpoint))
+
+    def use(dtype: str, libraries: dict[str, str]) -> ModelUse:
+        family, fast = checkpoint.family, settings.fast and checkpoint.family.has_fast_path
+        identity = checkpoint.name, family.name, checkpoint.revision
+        return ModelUse(*identity, dtype, fast, spellings, METHOD_VERSION, libraries)
+
+    possible = panel.possible_dtypes(checkpoint)
+    used = [m for plan in earlier for m in plan.models if m.name == checkpoint.name]
+    for before in (use(m.dtype, m.libraries) for m in used if m.dtype in possible):
+        if all(q.key in stored for q in questions(trials, settings, before) if q):
+            return before
+    libraries = {"dalt-eval": __version__} | {n: version(n) for n in ("torch", "transformers")}
+    return use(panel.best_dtype(checkpoint), libraries)
 
 
-def _unanswered(plan: Plan, model: ModelUse, share: slice, stored: Stored) -> list[Question]:
-    questions: Iterable[Question] = {q.key: q for q in plan.questions(model) if q}.values()
-    own = set(sorted({question.audio_digest for question in questions})[share])
-    return [q for q in questions if q.audio_digest in own and q.key not in stored]
+def _complete(
+    plan: Plan,
+    checkpoints: Sequence[Checkpoint],
+    samples: Mapping[str, Samples],
+    panel: Panel,
+    workspace: Workspace,
+    progress: Progress,
+) -> Effort:
+    """One model is loaded at a time, while the next is read from disk."""
 
+    def n_unanswered(name: str) -> int:
+        return len({q.key for q in plan.questions[name] if q} - workspace.answers().keys())
 
-def _options(settings: Settings, model: ModelUse, panel: Panel) -> Options:
-    as_published = settings.scoring == Scoring.PUBLISHED
-    return Options(panel.device, model.dtype, settings.language, as_published, model.is_approximate)
+    dearest_first = sorted(checkpoints, key=cost, reverse=True)
+    waiting = {c.name: download(c) for c in dearest_first if n_unanswered(c.name)}
+    following = dict(zip(waiting, list(waiting.values())[1:], strict=False))
+    uses, settings = {model.name: model for model in plan.models}, plan.settings
+    n_new, loading_seconds, scoring_seconds = 0, 0.0, 0.0
+    work = claim_work({name: plan.questions[name] for name in waiting}, samples, workspace)
+    for name, pieces in groupby(work, key=lambda piece: piece[0]):
+        started, use = time.perf_counter(), uses[name]
+        as_published = settings.scoring == Scoring.PUBLISHED
+        how = Options(panel.device, use.dtype, settings.language, as_published, use.is_approximate)
+        backend, loaded = panel.load(waiting[name], how), time.perf_counter()
+        if name in following:
+            threading.Thread(target=read_ahead, args=[following[name]], daemon=True).start()
+        advance = progress(name, n_unanswered(name))
+        for _, asked in pieces:
+            for answers in ask(
+                backend, name, asked, samples, scoring=settings.scoring, batch_size=panel.batch_size
+            ):
+                with workspace.store() as store:
+                    store.save(name, answers)
+                advance(len(answers))
+                n_new += len(answers)
+        loading_seconds += loaded - started
+        scoring_seconds += time.perf_counter() - loaded
+        del backend
+        panel.release()
+    return Effort(n_new, len(plan.keys) - n_new, loading_seconds, scoring_seconds)

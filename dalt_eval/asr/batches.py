@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from backends.contract import Backend, Request
-from dalt_eval.answers.decision import decide
+from dalt_eval.answers.decision import Answer, decide
 from dalt_eval.answers.plan import Question
-from dalt_eval.answers.store import Row, to_row
 from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.base.choices import Scoring
 from dalt_eval.base.errors import DaltError
@@ -23,32 +22,36 @@ def ask(
     *,
     scoring: Scoring,
     batch_size: int,
-) -> Iterator[list[Row]]:
+) -> Iterator[dict[bytes, Answer]]:
     """The answers, a batch at a time. A recording is heard once, however many trials it serves."""
     from backends.hardware import free_memory, is_out_of_memory, own_precision
 
-    by_clip = defaultdict(list)
-    for question in questions:
-        by_clip[question.audio_digest].append(question)
-    # Longest first, so that memory runs out at the start. A resumed run forms the same batches.
-    waiting = sorted(by_clip, key=lambda digest: (-len(samples[digest]), digest))
+    waiting = by_clip(questions, samples)
     while waiting:
-        places = max(len(samples[waiting[0]]) / SAMPLE_RATE / SECONDS_PER_PLACE, 1)
+        places = max(len(samples[waiting[0][0].audio_digest]) / SAMPLE_RATE / SECONDS_PER_PLACE, 1)
         batch = waiting[: max(int(batch_size / places), 1)]
         try:
             with own_precision():
-                rows = _answer(backend, model, [by_clip[d] for d in batch], samples, scoring)
+                answers = _answer(backend, model, batch, samples, scoring)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
             if len(batch) == 1:
                 raise out_of_memory(model) from error
-            batch_size, rows = math.ceil(len(batch) // 2 * places), []
-        if rows:
-            yield rows
+            batch_size, answers = math.ceil(len(batch) // 2 * places), {}
+        if answers:
+            yield answers
             del waiting[: len(batch)]
         else:
             free_memory()  # only now: the exception held the batch's tensors
+
+
+def by_clip(questions: Sequence[Question], samples: Mapping[str, Samples]) -> list[list[Question]]:
+    """Longest first, so that memory runs out at the start. A resumed run forms the same batches."""
+    groups = defaultdict(list)
+    for question in questions:
+        groups[question.audio_digest].append(question)
+    return [groups[d] for d in sorted(groups, key=lambda digest: (-len(samples[digest]), digest))]
 
 
 def out_of_memory(model: str) -> DaltError:
@@ -64,7 +67,7 @@ def _answer(
     groups: Sequence[Sequence[Question]],
     samples: Mapping[str, Samples],
     scoring: Scoring,
-) -> list[Row]:
+) -> dict[bytes, Answer]:
     requests = [
         Request(
             samples[group[0].audio_digest],
@@ -72,7 +75,7 @@ def _answer(
         )
         for group in groups
     ]
-    rows = []
+    answers = {}
     for group, request, scores in zip(groups, requests, backend.score(requests), strict=True):
         if not all(math.isfinite(sum(score.log_probs)) for score in scores if score):
             raise DaltError(
@@ -82,5 +85,5 @@ def _answer(
         by_text = dict(zip(request.texts, scores, strict=True))
         for question in group:
             pair = by_text[question.target], by_text[question.alternative]
-            rows.append(to_row(question.key, model, decide(*pair, scoring), pair))
-    return rows
+            answers[question.key] = decide(*pair, scoring)
+    return answers

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from typing import TypedDict
 
 from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.base.choices import Missing, Scoring
@@ -11,6 +12,17 @@ from dalt_eval.base.errors import DaltError
 LEVEL_RANGE_DBFS = (-70.0, 0.0)
 LANGUAGE_NAMES = {"english": "en", "german": "de", "french": "fr", "spanish": "es"}
 LANGUAGE_NAMES |= {"chinese": "zh", "mandarin": "zh", "cn": "zh"}
+
+
+class SettingOptions(TypedDict, total=False):
+    """Those that the user gave."""
+
+    scoring: Scoring
+    language: str
+    carrier: str
+    level_dbfs: float | None
+    fast: bool
+    missing: Missing
 
 
 @dataclass(frozen=True)
@@ -37,19 +49,22 @@ class Settings:
         low, high = LEVEL_RANGE_DBFS
         if level_dbfs is not None and not low <= level_dbfs <= high:
             raise DaltError(f"A level of {level_dbfs:g} dBFS is not between {low:g} and {high:g}.")
-        if "{" in carrier:
-            raise DaltError("The carrier is the words before the target, with no {placeholder}.")
-        carrier = unicodedata.normalize("NFC", carrier).lower().replace("’", "'")
-        words = re.findall(r"\w+(?:'\w+)*", carrier)
         level = None if level_dbfs is None else float(level_dbfs)
         return cls(
             Scoring(scoring),
             language_code(language),
-            " ".join(words),
+            plain_carrier(carrier),
             level,
             fast,
             Missing(missing),
         )
+
+
+def plain_carrier(text: str) -> str:
+    if "{" in text:
+        raise DaltError("The carrier is the words before the target, with no {placeholder}.")
+    text = unicodedata.normalize("NFC", text).lower().replace("’", "'")
+    return " ".join(re.findall(r"\w+(?:'\w+)*", text))
 
 
 def language_code(language: str) -> str:

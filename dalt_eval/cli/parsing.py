@@ -41,7 +41,9 @@ BatchSizeOption = Annotated[
 JobsOption = Annotated[
     int | None, typer.Option(min=1, help="Processes at once.", show_default="one a core")
 ]
-FastOption = Annotated[bool, typer.Option("--fast", help="Approximate Whisper, many times faster.")]
+FastOption = Annotated[
+    bool | None, typer.Option("--fast/--no-fast", help="Approximate Whisper, many times faster.")
+]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Answer everything anew.")]
 
 
@@ -52,8 +54,14 @@ def panel_from(
     from dalt_eval.answers.ranks import Rank
     from dalt_eval.asr.panel import Panel
 
-    hardware: dict[str, Any] = {"device": device, "dtype": dtype, "batch_size": batch_size}
-    return Panel(models or "published", **hardware, keep_loaded=False, rank=Rank.from_environment())
+    return Panel(
+        models or "published",
+        device=device,
+        dtype=dtype,
+        batch_size=batch_size,
+        keep_loaded=False,
+        rank=Rank.from_environment(),
+    )
 
 
 class _ListCommand(TyperCommand):

@@ -67,19 +67,32 @@ def take_the_test(
     device: DeviceOption = "auto",
     dtype: DtypeOption = Dtype.AUTO,
     batch_size: BatchSizeOption = None,
-    fast: FastOption = False,
+    fast: FastOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Measure how intelligible a system's recordings are, from 0 (chance) to 1."""
     from dalt_eval import take
+    from dalt_eval.base.settings import SettingOptions
     from dalt_eval.cli import take_output
     from dalt_eval.cli.printing import progress_bars, say
     from dalt_eval.scores.exports import write_tables
-    from dalt_eval.trials import material
+    from dalt_eval.scores.mapping import read_mapping
+    from dalt_eval.scores.result import summarise
+    from dalt_eval.trials.material import fetched_design
 
-    typed = {"scoring": scoring, "missing": missing, "carrier": carrier, "language": language}
-    given: dict[str, Any] = {key: value for key, value in typed.items() if value is not None}
-    given |= ({"level_dbfs": _level(level)} if level else {}) | ({"fast": True} if fast else {})
+    given = SettingOptions()
+    if scoring:
+        given["scoring"] = scoring
+    if missing:
+        given["missing"] = missing
+    if language:
+        given["language"] = language
+    if level:
+        given["level_dbfs"] = _level(level)
+    if carrier is not None:
+        given["carrier"] = carrier
+    if fast is not None:
+        given["fast"] = fast
     _refuse_with(
         demo and "--demo", audio_folder=audio_folder, name=name, design=design, command=command
     )
@@ -87,36 +100,49 @@ def take_the_test(
     _refuse_with(skip_asr and "--skip-asr", overwrite=overwrite, command=command)
 
     if skip_asr:
-        store = output_folder / f"{take.system_name(name, audio_folder)}.db"
-        stored_as: dict[str, Any] = {
-            "design": design,
-            "subset": subset,
-            "source": None if name else audio_folder,
-        }
-        result = take.report_stored(store, models or (), dtype, given, metric, mapping, **stored_as)
+        run = take.load_stored(
+            output_folder / f"{take.system_name(name, audio_folder)}.db",
+            models=models or (),
+            dtype=dtype,
+            settings=given,
+            design=design,
+            subset=subset,
+            source=audio_folder,
+        )
+        result = summarise(run, metric, read_mapping(mapping) if mapping else None)
         take_output.print_results([result], as_json)
         write_tables(result, output_folder)  # afterwards, so that a read-only store still reports
         take_output.print_saved([result], output_folder)
         return
+    systems: list[tuple[str | None, Path]]
     if demo:
         from dalt_eval.systems.demo import DEMO_DESIGN, demo_systems
 
-        systems: dict[Any, Any] = demo_systems(output_folder)
+        systems = list(demo_systems(output_folder).items())
         design, models = str(DEMO_DESIGN), models or ["small"]
-    elif command:
-        systems = {name: audio_folder or material.fetched_design(language or "en").parent}
-    elif audio_folder:
-        systems = {name: audio_folder}
+    elif command or audio_folder:
+        systems = [(name, audio_folder or fetched_design(language or "en").parent)]
     else:
         raise DaltError("Give the recordings with --audio-folder DIR, or try --demo.")
 
     panel = panel_from(models, device, dtype, batch_size)
-    given |= {"design": design, "subset": subset, "command": command, "metric": metric}
-    given |= {"mapping": mapping, "output_folder": output_folder, "overwrite": overwrite}
     with progress_bars() as progress:
         results = [
-            take.take_the_test(audio, panel, name=system, progress=progress, **given)
-            for system, audio in systems.items()
+            take.take_the_test(
+                audio,
+                panel,
+                name=system,
+                output_folder=output_folder,
+                design=design,
+                subset=subset,
+                command=command,
+                metric=metric,
+                mapping=mapping,
+                overwrite=overwrite,
+                progress=progress,
+                **given,
+            )
+            for system, audio in systems
         ]
     take_output.print_results(results, as_json)
     take_output.print_saved(results, output_folder)

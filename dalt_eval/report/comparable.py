@@ -75,6 +75,13 @@ def align(runs: Sequence[Run], *, shared: bool) -> tuple[list[Run], list[str]]:
         )
         raise DaltError(listing("These systems were not tested alike", differences, advice))
     warnings = [f"{text}. The differences include that effect." for text in about_settings]
+    methods = {run.plan.name: sorted({(m.name, m.method) for m in run.plan.models}) for run in cut}
+    if len({tuple(own) for own in methods.values()}) > 1:
+        uses = "; ".join(f"{max(v for _, v in own)} for {name}" for name, own in methods.items())
+        warnings.append(
+            f"The version of dalt-eval's method differs: {uses}. The differences include that "
+            "effect; test the earlier system again to be rid of it."
+        )
     if about_trials or about_models:
         warnings.append(
             f"Compared on what all share: {counted(len(trials), 'trial')} (of up to "

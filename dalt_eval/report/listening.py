@@ -13,7 +13,8 @@ from dalt_eval.base.audio import SAMPLE_RATE, RefusedAudio, UnreadableAudio, rea
 from dalt_eval.base.errors import counted
 from dalt_eval.report.comparison import Comparison
 from dalt_eval.scores.result import Result
-from dalt_eval.trials.clips import MAX_CLIP_SECONDS, Status
+from dalt_eval.trials.clips import MAX_CLIP_SECONDS
+from dalt_eval.trials.columns import Status
 
 
 @dataclass(frozen=True)

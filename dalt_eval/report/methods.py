@@ -9,7 +9,7 @@ from dalt_eval.base.ensembles import short_names
 from dalt_eval.base.errors import counted
 from dalt_eval.report.comparison import Comparison
 from dalt_eval.stats.bootstrap import RESAMPLES
-from dalt_eval.trials.clips import ABSENT, Status
+from dalt_eval.trials.columns import ABSENT, Status
 from dalt_eval.trials.design import TALKER_LANGUAGES
 from dalt_eval.trials.english_dalt import ENGLISH_DALT
 

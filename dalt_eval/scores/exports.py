@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dalt_eval.answers.plan_json import settings_to_json
 from dalt_eval.answers.runs import Run
 from dalt_eval.base.files import write_csv
 from dalt_eval.scores.result import Result, coverage, is_approximate
@@ -45,9 +46,14 @@ def answer_table(run: Run) -> pd.DataFrame:
     return table[["model", *ASR_COLUMNS, "vote", "log_odds", "status", "approximate"]]
 
 
+def table_paths(folder: Path, name: str) -> tuple[Path, Path]:
+    return folder / f"{name}_answers.csv", folder / f"{name}_estimates.csv"
+
+
 def write_tables(result: Result, folder: Path) -> None:
-    write_csv(folder / f"{result.name}_answers.csv", answer_table(result.run))
-    write_csv(folder / f"{result.name}_estimates.csv", result.estimates)
+    answers, estimates = table_paths(folder, result.name)
+    write_csv(answers, answer_table(result.run))
+    write_csv(estimates, result.estimates)
 
 
 def to_json(result: Result) -> str:
@@ -61,12 +67,19 @@ def to_json(result: Result) -> str:
         "score": result.score,
         "approximate": is_approximate(plan),
         "design": plan.design,
-        "settings": asdict(plan.settings),
+        "settings": settings_to_json(plan.settings),
         "mapping": result.mapping and result.mapping.name,
         "coverage": coverage(plan),
         "effort": asdict(result.run.effort),
         "models": [
-            {"model": m.name, "revision": m.revision, "dtype": m.dtype, "score": scores[m.name]}
+            {
+                "model": m.name,
+                "revision": m.revision,
+                "dtype": m.dtype,
+                "score": scores[m.name],
+                "method": m.method,
+                "libraries": m.libraries,
+            }
             for m in plan.models
         ],
         "estimates": estimates.astype(object).where(estimates.notna(), None).to_dict("records"),

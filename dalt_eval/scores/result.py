@@ -19,7 +19,7 @@ from dalt_eval.scores.study_lines import study_mapping
 from dalt_eval.stats import bootstrap, voting
 from dalt_eval.stats.intervals import Interval
 from dalt_eval.trials import design
-from dalt_eval.trials.clips import ABSENT, Status
+from dalt_eval.trials.columns import ABSENT, Status
 
 SHORT_REVISION = 8
 
@@ -53,14 +53,13 @@ def summarise(
     run: Run,
     metric: Metric = Metric.HARD_VOTING,
     mapping: HumanMapping | None = None,
-    notes: tuple[str, ...] = (),
 ) -> Result:
     """Without a mapping of one's own, the study's lines for these models are tried."""
     mapping, about_mapping = _applicable_mapping(run.plan, metric, mapping)
     line = signature(run.plan, metric)
     estimates = pd.DataFrame(_rows(run, metric, mapping))
     estimates = estimates.assign(approximate=is_approximate(run.plan), signature=line)
-    return Result(run, metric, estimates, mapping, line, (*notes, *remarks(run), about_mapping))
+    return Result(run, metric, estimates, mapping, line, (*remarks(run), about_mapping))
 
 
 def is_approximate(plan: Plan) -> bool:
@@ -90,6 +89,7 @@ def signature(plan: Plan, metric: Metric) -> str:
         "level": "keep" if settings.level_dbfs is None else f"{settings.level_dbfs:g}dBFS",
         "carrier": settings.carrier.replace(" ", "_") or None,
         "dtype": "+".join(sorted({model.dtype for model in plan.models})),
+        "method": "+".join(sorted({str(model.method) for model in plan.models})),
         "fast": "approximate" if is_approximate(plan) else None,
     }
     return "|".join(f"{name}:{value}" for name, value in fields.items() if value is not None)
@@ -124,6 +124,7 @@ def _rows(run: Run, metric: Metric, mapping: HumanMapping | None) -> Iterator[di
 
 def remarks(run: Run) -> Iterator[str]:
     plan, trials, counts = run.plan, run.plan.trials, coverage(run.plan)
+    yield from plan.notes
     fate = "skipped" if plan.settings.missing == Missing.SKIP else "counted as chance"
     parts = [f"Coverage: {counts[Status.OK]:,} of {counted(len(trials), 'trial')} heard"]
     parts += [f"{counts[status]:,} {status}, {fate}" for status in ABSENT if counts[status]]

@@ -14,7 +14,9 @@ from dalt_eval.study.layout import (
     PLAIN_AUDIO,
     TTS_CONDITION,
 )
-from dalt_eval.trials.matching import Found
+from dalt_eval.trials.design import Design
+from dalt_eval.trials.matching import Recording
+from dalt_eval.trials.material import Material
 
 LIST_COLUMNS = ("audio_path", *ITEM_COLUMNS, "hash")
 TTS_CARRIER = "please select the word"
@@ -46,16 +48,13 @@ def read_items(samples: Path) -> pd.DataFrame:
     )
 
 
-def find_plain_audio(items: pd.DataFrame, audio: Path) -> tuple[pd.DataFrame, dict[str, Found]]:
-    """The trials, and the audio of each one's recording."""
+def find_plain_audio(items: pd.DataFrame, audio: Path) -> Material:
     if not (audio / PLAIN_AUDIO).is_dir():
         raise DaltError(f"{audio / PLAIN_AUDIO} does not exist. Run `dalt fetch study --audio`.")
     return _with_audio(items, audio, PLAIN_AUDIO + "/" + _folders(items) + "/" + items["filename"])
 
 
-def find_carrier_audio(
-    items: pd.DataFrame, audio: Path, metadata: Path | None
-) -> tuple[pd.DataFrame, dict[str, Found]]:
+def find_carrier_audio(items: pd.DataFrame, audio: Path, metadata: Path | None) -> Material:
     """As `find_plain_audio`. A file is named after its five carrier words and its target."""
     metadata = metadata or audio / CARRIER_METADATA
     if not metadata.is_file() or not any((audio / CARRIER_AUDIO).rglob("*.wav")):
@@ -86,8 +85,7 @@ def _folders(items: pd.DataFrame) -> pd.Series:
     return items["condition"].replace({"clean": CLEAN_AUDIO})
 
 
-def _with_audio(
-    items: pd.DataFrame, audio: Path, paths: pd.Series
-) -> tuple[pd.DataFrame, dict[str, Found]]:
+def _with_audio(items: pd.DataFrame, audio: Path, paths: pd.Series) -> Material:
     trials = items.assign(recording=paths, filename=[str(audio / path) for path in paths])
-    return trials, {path: Found(path, audio / path) for path in paths if (audio / path).exists()}
+    found = {path: Recording(path, audio / path) for path in paths if (audio / path).exists()}
+    return Material(Design("study", trials, len(trials)), found, str(audio.parent.resolve()), "en")

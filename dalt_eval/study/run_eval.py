@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from dalt_eval.answers.plan import ModelUse, Plan
+from backends.checkpoint import Checkpoint
 from dalt_eval.answers.runs import Run
-from dalt_eval.answers.store import open_store
-from dalt_eval.answers.workspace import open_workspace
-from dalt_eval.asr.answering import answer, check_models
+from dalt_eval.answers.workspace import Workspace, open_workspace
+from dalt_eval.asr.answering import answer
 from dalt_eval.asr.panel import Models, Panel, as_panel
 from dalt_eval.base import places
 from dalt_eval.base.choices import CarrierPhrase, Metric, Missing, Scoring
@@ -19,7 +18,6 @@ from dalt_eval.scores.exports import ASR_COLUMNS, answer_table
 from dalt_eval.scores.result import signature
 from dalt_eval.study import items
 from dalt_eval.study.layout import ASR_DATABASE, ITEM_COLUMNS, RUN_EVAL_TABLES, table_name
-from dalt_eval.trials.clips import read_clips
 
 DATABASE = "run_eval.db"
 NUMERIC = {"probability_generated_text": "REAL", "is_correct": "INTEGER"}
@@ -49,30 +47,32 @@ def run_eval(
     study, database = _data_folder(study), database_path(study, database)
     listed = items.read_items(samples or study / "samples")
     if with_carrier:
-        trials, matched = items.find_carrier_audio(listed, study / "audio", carrier_metadata)
+        material = items.find_carrier_audio(listed, study / "audio", carrier_metadata)
     else:
-        trials, matched = items.find_plain_audio(listed, study / "audio")
+        material = items.find_plain_audio(listed, study / "audio")
     carrier = "per item" if with_carrier else ""
     settings = Settings.parse(scoring=scoring, carrier=carrier, level_dbfs=None, missing=missing)
 
     with open_workspace(database, panel.rank) as workspace:
-        problems = Problems()
-        candidates = check_models(panel, trials, settings, problems)
-        tables = [table_name(c.use.name, with_carrier).casefold() for c in candidates]
-        alike = [c.use.name for c, t in zip(candidates, tables, strict=True) if tables.count(t) > 1]
+        problems, found = Problems(), panel.locate(Problems())
+        tables = [table_name(model.name, with_carrier).casefold() for model in found]
+        alike = [m.name for m, t in zip(found, tables, strict=True) if tables.count(t) > 1]
         problems.add("Models that would share a table", alike, "Rename one of the folders.")
-        uses = [candidate.use for candidate in candidates]
-        replaced = _made_otherwise(database, uses, with_carrier, settings.scoring)
+        replaced = _made_otherwise(workspace, found, with_carrier, settings.scoring)
         if not overwrite:
             headline = f"Tables of {database} made by another rule or revision"
             problems.add(headline, replaced, "Choose another --database, or pass --overwrite.")
-        clips = read_clips(trials, matched, settings, problems)
-        problems.raise_any()
-        plan = Plan(
-            database.stem, str(study.resolve()), "study", len(trials), settings, clips.trials
+        run = answer(
+            material,
+            panel,
+            settings,
+            workspace,
+            name=database.stem,
+            overwrite=overwrite,
+            problems=problems,
+            progress=progress,
         )
-        run = answer(plan, clips.samples, candidates, panel, workspace, overwrite, progress)
-        _write_tables(database, run, with_carrier, replaced)
+        _write_tables(workspace, run, with_carrier, replaced)
     return run
 
 
@@ -90,10 +90,10 @@ def _data_folder(study: Path) -> Path:
 
 
 def _made_otherwise(
-    database: Path, models: Iterable[ModelUse], with_carrier: bool, scoring: Scoring
+    workspace: Workspace, models: Iterable[Checkpoint], with_carrier: bool, scoring: Scoring
 ) -> list[str]:
     """The tables that exist, but by another rule, model or revision, so cannot be added to."""
-    with open_store(database) as store:
+    with workspace.store() as store:
         store.connection.execute(INDEX_SCHEMA)
         query = f"SELECT table_name, model, revision, scoring FROM {RUN_EVAL_TABLES}"
         made = {name.casefold(): how for name, *how in store.connection.execute(query)}
@@ -101,13 +101,15 @@ def _made_otherwise(
     return [name for name, how in wanted.items() if made.get(name.casefold(), how) != how]
 
 
-def _write_tables(database: Path, run: Run, with_carrier: bool, replaced: Iterable[str]) -> None:
+def _write_tables(
+    workspace: Workspace, run: Run, with_carrier: bool, replaced: Iterable[str]
+) -> None:
     """In one transaction, and only for a finished run. Items of other lists stay in a table."""
     answers, plan = answer_table(run), run.plan
     setting = CarrierPhrase.WITH if with_carrier else CarrierPhrase.WITHOUT
     layout = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items())
     layout += f", UNIQUE ({', '.join(ITEM_COLUMNS)})"
-    with open_store(database) as store, store.connection as connection:
+    with workspace.store() as store, store.connection as connection:
         connection.execute("BEGIN IMMEDIATE")
         for name in replaced:
             connection.execute(f'DROP TABLE IF EXISTS "{name}"')

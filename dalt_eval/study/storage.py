@@ -8,7 +8,7 @@ from typing import Protocol
 
 import pandas as pd
 
-from dalt_eval.answers.store import APPLICATION_ID, FORMAT_VERSION
+from dalt_eval.answers.store import check_database
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.tables import MAX_ROWS, WORKBOOK_SUFFIXES, column_name, read_table
 from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE
@@ -34,13 +34,7 @@ class Database:
         if not path.is_file():
             raise DaltError(f"There is no database at {path}.")
         with self._connect() as database:
-            stamp = database.execute("SELECT * FROM pragma_application_id, pragma_user_version")
-            application, version = stamp.fetchone()
-            if application == APPLICATION_ID and version > FORMAT_VERSION:
-                raise DaltError(f"{path} is from a newer dalt-eval. Upgrade to read it.")
-            (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
-            if verdict != "ok":
-                raise sqlite3.DatabaseError("it is damaged")
+            check_database(database, path)
             names = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
             self._names = {name.casefold(): name for (name,) in names}
 

@@ -1,10 +1,7 @@
 """Reading and checking every recording of a test, once, before any model loads."""
 
 import os
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
 import pandas as pd
@@ -20,61 +17,52 @@ from dalt_eval.base.audio import (
 from dalt_eval.base.choices import Missing
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.settings import Settings
-from dalt_eval.trials.matching import Found
+from dalt_eval.trials.columns import HEARD, Status
+from dalt_eval.trials.matching import Recording
+from dalt_eval.trials.material import Material
 
 MAX_CLIP_SECONDS = 30  # Whisper hears no further
 MAX_THREADS = 8
 
 
-class Status(StrEnum):
-    OK = "ok"
-    SILENT = "silent"  # or empty: the system's failure, which always counts as chance
-    MISSING = "missing"
-    UNREADABLE = "unreadable"
-
-
-ABSENT = (Status.MISSING, Status.UNREADABLE)  # what `--missing` rules on
-
-
-@dataclass(frozen=True, eq=False)
-class Clips:
-    trials: pd.DataFrame  # as given, with file_path, status, audio_digest and source_rate
-    samples: dict[str, Samples]  # by audio_digest
+def read_clip(recording: Recording, level_dbfs: float | None) -> Audio:
+    """A recording as the models hear it."""
+    name, source = recording.name, recording.source
+    if isinstance(source, Path):
+        return read_audio(source, level_dbfs=level_dbfs, max_seconds=MAX_CLIP_SECONDS)
+    return from_samples(name, *source, level_dbfs=level_dbfs, max_seconds=MAX_CLIP_SECONDS)
 
 
 def read_clips(
-    trials: pd.DataFrame, matched: Mapping[str, Found], settings: Settings, problems: Problems
-) -> Clips:
-    """`matched` is by the trials' `recording`. Whatever must stop the run goes to `problems`."""
-    level_dbfs = settings.level_dbfs
+    material: Material, settings: Settings, problems: Problems
+) -> tuple[pd.DataFrame, dict[str, Samples]]:
+    """The trials with the HEARD columns, and the samples by `audio_digest`."""
 
-    def read(found: Found) -> Audio | DaltError:
+    def read(recording: Recording) -> Audio | DaltError:
         try:
-            if isinstance(found.source, Path):
-                return read_audio(found.source, level_dbfs=level_dbfs, max_seconds=MAX_CLIP_SECONDS)
-            return from_samples(
-                found.name, *found.source, level_dbfs=level_dbfs, max_seconds=MAX_CLIP_SECONDS
-            )
+            return read_clip(recording, settings.level_dbfs)
         except (UnreadableAudio, RefusedAudio) as error:
             return error
 
+    matched = material.recordings
     with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
         outcomes = dict(zip(matched, pool.map(read, matched.values()), strict=True))
 
     rows, samples = {}, {}
     faults: dict[type, list[str]] = {type(None): [], UnreadableAudio: [], RefusedAudio: []}
-    for recording, filename in dict(
-        zip(trials["recording"], trials["filename"], strict=True)
-    ).items():
-        outcome = outcomes.get(recording)
-        path = _path(matched[recording]) if recording in matched else filename
+    for key, filename in material.design.filenames.items():
+        outcome = outcomes.get(key)
+        rows[key] = HEARD | {"file_path": matched[key].place if key in matched else filename}
         if isinstance(outcome, Audio):
-            status = Status.SILENT if outcome.is_silent else Status.OK
-            rows[recording] = (path, str(status), outcome.digest, outcome.source_rate)
             samples[outcome.digest] = outcome.samples
+            rows[key] |= {
+                "status": str(Status.SILENT if outcome.is_silent else Status.OK),
+                "audio_digest": outcome.digest,
+                "source_rate": outcome.source_rate,
+            }
         else:
             faults[type(outcome)].append(str(outcome or filename))
-            rows[recording] = (path, str(Status.UNREADABLE if outcome else Status.MISSING), "", 0)
+            rows[key]["status"] = str(Status.UNREADABLE if outcome else Status.MISSING)
 
     problems.add("Refused recordings", faults[RefusedAudio], "Correct the system's output.")
     if settings.missing == Missing.STOP or not samples:
@@ -82,11 +70,5 @@ def read_clips(
         advice = advice if samples else "None is usable. Check the folder and the design."
         problems.add("Missing recordings", faults[type(None)], advice)
         problems.add("Unreadable recordings", faults[UnreadableAudio], advice)
-    columns = ["file_path", "status", "audio_digest", "source_rate"]
-    found = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
-    return Clips(trials.join(found, on="recording"), samples)
-
-
-def _path(found: Found) -> str:
-    path = str(found.source.absolute()) if isinstance(found.source, Path) else found.name
-    return path.encode(errors="backslashreplace").decode()  # a name need not be valid Unicode
+    heard = pd.DataFrame.from_dict(rows, orient="index")
+    return material.design.trials.join(heard, on="recording"), samples

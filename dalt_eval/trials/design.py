@@ -13,22 +13,14 @@ from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.names import plain_name, split_at_id
 from dalt_eval.base.tables import cell_name, read_table
 from dalt_eval.resources import RESOURCES
+from dalt_eval.trials.columns import OPTIONAL, REQUIRED
 
-REQUIRED = ("filename", "target", "alternative", "feature", "location")
-OPTIONAL = {
-    "talker": ("speaker_id", "talker", "speaker"),
-    "gender": ("gender",),
-    "target_consonant": ("target_consonant_sampa",),
-    "alternative_consonant": ("alternative_consonant_sampa",),
-}
 TALKER_LANGUAGES = {"EN": "en", "DE": "de", "FR": "fr", "ES": "es", "CN": "zh"}
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """`trials` has the REQUIRED and OPTIONAL columns as text, "" where unknown, and `recording`:
-    the file's 32-hex id, or else its plain name. A trial is a recording and an alternative.
-    """
+    """The trials of a test; `columns` lists what `trials` holds."""
 
     label: str
     trials: pd.DataFrame

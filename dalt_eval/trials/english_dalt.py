@@ -10,15 +10,16 @@ import pandas as pd
 
 from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.names import HEX_RUN, base_name, split_at_id
-from dalt_eval.trials.design import OPTIONAL, REQUIRED, Design, english_pairs, recording_keys
-from dalt_eval.trials.matching import Found, distinct
+from dalt_eval.trials.columns import OPTIONAL, REQUIRED
+from dalt_eval.trials.design import Design, english_pairs, recording_keys
+from dalt_eval.trials.matching import Recording, distinct
 
 ENGLISH_DALT = "english-dalt"
 ANY_WORDS = "words"
 RECORDINGS_PER_WORD = 6
 
 
-def design_from_names(found: Sequence[Found], *, any_number: bool) -> Design:
+def design_from_names(found: Sequence[Recording], *, any_number: bool) -> Design:
     """The English DALT on the files at hand, each of which names its word.
 
     A word with too few files gets stand-in names, so that its trials are reported as missing.
@@ -64,7 +65,7 @@ def design_from_names(found: Sequence[Found], *, any_number: bool) -> Design:
     return Design(ANY_WORDS if any_number else ENGLISH_DALT, trials, len(trials))
 
 
-def _by_corpus_name(found: Sequence[Found], words: set[str]) -> dict[str, list[str]]:
+def _by_corpus_name(found: Sequence[Recording], words: set[str]) -> dict[str, list[str]]:
     """`<word>_<32 hex>`, with any prefix or suffix. The word is the last one before the id."""
     word_of: dict[str, str] = {}
     for name in (name for audio in found for name in dict.fromkeys([audio.name, audio.label])):
@@ -80,7 +81,7 @@ def _by_corpus_name(found: Sequence[Found], words: set[str]) -> dict[str, list[s
     return files
 
 
-def _by_any_name(found: Sequence[Found], words: set[str]) -> dict[str, list[str]]:
+def _by_any_name(found: Sequence[Recording], words: set[str]) -> dict[str, list[str]]:
     """A name that holds one word, such as `voice1/back.wav` or `back_ryan.wav`."""
     paths = sorted(Path(audio.label).absolute() for audio in distinct(found))
     shared_folder = os.path.commonpath([path.parent for path in paths])

@@ -19,7 +19,7 @@ type Waveform = tuple[ArrayLike, int]  # samples, and their rate in Hz
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class Recording:
     """Audio that was handed in."""
 
     name: str  # its Kaldi utterance id, its path, or an array's name
@@ -29,14 +29,19 @@ class Found:
     def label(self) -> str:
         return str(self.source) if isinstance(self.source, Path) else self.name
 
+    @property
+    def place(self) -> str:
+        """The label, whatever the working directory."""
+        return str(self.source.absolute()) if isinstance(self.source, Path) else self.name
 
-def find_recordings(place: Path, ignoring: Path | None = None) -> list[Found]:
+
+def find_recordings(place: Path, ignoring: Path | None = None) -> list[Recording]:
     """The audio below a folder and in its wav.scp, or in a wav.scp alone."""
     if place.is_file() and place.suffix == ".scp":
         found = _read_kaldi_list(place)
     elif place.is_dir():
         files = [path for path in find_audio(place) if not (ignoring and _is_in(path, ignoring))]
-        found = [Found(str(path), path) for path in files]
+        found = [Recording(str(path), path) for path in files]
         for kaldi_list in place.glob(KALDI_LIST) if files else sorted(place.rglob(KALDI_LIST)):
             listed = _read_kaldi_list(kaldi_list)
             _refuse_copied_list(kaldi_list, [Path(audio.label) for audio in listed], files)
@@ -50,8 +55,8 @@ def find_recordings(place: Path, ignoring: Path | None = None) -> list[Found]:
 
 
 def match(
-    filenames: Mapping[str, str], found: Sequence[Found], problems: Problems
-) -> dict[str, Found]:
+    filenames: Mapping[str, str], found: Sequence[Recording], problems: Problems
+) -> dict[str, Recording]:
     """The audio of each recording that has some. `filenames` is the design's, by recording."""
     by_name, by_id = defaultdict(list), defaultdict(list)
     for audio in found:
@@ -68,9 +73,7 @@ def match(
     for recording, filename in filenames.items():
         named = by_name[base_name(filename)]
         if len(namesakes[base_name(filename)]) > 1:  # the design tells them apart by folder
-            named = [
-                audio for audio in named if ends_with(str(Path(audio.label).absolute()), filename)
-            ]
+            named = [audio for audio in named if ends_with(audio.place, filename)]
         options = distinct([*named, *by_id[recording]])
         if len(options) > 1:
             doubles.append(f"{filename}: {' and '.join(audio.label for audio in options)}")
@@ -80,7 +83,7 @@ def match(
     return matched
 
 
-def distinct(found: Iterable[Found]) -> list[Found]:
+def distinct(found: Iterable[Recording]) -> list[Recording]:
     """One of each file, however it was reached. A stale path yields to a file that exists."""
     found = list(found)
     if len(set(found)) < 2:
@@ -108,7 +111,7 @@ def _refuse_copied_list(kaldi_list: Path, listed: Sequence[Path], files: Sequenc
         )
 
 
-def _read_kaldi_list(path: Path) -> list[Found]:
+def _read_kaldi_list(path: Path) -> list[Recording]:
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise DaltError(f"{path} is over {MAX_TABLE_BYTES >> 20} MB, the limit for a list.")
     # A relative path starts at the recipe's root, which is most likely above the list.
@@ -119,7 +122,7 @@ def _read_kaldi_list(path: Path) -> list[Found]:
             case [utterance, where] if not where.endswith("|") and not where.startswith("|"):
                 places = list(dict.fromkeys(root / where for root in roots))
                 existing = [place for place in places if os.path.isfile(place)]  # noqa: PTH113
-                found += [Found(utterance, place) for place in existing or places[:1]]
+                found += [Recording(utterance, place) for place in existing or places[:1]]
             case [_, command]:
                 faults.append(f"line {number} is a pipe, which is never run: {command[:80]}")
             case [utterance]:

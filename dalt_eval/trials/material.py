@@ -1,12 +1,11 @@
 """What a test is made of: a design, and the audio that a system gave for it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from dalt_eval.answers.plan import Plan
 from dalt_eval.base import places
 from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.base.errors import DaltError, Problems, counted
@@ -14,33 +13,39 @@ from dalt_eval.base.settings import language_code
 from dalt_eval.base.tables import read_text
 from dalt_eval.trials.design import Design, digest, read_design
 from dalt_eval.trials.english_dalt import ANY_WORDS, ENGLISH_DALT, design_from_names
-from dalt_eval.trials.matching import Found, distinct, find_recordings, match
+from dalt_eval.trials.matching import Recording, distinct, find_recordings, match
 
 CORPUS_DESIGN = "test_design.csv"
 
 type AudioInput = Path | str | Mapping[str, ArrayLike]
+type Subset = Path | str | Iterable[Path | str]
 
 
 @dataclass(frozen=True, eq=False)
 class Material:
-    design: Design
+    """A design, and the audio at hand for it, still unread."""
+
+    design: Design  # each trial with its `carrier`
+    recordings: dict[str, Recording]  # by the trials' `recording`
+    source: str  # where they came from
     language: str
-    matched: dict[str, Found]  # by recording
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    command: str = ""  # what made them, if we ran it
 
 
 def gather(
     audio: AudioInput,
     *,
-    design: Path | str | None,
-    language: str | None,
-    subset: Path | str | None,
+    design: Path | str | None = None,
+    language: str | None = None,
+    subset: Subset | None = None,
+    carrier: str = "",
     sample_rate: int = SAMPLE_RATE,
     ignoring: Path | None = None,
     problems: Problems,
 ) -> Material:
     if isinstance(audio, Mapping):
-        found = [Found(str(name), (samples, sample_rate)) for name, samples in audio.items()]
+        found = [Recording(str(name), (samples, sample_rate)) for name, samples in audio.items()]
         if not found:
             raise DaltError("No audio was given.")
     else:
@@ -55,21 +60,25 @@ def gather(
     matched = match(whole.filenames, found, problems)
     n_unused = len(distinct(found)) - len(matched)
     notes = [f"Ignored {counted(n_unused, 'file')} that the design does not name."] * (n_unused > 0)
-    part = whole if subset is None else _subset(whole, Path(subset))
-    wanted = part.filenames
-    matched = {recording: audio for recording, audio in matched.items() if recording in wanted}
-    return Material(part, language or whole.language or "en", matched, tuple(notes))
+    part = whole if subset is None else _subset(whole, subset)
+    return Material(
+        Design(part.label, part.trials.assign(carrier=carrier), part.n_whole),
+        {key: matched[key] for key in part.filenames if key in matched},
+        "" if isinstance(audio, Mapping) else str(Path(audio).resolve()),
+        language or whole.language or "en",
+        tuple(notes),
+    )
 
 
-def is_design_of(plan: Plan, design: str | None, subset: Path | None) -> bool:
+def describes(stored: Design, design: str | None, subset: Path | None) -> bool:
     """Whether these options describe the trials of a stored run."""
-    asked = Design(plan.design, plan.trials, plan.n_whole)
+    asked = stored
     if design and design.lower() != ANY_WORDS:
         asked = read_design(Path(design))
-    elif design and plan.design != ANY_WORDS:
+    elif design and stored.label != ANY_WORDS:
         return False
     asked = _subset(asked, subset) if subset else asked
-    return digest(asked.trials) == digest(plan.trials)
+    return digest(asked.trials) == digest(stored.trials)
 
 
 def fetched_design(language: str) -> Path:
@@ -84,7 +93,7 @@ def fetched_design(language: str) -> Path:
     return path
 
 
-def _choose_design(design: Path | str | None, language: str, found: list[Found]) -> Design:
+def _choose_design(design: Path | str | None, language: str, found: list[Recording]) -> Design:
     if isinstance(design, str) and design.lower() == ANY_WORDS:
         if language != "en":
             raise DaltError("`--design words` has the English words only. Give a design's table.")
@@ -99,17 +108,19 @@ def _choose_design(design: Path | str | None, language: str, found: list[Found])
     )
 
 
-def _subset(design: Design, place: Path) -> Design:
-    """The trials of the recordings that a folder holds, or that a text file names, one a line."""
-    if place.is_dir():
+def _subset(design: Design, subset: Subset) -> Design:
+    """The trials of the recordings that a folder holds, or that a list or a text file names."""
+    place = Path(subset) if isinstance(subset, Path | str) else "the subset"
+    if isinstance(place, Path) and place.is_dir():
         named = find_recordings(place)
-    elif place.is_file():
-        lines = dict.fromkeys(line.strip() for line in read_text(place).splitlines())
-        named = [Found(line, ([], SAMPLE_RATE)) for line in lines if line]
-    else:
+    elif isinstance(place, Path) and not place.is_file():
         raise DaltError(
             f"{place} does not exist. A subset is a folder of recordings, or their list."
         )
+    else:
+        lines = read_text(Path(subset)).splitlines() if isinstance(subset, Path | str) else subset
+        names = dict.fromkeys(str(line).strip() for line in lines)
+        named = [Recording(name, ([], SAMPLE_RATE)) for name in names if name]
     problems = Problems()
     matched = match(design.filenames, named, problems)
     known = {audio.label for audio in matched.values()}

@@ -1,28 +1,17 @@
 """Dividing a run among ranks, within one process. test_processes.py has real launchers."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from unittest import mock
+
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from dalt_eval.answers.ranks import ALONE, Rank
 from dalt_eval.answers.workspace import open_workspace
-from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED
-from simulators.stand_ins import write_empty_model
-
-
-@given(st.lists(st.floats(1, 3_000), min_size=1, max_size=12), st.integers(1, 30))
-def test_every_recording_of_every_model_falls_to_one_rank_and_none_is_idle(costs, count):
-    shares = [Rank(index, count).shares(costs) for index in range(count)]
-    done = [(m, r) for share in shares for m, part in share.items() for r in range(50)[part]]
-    assert sorted(done) == [(model, r) for model in range(len(costs)) for r in range(50)]
-    assert all(shares)
-
-
-@pytest.mark.parametrize("count", [2, 3, 4])
-def test_the_twelve_models_are_balanced_by_cost(count):
-    costs = [KNOWN_MODELS[name].gflop_per_trial for name in PUBLISHED]
-    loads = [sum(costs[m] for m in Rank(index, count).shares(costs)) for index in range(count)]
-    assert max(loads) <= 1.25 * sum(costs) / count
+from dalt_eval.api import Panel, take_the_test
+from dalt_eval.base.errors import ShareDone
+from simulators.stand_ins import noise, write_clip, write_empty_model
 
 
 @pytest.mark.parametrize(
@@ -53,33 +42,56 @@ def as_rank(bench, monkeypatch):
     return take
 
 
-@pytest.mark.parametrize("count", [2, 5])
-def test_ranks_give_one_report_with_the_single_processs_answers(bench, fake, as_rank, count):
-    models = ["--models", write_empty_model(bench.model.with_name("other"), b"other")]
-    for n_heard in (48, 48):  # the second time, there is nothing to do
-        outcomes = [as_rank(index, count, *models) for index in reversed(range(count))]
-        assert [(o.code, "Signature" in o.out) for o in outcomes] == [(0, False)] * (count - 1) + [
-            (0, True)
-        ]
-        assert fake.n_heard == n_heard
-    bench.take("--name", "single", *models)
-    together, single = (bench.table("answers", name) for name in ("system", "single"))
-    assert together.drop(columns="condition").equals(single.drop(columns="condition"))
-    assert sorted(path.name for path in bench.results.rglob("*.db")) == ["single.db", "system.db"]
+@pytest.mark.parametrize(("index", "count"), [(0, 2), (1, 2), (4, 5)])
+def test_a_rank_whose_peers_never_come_takes_the_whole_test(bench, as_rank, index, count):
+    assert "Signature" in as_rank(index, count).out
+    bench.take("--name", "single")
+    alone, single = (bench.table("answers", name) for name in ("system", "single"))
+    assert alone.drop(columns="condition").equals(single.drop(columns="condition"))
 
 
-def test_a_dead_ranks_answers_are_kept_for_any_number_of_ranks(bench, fake, as_rank):
+def test_a_rank_that_is_stopped_on_new_audio_leaves_no_old_result(bench, fake, as_rank):
     def die(requests):
-        if fake.batches:
-            raise KeyboardInterrupt
+        raise KeyboardInterrupt
 
+    bench.take()
+    write_corpus_anew(bench)
     fake.before_batch = die
-    as_rank(0, 2, "--batch-size", 5)
-    fake.before_batch = lambda requests: None
-    assert "run the command again" in as_rank(1, 2).err
-    assert "7 answers of 24 to go" in bench.take("--skip-asr").err
-    assert sum("Signature" in as_rank(index, 3).out for index in range(3)) == 1
-    assert fake.n_heard == 24
+    as_rank(0, 2)
+    assert "24 answers of 24 to go" in bench.take("--skip-asr").err
+    assert not list(bench.results.glob("*.csv"))
+
+
+def write_corpus_anew(bench):
+    for number, path in enumerate(bench.files):
+        write_clip(path, noise(100 + number))
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_ranks_take_a_model_each_then_help_and_one_reports(bench, fake, tmp_path, overwrite):
+    models = [write_empty_model(tmp_path / name, name.encode()) for name in "abc"]
+    together, first_models = threading.Barrier(3, timeout=60), {}
+
+    def take(rank):
+        panel = Panel(models, batch_size=4, rank=rank)
+        with suppress(ShareDone):
+            options = {"design": bench.design, "output_folder": bench.results}
+            return take_the_test(bench.audio, panel, overwrite=overwrite, **options)
+
+    def load(checkpoint, options):
+        if first_models.setdefault(threading.get_ident(), checkpoint.name) == checkpoint.name:
+            together.wait()
+        return fake
+
+    fake.seed = 0
+    if overwrite:
+        take(ALONE)
+        fake.batches.clear()
+    with mock.patch("backends.families.load", load), ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(take, [Rank(index, 3) for index in range(3)]))
+    assert sorted(first_models.values()) == list(map(str, models))
+    assert fake.n_heard == 3 * 24
+    assert sum(result is not None for result in results) == 1
 
 
 def test_only_the_other_ranks_of_a_launch_may_join_it(bench, as_rank):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from backends.errors import BackendError
 from dalt_eval.answers.decision import Answer
-from dalt_eval.answers.store import Row, open_store
+from dalt_eval.answers.store import FORMAT_VERSION
 from dalt_eval.answers.workspace import open_workspace
 from simulators.stand_ins import noise, write_clip, write_empty_model
 
@@ -88,12 +88,45 @@ def test_an_interrupted_model_is_not_finished(bench, fake):
     assert resumed["estimates"] == bench.json("--overwrite")["estimates"]
 
 
-def test_an_overwrite_that_fails_early_leaves_the_old_result(bench, fake):
-    old = bench.json()
-    write_clip(bench.files[0], noise(99))
+@pytest.mark.parametrize("is_new_audio", [False, True])
+def test_once_a_run_starts_nothing_passes_for_its_result(bench, fake, is_new_audio):
+    old, first = bench.json(), bench.files[0].read_bytes()
+    if is_new_audio:
+        write_clip(bench.files[0], noise(99))
     fail_after(fake, 0, BackendError("broken"))
     assert bench.take("--overwrite").code == 1
+    assert_no_result(bench)
+    bench.files[0].write_bytes(first)  # nothing was lost
+    assert (bench.json()["estimates"], fake.n_heard) == (old["estimates"], 24)
+    assert not list(bench.results.glob("*.bak"))
+
+
+def test_new_audio_that_is_refused_leaves_no_old_result(bench):
+    bench.take()
+    bench.files[0].unlink()
+    assert bench.take().code == 1
+    assert_no_result(bench)
+
+
+def assert_no_result(bench):
+    assert bench.take("--skip-asr").code == 1
+    assert bench.dalt("compare", bench.results / "system.db").code == 1
+    assert not list(bench.results.glob("*.csv"))
+
+
+@pytest.mark.parametrize("slip", [["--models", "no model"], ["--design", "absent.csv"]])
+def test_a_mistyped_command_leaves_the_result(bench, slip):
+    old = bench.json()
+    assert bench.take(*slip).code == 1
     assert bench.json("--skip-asr")["estimates"] == old["estimates"]
+
+
+def test_skip_asr_refuses_a_folder_that_was_not_tested(bench, tmp_path):
+    bench.take("--name", "mine")
+    other = shutil.copytree(bench.audio, tmp_path / "other")
+    assert (
+        f"not of {other}" in bench.take("--skip-asr", "--name", "mine", "--audio-folder", other).err
+    )
 
 
 def test_skip_asr_needs_no_audio_weights_or_torch(bench):
@@ -108,9 +141,9 @@ def test_skip_asr_needs_no_audio_weights_or_torch(bench):
     assert bench.table("estimates").equals(expected)
 
 
-def test_skip_asr_reports_what_the_same_command_would(bench, tmp_path):
+def test_skip_asr_reports_the_latest_run_that_fits_the_options(bench, tmp_path):
     other = write_empty_model(tmp_path / "other", b"other")
-    variants = [[], ["--fast"], ["--scoring", "posterior"], ["--models", other]]
+    variants = [["--scoring", "posterior"], ["--fast"], ["--no-fast", "--models", other]]
     expected = [bench.json(*options) for options in variants]
     for options, result in zip(variants, expected, strict=True):
         stored = bench.json("--skip-asr", *options)
@@ -153,7 +186,7 @@ def test_a_second_run_on_the_same_store_is_refused(bench):
 
 def newer(path):
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
 
 
 def foreign(path):
@@ -190,23 +223,18 @@ def test_a_file_that_is_no_sound_store_is_left_untouched(bench, spoil, message):
 def test_the_store_has_a_version_and_no_write_ahead_log(bench):
     bench.take()
     with closing(sqlite3.connect(bench.results / "system.db")) as connection:
-        assert connection.execute("PRAGMA user_version").fetchone() == (1,)
+        assert connection.execute("PRAGMA user_version").fetchone() == (2,)
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("delete",)
 
 
-rows = st.builds(
-    Row,
-    st.binary(max_size=1),
-    st.text("a'\"%;"),
-    st.integers(-1, 1),
-    st.floats(0, 1e300),
-    st.just("[]"),
-)
+answers = st.builds(Answer, st.integers(-1, 1), st.floats(0, 1e300))
 
 
-@given(st.lists(st.lists(rows, max_size=4), max_size=4))
-def test_the_store_behaves_as_a_dictionary(batches):
-    with open_store(None, create=True) as store:
+@given(st.lists(st.dictionaries(st.binary(max_size=1), answers, max_size=4), max_size=4))
+def test_the_store_behaves_as_a_dictionary_and_knows_what_is_new(batches):
+    with open_workspace(None) as workspace, workspace.store() as store:
         for batch in batches:
-            store.save(batch)
-        assert store.answers() == {r.key: Answer(r.vote, r.log_odds) for b in batches for r in b}
+            before = store.last_row()
+            store.save("a'\"%;", batch)
+            assert store.answers(before) == batch
+        assert store.answers() == {key: a for batch in batches for key, a in batch.items()}

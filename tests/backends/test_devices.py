@@ -139,7 +139,7 @@ def test_the_runner_backs_off_when_cuda_runs_out_of_memory(checkpoint_of, backen
         batches = list(
             ask(backend, "qwen", questions, samples, scoring=Scoring.POSTERIOR, batch_size=512)
         )
-        return len(batches), [row.vote * row.log_odds for rows in batches for row in rows]
+        return len(batches), [a.vote * a.log_odds for batch in batches for a in batch.values()]
 
     n_batches, expected = answers()
     assert n_batches == 1

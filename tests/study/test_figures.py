@@ -7,8 +7,9 @@ import pytest
 from matplotlib.image import imread
 from pytest import approx
 
+from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.plan import ModelUse, Plan
-from dalt_eval.answers.store import Row, open_store
+from dalt_eval.answers.store import open_store
 from dalt_eval.base.choices import Level, Metric
 from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.base.errors import DaltError
@@ -35,13 +36,10 @@ def write_store(path, answers):
     spellings = {word: word for word in [*words, "other"]}
     models = tuple(ModelUse(name, "whisper", "0", "float32", False, spellings) for name in answers)
     plan = Plan(path.stem, "simulated", "simulated", len(words), Settings.parse(), trials, models)
-    rows = [
-        Row(question.key, model.name, *answer, "[]")
-        for model in models
-        for question, answer in zip(plan.questions(model), answers[model.name], strict=True)
-    ]
     with open_store(path, create=True) as store:
-        store.save(rows, plan)
+        for name, asked in plan.questions.items():
+            store.save(name, {q.key: Answer(*a) for q, a in zip(asked, answers[name], strict=True)})
+        store.save_plan(plan)
     return path
 
 

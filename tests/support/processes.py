@@ -12,15 +12,16 @@ from dalt_eval.answers.store import Store
 
 save, saves_left = Store.save, int(sys.argv[1])
 
-def dying(rows):
-    yield from rows
-    os.kill(os.getpid(), signal.SIGKILL)
+class Dying(dict):
+    def items(self):
+        yield from super().items()
+        os.kill(os.getpid(), signal.SIGKILL)
 
-def save_or_die(store, rows=(), plan=None):
+def save_or_die(store, model, answers):
     global saves_left
     saves_left -= 1
     store.connection.execute("PRAGMA cache_size = 0")  # so that the rows reach the file
-    save(store, rows if saves_left else dying(rows), plan)
+    save(store, model, answers if saves_left else Dying(answers))
 
 Store.save = save_or_die
 dalt(sys.argv[2:])

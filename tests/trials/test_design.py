@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.trials.design import digest, read_design
 from dalt_eval.trials.english_dalt import design_from_names
-from dalt_eval.trials.matching import Found, find_recordings, match
+from dalt_eval.trials.matching import Recording, find_recordings, match
 from dalt_eval.trials.material import gather
 from simulators.stand_ins import WORDS, hex_id, noise, write_clip
 
@@ -18,7 +18,7 @@ ID = hex_id("back")
 
 
 def named(*names):
-    return [Found(name, (noise(0, 1), 16_000)) for name in names]
+    return [Recording(name, (noise(0, 1), 16_000)) for name in names]
 
 
 def corpus(pattern="{word}_{id}.wav"):

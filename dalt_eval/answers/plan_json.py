@@ -1,0 +1,89 @@
+"""A plan as stores hold it. Every key is spelt out, so that no rename in the code can change it.
+
+Format 1 lacks `method`, `libraries`, `notes`, `command` and the trials' `snr_db`.
+"""
+
+import json
+
+import pandas as pd
+
+from dalt_eval.answers.plan import ModelUse, Plan
+from dalt_eval.base.choices import Missing, Scoring
+from dalt_eval.base.settings import Settings
+from dalt_eval.trials.columns import HEARD
+
+
+def settings_to_json(settings: Settings) -> dict[str, object]:
+    return {
+        "scoring": settings.scoring,
+        "language": settings.language,
+        "carrier": settings.carrier,
+        "level_dbfs": settings.level_dbfs,
+        "fast": settings.fast,
+        "missing": settings.missing,
+    }
+
+
+def to_json(plan: Plan) -> str:
+    models = [
+        {
+            "name": model.name,
+            "family": model.family,
+            "revision": model.revision,
+            "dtype": model.dtype,
+            "is_approximate": model.is_approximate,
+            "spellings": model.spellings,
+            "method": model.method,
+            "libraries": model.libraries,
+        }
+        for model in plan.models
+    ]
+    document = {
+        "name": plan.name,
+        "source": plan.source,
+        "design": plan.design,
+        "n_whole": plan.n_whole,
+        "settings": settings_to_json(plan.settings),
+        "trials": plan.trials.astype(object).where(plan.trials.notna(), None).to_dict("list"),
+        "models": models,
+        "notes": plan.notes,
+        "command": plan.command,
+    }
+    return json.dumps(document)
+
+
+def from_json(text: str) -> Plan:
+    document = json.loads(text)
+    chosen = document["settings"]
+    settings = Settings(
+        scoring=Scoring(chosen["scoring"]),
+        language=chosen["language"],
+        carrier=chosen["carrier"],
+        level_dbfs=chosen["level_dbfs"],
+        fast=chosen["fast"],
+        missing=Missing(chosen["missing"]),
+    )
+    models = tuple(
+        ModelUse(
+            name=model["name"],
+            family=model["family"],
+            revision=model["revision"],
+            dtype=model["dtype"],
+            is_approximate=model["is_approximate"],
+            spellings=model["spellings"],
+            method=model.get("method", 1),
+            libraries=model.get("libraries", {"dalt-eval": "0.1.0"}),
+        )
+        for model in document["models"]
+    )
+    return Plan(
+        name=document["name"],
+        source=document["source"],
+        design=document["design"],
+        n_whole=document["n_whole"],
+        settings=settings,
+        trials=pd.DataFrame(HEARD | document["trials"]).astype({"snr_db": float}),
+        models=models,
+        notes=tuple(document.get("notes", ())),
+        command=document.get("command", ""),
+    )
