@@ -21,14 +21,13 @@ from threadpoolctl import threadpool_limits
 from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.cli.printing import show
 from dalt_eval.voice.acoustics import (
-    HOP_SECONDS,
     analyse_frames,
     feature_table,
     find_recordings,
     measure,
     read_voice,
 )
-from dalt_eval.voice.acoustics.frames import HOP
+from dalt_eval.voice.acoustics.frames import HOP, HOP_SECONDS
 from dalt_eval.voice.acoustics.pitch import F0_MAX_HZ, F0_MIN_HZ
 
 VOWEL_FRAMES = 60  # 1.5 s

@@ -28,15 +28,15 @@ from dalt_eval.base.choices import Dtype
 from dalt_eval.cli.printing import show
 from dalt_eval.voice.acoustics import analyse_frames, read_voice
 from dalt_eval.voice.agreement import agreement_table
-from dalt_eval.voice.dataset import load_rated_voices, train_model
-from dalt_eval.voice.evaluation.evaluate import Protocol, evaluate
-from dalt_eval.voice.measuring import EMBEDDING_SIZE, Measuring, Voices, measure_voices
-from dalt_eval.voice.model import VoiceModel, fit_model
+from dalt_eval.voice.evaluation.evaluate import Validation, evaluate
+from dalt_eval.voice.model.dataset import load_rated_voices, train_model
+from dalt_eval.voice.model.measuring import EMBEDDING_SIZE, Measuring, Voices, measure_voices
+from dalt_eval.voice.model.tasks import excerpt, spans_of, task_frames
+from dalt_eval.voice.model.voice_model import VoiceModel, fit_model
 from dalt_eval.voice.prediction import warning, why_not_rated
 from dalt_eval.voice.ratings import read_ratings
 from dalt_eval.voice.reference import reference_scores
 from dalt_eval.voice.scales import SEVERITY
-from dalt_eval.voice.tasks import excerpt, spans_of, task_frames
 from simulators.voices import simulated_data
 
 SIZES = (300, 3_000)
@@ -71,7 +71,7 @@ def scale() -> pd.DataFrame:
         "agreement": lambda data: agreement_table(data.ratings),
         "reference": lambda data: reference_scores(data.ratings),
         "train": train_model,
-        "evaluate": lambda data: evaluate(data, Protocol(1, 2), jobs=1),
+        "evaluate": lambda data: evaluate(data, Validation(1, 2), jobs=1),
     }
     rows = {name: dict[str, float]() for name in jobs}
     for n in SIZES:

@@ -7,8 +7,8 @@ import pandas as pd
 import soundfile
 
 from dalt_eval.voice.acoustics import FEATURES
-from dalt_eval.voice.dataset import RatedVoices
-from dalt_eval.voice.measuring import PARTS, Voices
+from dalt_eval.voice.model.dataset import RatedVoices
+from dalt_eval.voice.model.measuring import PARTS, Voices
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.scales import SCALES
 from simulators.vowels import vowel
@@ -63,8 +63,8 @@ def simulated_data(n=60, scales=("severity", "grbas_grade"), per_speaker=1, widt
     details = {"cell": "", "speaker": speakers.astype(str), "site": np.take([*"ABC"], speakers % 3)}
     no_means = scores.loc[[], ["recording", "scale", "score"]]
     voices = Voices(
-        [Path(f"{name}.wav") for name in names],
-        list(names),
+        np.array([Path(f"{name}.wav") for name in names]),
+        np.array(names, str),
         np.full(n, RATE),
         np.tile([3.0, 9.0], (n, 1)),
         np.full(n, -50.0),

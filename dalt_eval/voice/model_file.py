@@ -1,7 +1,6 @@
 """A voice model on disk: named arrays and a JSON header in one safetensors file. Nothing runs."""
 
 import json
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +11,17 @@ from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import replacing
 from dalt_eval.resources import RESOURCES
 from dalt_eval.voice.acoustics import FEATURES
-from dalt_eval.voice.measuring import EMBEDDING_SIZE, INPUTS_VERSION, PARTS
-from dalt_eval.voice.model import BASES, VoiceModel
-from dalt_eval.voice.predictor import ERROR_LEVELS, Predictor
+from dalt_eval.voice.model.measuring import EMBEDDING_SIZE, INPUTS_VERSION, PARTS
+from dalt_eval.voice.model.predictor import ERROR_LEVELS, Predictor
+from dalt_eval.voice.model.voice_model import BASES, VoiceModel
 from dalt_eval.voice.scales import SCALES
 
 FORMAT = "dalt-eval voice model"
 VERSION = 1
 MAX_MODEL_BYTES = 50 * 2**20
 SHIPPED_MODEL = RESOURCES / "voice" / "pvqd.safetensors"
-ARRAYS = [field.name for field in fields(Predictor)]
+# As stored, in the order of `Predictor`'s fields.
+ARRAYS = ("centre", "spread", "usual_distance", "weights", "curves", "errors", "disagreement")
 
 
 def write_model(path: Path, model: VoiceModel) -> None:
@@ -33,9 +33,9 @@ def write_model(path: Path, model: VoiceModel) -> None:
         "trained_on": model.trained_on,
     }
     arrays = {
-        f"{basis}/{name}": np.ascontiguousarray(getattr(predictor, name))
+        f"{basis}/{name}": np.ascontiguousarray(array)
         for basis, predictor in model.predictors.items()
-        for name in ARRAYS
+        for name, array in zip(ARRAYS, vars(predictor).values(), strict=True)
     }
     with replacing(path) as draft:
         draft.write_bytes(safetensors.numpy.save(arrays, {FORMAT: json.dumps(header)}))
@@ -55,9 +55,7 @@ def read_model(path: Path = SHIPPED_MODEL) -> VoiceModel:
         model = VoiceModel(list(header["scales"]), predictors, str(header["trained_on"]))
         _check_arrays(model)
     except OSError as error:
-        raise DaltError(
-            f"Cannot read the voice model {path}: {error.strerror or error}."
-        ) from error
+        raise DaltError(f"Cannot read the model {path}: {error.strerror or error}.") from error
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise DaltError(
             f"{path} is damaged, or is no voice model ({error}). Write one with `dalt voice train`."
@@ -83,7 +81,7 @@ def _check_arrays(model: VoiceModel) -> None:
         parts = BASES[basis].parts
         width = EMBEDDING_SIZE if parts is None else len(PARTS[parts]) * len(FEATURES)
         shapes = [(width,), (width,), (1,), (n, width), (n, 4), (n, len(ERROR_LEVELS)), (n, 3)]
-        if [getattr(predictor, name).shape for name in ARRAYS] != shapes:
+        if [array.shape for array in vars(predictor).values()] != shapes:
             raise ValueError(f"the arrays of '{basis}' have the wrong shapes")
         needed = (predictor.centre, predictor.weights, predictor.curves, predictor.errors)
         if not (all(np.isfinite(array).all() for array in needed) and (predictor.spread > 0).all()):

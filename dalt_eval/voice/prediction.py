@@ -10,10 +10,10 @@ import pandas as pd
 from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics import find_recordings
-from dalt_eval.voice.measuring import Measuring, Refusal, Voices, measure_voices
-from dalt_eval.voice.model import VoiceModel
+from dalt_eval.voice.model.measuring import Measuring, Refusal, Voices, measure_voices
+from dalt_eval.voice.model.tasks import read_segments
+from dalt_eval.voice.model.voice_model import VoiceModel
 from dalt_eval.voice.scales import BANDS, SEVERITY, band_index
-from dalt_eval.voice.tasks import read_segments
 
 FAR_DISTANCE = 1.1  # beyond that of nearly all training recordings, with a margin for chance
 NOISY_DB = -28.0  # against the loud frames; about 23 dB below the mean level of speech
@@ -39,7 +39,7 @@ def predict(
     model = model.acoustic_only() if settings.acoustic_only else model
     files = find_recordings(audio)
     marked = read_segments(segments, files) if segments else {}
-    settings = replace(settings, acoustic_only=not model.uses_encoder)
+    settings = replace(settings, acoustic_only=not model.uses_encoder, describes_all=False)
     voices, refusals = measure_voices(files, settings, marked, progress)
     rated = model.rate(voices)
     reasons = [why_not_rated(voices, rated, row) for row in range(len(voices.files))]
@@ -50,7 +50,7 @@ def predict(
         if SEVERITY in rated:
             bands = np.take(BANDS, band_index(rated[SEVERITY]))
             rated.insert(rated.columns.get_loc(f"p_{BANDS[0]}"), "severity_band", bands)
-    table = rated.set_axis([voices.files[row] for row in rated.index]).reindex(files)
+    table = rated.set_axis(voices.files[rated.index]).reindex(files)
     table = table.reindex(columns=list(dict.fromkeys([*model.scales, *table.columns, "warning"])))
     refused = {refusal.file: f"not rated: {refusal.reason}" for refusal in refusals}
     table["warning"] = [refused.get(file, text) for file, text in table["warning"].items()]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,18 +11,18 @@ import pytest
 import safetensors.numpy
 import soundfile
 
-from backends.checkpoint import cached_folder
 from dalt_eval.base.choices import Dtype
 from dalt_eval.base.errors import DaltError
-from dalt_eval.voice import measuring, model_file
+from dalt_eval.voice import model_file
 from dalt_eval.voice.acoustics import analyse_frames, read_voice
-from dalt_eval.voice.dataset import load_rated_voices, train_model
-from dalt_eval.voice.measuring import Measuring, measure_voices
+from dalt_eval.voice.model import measuring
+from dalt_eval.voice.model.dataset import load_rated_voices, train_model
+from dalt_eval.voice.model.measuring import Measuring, measure_voices
+from dalt_eval.voice.model.tasks import read_segments, spans_of, task_frames
 from dalt_eval.voice.model_file import SHIPPED_MODEL, read_model, write_model
 from dalt_eval.voice.prediction import predict
 from dalt_eval.voice.ratings import read_ratings
 from dalt_eval.voice.scales import SCALES
-from dalt_eval.voice.tasks import read_segments, spans_of, task_frames
 from simulators.ratings import write
 from simulators.voices import RATE, synthetic_voice, write_corpus
 
@@ -102,6 +103,19 @@ def test_a_noisy_room_is_never_rated_without_a_word(shared_data, tmp_path):
     assert ["nois" in warning for warning in warnings] == [False, True, True]
 
 
+def test_the_default_rates_by_the_encoder_and_takes_no_descriptors(dalt, tmp_path, monkeypatch):
+    """The stand-in hears the training mean, so that this needs no download."""
+    predictor = read_model().predictors["encoder"]
+    stand_in = SimpleNamespace(embed=lambda samples: predictor.centre)
+    monkeypatch.setattr(measuring, "_load_embedder", lambda settings: stand_in)
+    monkeypatch.setattr(measuring, "describe", None)
+    save(tmp_path / "voice.wav", synthetic_voice(30))
+    assert dalt("voice", "predict", "voice.wav", "--csv", "out.csv").code == 0
+    row = pd.read_csv("out.csv").iloc[0]
+    assert (row["basis"], row["distance"]) == ("encoder", 0)
+    assert row["severity_low"] < 20 < row["severity"] < 30 < row["severity_high"]
+
+
 def test_the_acoustic_path_loads_no_torch(tmp_path):
     save(tmp_path / "voice.wav", synthetic_voice(30))
     script = (
@@ -144,7 +158,7 @@ def test_the_cache_follows_content_and_mends_itself(tmp_path, monkeypatch):
     file = save(tmp_path / "a.wav", synthetic_voice(30))
     first = measure_voices([file], settings)[0].features
     with monkeypatch.context() as patch:
-        patch.setattr(measuring, "measure", None)
+        patch.setattr(measuring, "describe", None)
         file = file.rename(tmp_path / "b.wav")
         np.testing.assert_array_equal(measure_voices([file], settings)[0].features, first)
     (entry,) = settings.cache.iterdir()
@@ -210,9 +224,7 @@ def test_rate_gain_and_silence_leave_a_real_rating_alone(shared_data, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_encoders_ratings_do_not_depend_on_the_number_type(shared_data):
-    if not cached_folder(measuring.ENCODER, measuring.ENCODER_REVISION):
-        pytest.skip("whisper-small is not downloaded")
+def test_the_encoders_ratings_do_not_depend_on_the_number_type(shared_data, real_encoder):
     files = sorted((shared_data / "pvqd/originals").iterdir())
     one, other = (
         predict(files, read_model(), Measuring(dtype=dtype)).table

@@ -5,28 +5,26 @@ import pandas as pd
 from dalt_eval.base.errors import counted
 from dalt_eval.cli.printing import say, show
 from dalt_eval.stats.intervals import with_intervals
-from dalt_eval.voice.evaluation.evaluate import PUBLISHED, PUBLISHED_SOURCE, Evaluation
+from dalt_eval.voice.evaluation.evaluate import IN_PAPER, PAPER, Evaluation
 from dalt_eval.voice.evaluation.splits import FOLDS, RANDOM
 from dalt_eval.voice.scales import SEVERITY
 
 
 def show_evaluation(evaluation: Evaluation) -> None:
-    tables, protocol = evaluation.tables, evaluation.protocol
-    if protocol.shuffle_labels:
+    tables, validation = evaluation.tables, evaluation.validation
+    if validation.shuffle_labels:
         say("A CONTROL: the ratings were shuffled among the recordings.\n")
     regression = tables["regression"]
     severity = regression[regression["scale"] == SEVERITY]
-    title = (
-        f"Severity, out of fold [95% interval], over {counted(protocol.n_shuffles, 'shuffle')} of "
-        "the folds; gain is over the constant"
-    )
+    shuffles = counted(validation.n_shuffles, "shuffle")
+    title = f"Severity, out of fold [95% interval], over {shuffles}; gain is over the constant"
     metrics = ["MAE", "MAE gain", "RMSE", "Pearson r", "Spearman rho", "CCC"]
     _by_metric(severity, ["scheme", "model"], metrics, title, n_intervals=2)
     for scheme, rows in regression.groupby("scheme", sort=False):
         if scheme == RANDOM:
             rows = rows.assign(value=100 * rows["value"])
-            _by_scale(rows, "RMSE", f"GRBAS RMSE% over {protocol.n_random_splits} random splits")
-        elif scheme != PUBLISHED:
+            _by_scale(rows, "RMSE", f"GRBAS RMSE% over {validation.n_random_splits} random splits")
+        elif scheme != IN_PAPER:
             _by_scale(rows, "MAE", f"MAE, {scheme}")
             _by_scale(rows, "coverage", f"Coverage of the 90% intervals, {scheme}")
     if "clinicians" in tables:
@@ -34,10 +32,10 @@ def show_evaluation(evaluation: Evaluation) -> None:
         rows = rows[~rows["model"].str.startswith("rater ")]  # each heard other recordings
         _by_scale(rows, "MAE", f"MAE against the other raters, leaving out each in turn, {FOLDS}")
     if "classification" in tables:
-        over = "all ratings" if protocol.sd_over_all_ratings else "the raters' means"
+        over = "all ratings" if validation.sd_over_all_ratings else "the raters' means"
         title = (
-            f"Bands of severity. HCHD: c* ≥ {protocol.thresholds.confidence:g} and "
-            f"D ≥ {protocol.thresholds.disagreement:g}, with D from the SD over {over}"
+            f"Bands of severity. HCHD: c* ≥ {validation.thresholds.confidence:g} and "
+            f"D ≥ {validation.thresholds.disagreement:g}, with D from the SD over {over}"
         )
         metrics = ["accuracy", "macro F1", "Brier", "ECE", "P-ECE", "signed gap"]
         metrics += ["rho of confidence with agreement", "HCHD rate"]
@@ -49,7 +47,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
         if name in tables:
             _by_metric(tables[name], ["model", setting], ["MAE", "MAE gain"], title, n_intervals=2)
     if len(severity):
-        say(f"Published: {PUBLISHED_SOURCE}.")
+        say(f"Published: {PAPER}.")
 
 
 def _by_metric(

@@ -13,8 +13,8 @@ from dalt_eval.cli.voice.ratings import ScaleOption, read_and_describe
 
 if TYPE_CHECKING:
     from dalt_eval.base.progress import Progress
-    from dalt_eval.voice.dataset import RatedVoices
-    from dalt_eval.voice.measuring import Measuring
+    from dalt_eval.voice.model.dataset import RatedVoices
+    from dalt_eval.voice.model.measuring import Measuring
 
 app = App()
 
@@ -60,9 +60,9 @@ def predict(
     """Rate recordings on the CAPE-V and GRBAS scales, as a panel of clinicians would."""
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli import printing
-    from dalt_eval.cli.voice import summary as voice_summary
+    from dalt_eval.cli.voice import summary
     from dalt_eval.voice import prediction
-    from dalt_eval.voice.measuring import Measuring
+    from dalt_eval.voice.model.measuring import Measuring
     from dalt_eval.voice.model_file import SHIPPED_MODEL, read_model
 
     loaded = read_model(model or SHIPPED_MODEL)
@@ -71,7 +71,7 @@ def predict(
         result = prediction.predict(audio, loaded, settings, segments=segments, progress=progress)
     if csv:
         write_csv(csv, result.table)
-    voice_summary.show_ratings(result.table, loaded, is_shipped=model is None)
+    summary.show_ratings(result.table, loaded, is_shipped=model is None)
     if result.refusals:
         lines = [f"{refusal.file}: {refusal.reason}" for refusal in result.refusals]
         headline = f"{counted(len(lines), 'file')} of {len(result.table):,} could not be rated"
@@ -100,10 +100,10 @@ def train(
 ) -> None:
     """Train a model for `predict --model` on your own rated recordings."""
     from dalt_eval.cli import printing
-    from dalt_eval.voice.dataset import train_model
-    from dalt_eval.voice.measuring import Measuring
+    from dalt_eval.voice.model.dataset import train_model
+    from dalt_eval.voice.model.measuring import Measuring
+    from dalt_eval.voice.model.predictor import MIN_SPEAKERS
     from dalt_eval.voice.model_file import write_model
-    from dalt_eval.voice.predictor import MIN_SPEAKERS
 
     if output.exists() and not overwrite:
         raise DaltError(f"{output} exists. Choose another --output, or pass --overwrite.")
@@ -150,17 +150,15 @@ def evaluate(
     from dalt_eval.voice.evaluation import evaluate as job
     from dalt_eval.voice.evaluation.metrics import Thresholds
     from dalt_eval.voice.evaluation.saving import claim_folder, save_evaluation
-    from dalt_eval.voice.measuring import Measuring
+    from dalt_eval.voice.model.measuring import Measuring
 
     settings = Measuring(acoustic_only, cache, jobs, device, dtype)
     thresholds = Thresholds(hchd_confidence, hchd_disagreement)
-    protocol = job.Protocol(shuffles, splits, thresholds, sd_over_all_ratings, shuffle_labels)
+    validation = job.Validation(shuffles, splits, thresholds, sd_over_all_ratings, shuffle_labels)
     claim_folder(output_folder)
     with printing.progress_bars() as progress:
-        data = _load(
-            audio, ratings, scale, segments, settings, job.MIN_EVALUATED_SPEAKERS, progress
-        )
-        evaluation = job.evaluate(data, protocol, jobs=jobs, progress=progress)
+        data = _load(audio, ratings, scale, segments, settings, job.MIN_SPEAKERS_TESTED, progress)
+        evaluation = job.evaluate(data, validation, jobs=jobs, progress=progress)
     save_evaluation(evaluation, output_folder)
     if csv:
         write_csv(csv, evaluation.tables["regression"])
@@ -178,26 +176,16 @@ def _load(
     progress: "Progress",
 ) -> "RatedVoices":
     from dalt_eval.cli.printing import remark, say
-    from dalt_eval.voice.dataset import load_rated_voices
+    from dalt_eval.voice.model.dataset import load_rated_voices
 
     if not (audio and ratings) and not places.PVQD.is_dir():
-        raise DaltError(
-            "Pass --audio and --ratings, or run `dalt fetch pvqd` to use that data set."
-        )
+        raise DaltError("Pass --audio and --ratings, or run `dalt fetch pvqd` to use PVQD.")
     read = read_and_describe(ratings or [places.PVQD], scale)
-    data = load_rated_voices(
-        audio or [places.PVQD],
-        read,
-        settings,
-        segments=segments,
-        min_speakers=min_speakers,
-        progress=progress,
-    )
+    audio = audio or [places.PVQD]
+    data = load_rated_voices(audio, read, settings, segments, min_speakers, progress)
     for line in data.remarks:
         remark(line)
-    say(
-        f"Using {counted(len(data.speakers), 'recording')} of {len(set(data.speakers)):,} speakers."
-    )
+    say(f"Using {len(data.speakers):,} recordings of {len(set(data.speakers)):,} speakers.")
     if not read.recordings["speaker"].any():
         say("Each counts as a speaker of its own; if one has several, add a `speaker` column.")
     say()

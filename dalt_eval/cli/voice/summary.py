@@ -5,7 +5,7 @@ import pandas as pd
 from dalt_eval.base.errors import listing
 from dalt_eval.cli.printing import remark, say, show
 from dalt_eval.stats.intervals import with_intervals
-from dalt_eval.voice.model import CHANCE_COLUMNS, VoiceModel
+from dalt_eval.voice.model.voice_model import CHANCE_COLUMNS, VoiceModel
 from dalt_eval.voice.scales import CAPEV, GRBAS, SCALES, SEVERITY
 
 CHECKED_ON = (

@@ -77,7 +77,10 @@ class Measures:
 
 def measure(samples: Samples, *, source_rate: int = SAMPLE_RATE) -> Measures:
     """Describe mono samples at SAMPLE_RATE. `source_rate` is the rate they were recorded at."""
-    frames = analyse_frames(samples)
+    return describe(analyse_frames(samples), source_rate)
+
+
+def describe(frames: Frames, source_rate: int) -> Measures:
     least = f"under {MIN_FRAMES * HOP_SECONDS:g} s of"
     if not frames.is_active.any():
         return not_measured("silent")

@@ -33,10 +33,10 @@ class Frames:
     waveform: Samples  # what was framed: the samples, without rumble
     level_db: Floats  # against the recording's loud frames
     is_active: NDArray[np.bool_]  # not a pause
-    periodicity: Floats
     f0_hz: Floats  # NaN where unvoiced
     is_too_high: NDArray[np.bool_]  # repeats as well above the pitch range: F0 is a subharmonic
     contours: dict[str, Floats]
+    untracked: dict[str, Floats]  # what each frame gave, before levels and pitch were settled
 
     @property
     def is_voiced(self) -> NDArray[np.bool_]:
@@ -46,18 +46,27 @@ class Frames:
     def centres_s(self) -> Floats:
         return np.arange(len(self.f0_hz)) * HOP_SECONDS + FRAME_SECONDS / 2
 
+    def within(self, mask: NDArray[np.bool_]) -> "Frames":
+        """As if only these frames had been recorded: they set the level, and the rest is pause."""
+        return _tracked(self.waveform, self.untracked, mask)
 
-def analyse_frames(samples: Samples) -> Frames:
-    """Analyse mono samples at SAMPLE_RATE. Their gain does not matter."""
+
+def analyse_frames(samples: Samples, *, is_brief: bool = False) -> Frames:
+    """Mono samples at SAMPLE_RATE, at any gain. A brief analysis has level, pitch and MFCCs."""
     waveform = _prepare(samples)
     windows = sliding_window_view(waveform, FRAME)[::HOP]
-    blocks = [_analyse_block(windows, start) for start in range(0, len(windows), BLOCK)]
+    blocks = [_analyse_block(windows, start, is_brief) for start in range(0, len(windows), BLOCK)]
     contours = {name: np.concatenate([b[name] for b in blocks], dtype=float) for name in blocks[0]}
-    candidates_hz, heights = contours.pop("candidates_hz"), contours.pop("heights")
+    return _tracked(waveform, contours, np.ones(len(windows), bool))
 
+
+def _tracked(waveform: Samples, untracked: dict[str, Floats], mask: NDArray[np.bool_]) -> Frames:
+    contours = dict(untracked)
+    candidates_hz, heights = contours.pop("candidates_hz"), contours.pop("heights")
     level_db = decibels(contours.pop("power"))
-    level_db -= np.percentile(level_db[level_db > level_db.max() - PAUSE_DB], REFERENCE_PERCENTILE)
-    is_active = (level_db > -ACTIVE_RANGE_DB) & waveform.any()
+    own_db = level_db[mask] if mask.any() else level_db
+    level_db -= np.percentile(own_db[own_db > own_db.max() - PAUSE_DB], REFERENCE_PERCENTILE)
+    is_active = mask & (level_db > -ACTIVE_RANGE_DB) & waveform.any()
     periodicity = heights.max(axis=1).clip(*PERIODICITY_RANGE)
     contours |= {
         "hnr_db": decibels(periodicity / (1 - periodicity)),
@@ -65,11 +74,11 @@ def analyse_frames(samples: Samples) -> Frames:
         "energy_db": level_db,
     }
     f0_hz = pitch.track_pitch(candidates_hz, heights, is_active)
-    for name in ("cpp_db", "cpps_db"):
+    for name in contours.keys() & {"cpp_db", "cpps_db"}:
         contours[name] = np.choose(f0_hz > HIGH_VOICE_HZ, contours[name].T)
     margin = np.minimum(pitch.OCTAVE_COST, (1 - periodicity) / 2)
     is_too_high = contours.pop("height_above") > periodicity - margin
-    return Frames(waveform, level_db, is_active, periodicity, f0_hz, is_too_high, contours)
+    return Frames(waveform, level_db, is_active, f0_hz, is_too_high, contours, untracked)
 
 
 def _prepare(samples: Samples) -> Samples:
@@ -84,19 +93,20 @@ def _prepare(samples: Samples) -> Samples:
     return waveform
 
 
-def _analyse_block(windows: Floats, start: int) -> dict[str, Floats]:
+def _analyse_block(windows: Floats, start: int, is_brief: bool) -> dict[str, Floats]:
     lead = min(start, 1)  # flux and smoothing look one frame to each side
     block = windows[start - lead : start + BLOCK + 1]
     power = spectra.power_spectra(block)
     candidates_hz, heights, height_above = pitch.pitch_candidates(power)
-    crossings = np.count_nonzero(np.diff(np.signbit(block), axis=1), axis=1)
     contours = {
         "power": power.sum(axis=1),
         "candidates_hz": candidates_hz,
         "heights": heights,
         "height_above": height_above,
-        "zcr_hz": crossings / FRAME_SECONDS,
-        **spectra.spectral_contours(power),
-        **spectra.cepstral_contours(power, (CPP_CEILING_HZ, pitch.F0_MAX_HZ)),
+        **spectra.mfcc_contours(power),
     }
+    if not is_brief:
+        crossings = np.count_nonzero(np.diff(np.signbit(block), axis=1), axis=1)
+        contours |= {"zcr_hz": crossings / FRAME_SECONDS} | spectra.spectral_contours(power)
+        contours |= spectra.cepstral_contours(power, (CPP_CEILING_HZ, pitch.F0_MAX_HZ))
     return {name: values[lead : lead + BLOCK] for name, values in contours.items()}

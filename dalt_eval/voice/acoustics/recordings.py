@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import joblib
 import pandas as pd
 
 from dalt_eval.base.audio import (
@@ -17,6 +16,7 @@ from dalt_eval.base.audio import (
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics.features import FEATURES, Measures, measure, not_measured
+from dalt_eval.voice.workers import in_workers
 
 MAX_VOICE_SECONDS = 30 * 60
 COLUMNS = ("file", *FEATURES, "seconds", "source_rate_hz", "not_measured", "error")
@@ -52,16 +52,9 @@ def feature_table(
     Files that cannot be read raise one DaltError; with `keep_unreadable` their rows say why.
     """
     advance = progress("Measuring voices", len(files))
-    workers = max(1, min(jobs or joblib.cpu_count(), len(files)))
-    rows = []
-    # Workers outlive a call, so the directory that they started in may not be today's.
-    tasks = (joblib.delayed(_row)(file.absolute()) for file in files)
-    for file, row in zip(
-        files, joblib.Parallel(workers, return_as="generator")(tasks), strict=True
-    ):
-        rows.append({"file": str(file), **row})
-        advance(1)
-    table = pd.DataFrame(rows, columns=COLUMNS).astype({"source_rate_hz": "Int64"})
+    rows = in_workers(_row, [(file.absolute(),) for file in files], jobs, advance)
+    table = pd.DataFrame(list(rows), columns=COLUMNS).astype({"source_rate_hz": "Int64"})
+    table["file"] = [str(file) for file in files]
     if not keep_unreadable:
         check_all_read(table)
     return table

@@ -51,6 +51,11 @@ def power_spectra(frames: Floats) -> Floats:
     return power + (FLOOR * power.sum(axis=1, keepdims=True) + TINY)
 
 
+def mfcc_contours(power: Floats) -> dict[str, Floats]:
+    mfccs = fft.dct(np.log(power[:, BAND] @ _MEL_FILTERS), norm="ortho")
+    return {f"mfcc{order}": mfccs[:, order] for order in range(1, MFCCS + 1)}
+
+
 def spectral_contours(power: Floats) -> dict[str, Floats]:
     """The measures of spectral shape, for consecutive frames."""
     share = power[:, BAND] / power[:, BAND].sum(axis=1, keepdims=True)
@@ -60,10 +65,8 @@ def spectral_contours(power: Floats) -> dict[str, Floats]:
     second_moment = share * deviation**2
     spread = np.sqrt(second_moment.sum(axis=1))
     magnitude = np.sqrt(share)
-    mfccs = fft.dct(np.log(share @ _MEL_FILTERS), norm="ortho")
     cuts = dict(zip(LH_CUTS_HZ, np.searchsorted(BAND_HZ, LH_CUTS_HZ), strict=True))
     return {
-        **{f"mfcc{order}": mfccs[:, order] for order in range(1, MFCCS + 1)},
         "centroid_hz": centroid,
         "spread_hz": spread,
         "skewness": np.vecdot(second_moment, deviation) / spread**3,

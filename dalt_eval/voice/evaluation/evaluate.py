@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import joblib
 import numpy as np
 import pandas as pd
 
@@ -15,20 +14,21 @@ from dalt_eval.stats.agreement import others_mean
 from dalt_eval.stats.bca import Floats
 from dalt_eval.voice.acoustics import FEATURES
 from dalt_eval.voice.agreement import MAX_NAMED_RATERS
-from dalt_eval.voice.dataset import RatedVoices
 from dalt_eval.voice.evaluation import metrics, splits
-from dalt_eval.voice.evaluation.fitting import CONSTANT, Labels, predict_split
 from dalt_eval.voice.evaluation.metrics import Thresholds, estimates
+from dalt_eval.voice.evaluation.one_split import CONSTANT, Labels, predict_split
 from dalt_eval.voice.evaluation.splits import FOLDS, RANDOM, Split
-from dalt_eval.voice.measuring import PARTS
+from dalt_eval.voice.model.dataset import RatedVoices
+from dalt_eval.voice.model.measuring import PARTS
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.reference import rater_weights, weighted_reference
 from dalt_eval.voice.scales import GRBAS, SCALES, SEVERITY, band_index
+from dalt_eval.voice.workers import in_workers
 
-MIN_EVALUATED_SPEAKERS = 30
+MIN_SPEAKERS_TESTED = 30
 CLINICIAN = "one clinician"
-PUBLISHED = "published"
-PUBLISHED_SOURCE = "Iqbal et al. (2026): five other folds of all 296 PVQD recordings"
+IN_PAPER = "published"
+PAPER = "Iqbal et al. (2026): five other folds of all 296 PVQD recordings"
 CORRELATIONS = ("Pearson r", "Spearman rho", "CCC")
 KEYS = ["scheme", "scale", "model"]
 TABLES = (
@@ -38,7 +38,7 @@ TABLES = (
 
 
 @dataclass(frozen=True)
-class Protocol:
+class Validation:
     n_shuffles: int = 3  # of the five folds
     n_random_splits: int = 20  # for GRBAS
     thresholds: Thresholds = field(default_factory=Thresholds)
@@ -50,47 +50,41 @@ class Protocol:
 class Evaluation:
     tables: dict[str, pd.DataFrame]  # those of TABLES that the ratings allow
     labels: Labels
-    protocol: Protocol
+    validation: Validation
     task_split: str  # where the split into vowels and sentences came from
 
 
 def evaluate(
     data: RatedVoices,
-    protocol: Protocol | None = None,
+    validation: Validation | None = None,
     *,
     jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Evaluation:
-    protocol = protocol or Protocol()
-    data = _shuffled(data) if protocol.shuffle_labels else data
-    labels = labels_of(data, protocol)
-    planned = _plan(data, labels, protocol)
-    advance, results = progress("Cross-validating", len(planned)), []
-    tasks = (joblib.delayed(predict_split)(data, labels, split) for split in planned)
-    for result in joblib.Parallel(jobs or -1, return_as="generator")(tasks):
-        results.append(result)
-        advance(1)
+    validation = validation or Validation()
+    data = _shuffled(data) if validation.shuffle_labels else data
+    labels = labels_of(data, validation)
+    calls = [(data, labels, split) for split in _plan(data, labels, validation)]
+    results = list(in_workers(predict_split, calls, jobs, progress("Cross-validating", len(calls))))
     found = {
         name: pd.concat(parts, ignore_index=True)
         for name in TABLES
         if (parts := [result[name] for result in results if name in result])
     }
-    tables = dict(_score(found, data, protocol)) | {"features": _features(data)}
+    tables = dict(_score(found, data, validation)) | {"features": _features(data)}
     for name in tables.keys() & {"predictions", "bands"}:
         at, rows = tables[name].columns.get_loc("row"), tables[name].pop("row")
         tables[name].insert(at, "recording", data.ratings.recordings.index[rows])
     kept = {name: tables[name] for name in TABLES if len(tables.get(name, ()))}
-    n_automatic = len(data.speakers) - data.n_segmented
-    task_split = "the given segments" if data.n_segmented else "split automatically"
-    task_split += (
-        f"; {n_automatic:,} split automatically" if data.n_segmented and n_automatic else ""
-    )
-    return Evaluation(kept, labels, protocol, task_split)
+    task_split = "split automatically"
+    if data.n_segmented:
+        task_split = f"{data.n_segmented:,} of {len(data.speakers):,} by the given segments"
+    return Evaluation(kept, labels, validation, task_split)
 
 
-def labels_of(data: RatedVoices, protocol: Protocol) -> Labels:
-    scales = data.scales_with(MIN_EVALUATED_SPEAKERS)
-    rater_sd = data.rater_sd(scales, over_all_ratings=protocol.sd_over_all_ratings)
+def labels_of(data: RatedVoices, validation: Validation) -> Labels:
+    scales = data.scales_with(MIN_SPEAKERS_TESTED)
+    rater_sd = data.rater_sd(scales, over_all_ratings=validation.sd_over_all_ratings)
     return Labels(data.consensus(scales).reset_index(drop=True), rater_sd.reset_index(drop=True))
 
 
@@ -98,25 +92,23 @@ def _shuffled(data: RatedVoices) -> RatedVoices:
     """Each recording takes all the ratings of another."""
     ratings, names = data.ratings, data.ratings.recordings.index
     other = pd.Series(np.random.default_rng(0).permutation(names), names)
-    scores, means = (
-        table.assign(recording=table["recording"].map(other))
-        for table in (ratings.scores, ratings.means)
-    )
+    moved = {"recording": lambda table: table["recording"].map(other)}
+    scores, means = ratings.scores.assign(**moved), ratings.means.assign(**moved)
     return replace(data, ratings=replace(ratings, scores=scores, means=means))
 
 
-def _plan(data: RatedVoices, labels: Labels, protocol: Protocol) -> list[Split]:
+def _plan(data: RatedVoices, labels: Labels, validation: Validation) -> list[Split]:
     leading = labels.consensus.iloc[:, 0]  # severity, if it was rated
     bands = band_index(100 * leading.fillna(0) / SCALES[str(leading.name)].highest)
-    planned = splits.fold_splits(data.speakers, bands, protocol.n_shuffles)
+    planned = splits.fold_splits(data.speakers, bands, validation.n_shuffles)
     planned += splits.site_splits(data.speakers, data.ratings.recordings["site"].to_numpy(object))
     if any(SCALES[scale].instrument == GRBAS for scale in labels.consensus):
-        planned += splits.random_splits(data.speakers, protocol.n_random_splits)
+        planned += splits.random_splits(data.speakers, validation.n_random_splits)
     return planned
 
 
 def _score(
-    found: dict[str, pd.DataFrame], data: RatedVoices, protocol: Protocol
+    found: dict[str, pd.DataFrame], data: RatedVoices, validation: Validation
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     weights = bca.resampling_weights(data.speakers)
     predictions = found["predictions"]
@@ -134,7 +126,7 @@ def _score(
     disputed = predictions[(predictions["scale"] == SEVERITY) & predictions["rater_sd"].notna()]
     yield "disagreement", estimates(disputed, KEYS, metrics.against_disagreement, weights)
     if "bands" in found:
-        bands, thresholds = metrics.with_confidence(found["bands"]), protocol.thresholds
+        bands, thresholds = metrics.with_confidence(found["bands"]), validation.thresholds
         yield "bands", bands.assign(is_hchd=metrics.is_hchd(bands, thresholds))
         scorer = partial(metrics.classification, thresholds=thresholds)
         table = estimates(bands, ["scheme", "model"], scorer, weights)
@@ -147,10 +139,8 @@ def _score(
             yield name, estimates(scored, ["model", setting], metrics.errors, weights)
     if "neighbours" in found:
         by_k = found["neighbours"][found["neighbours"]["scheme"] == RANDOM]
-        yield (
-            "neighbours",
-            by_k.groupby(["model", "scale", "k"], sort=False)["rmse"].mean().reset_index(),
-        )
+        by_k = by_k.groupby(["model", "scale", "k"], sort=False, as_index=False)["rmse"].mean()
+        yield "neighbours", by_k
         yield "choices", found["choices"]
 
 
@@ -166,14 +156,14 @@ def _with_published(table: pd.DataFrame, name: str, **columns: str) -> pd.DataFr
     if "scale" in table and SEVERITY not in set(table["scale"]):
         return table
     published = pd.read_csv(RESOURCES / "voice" / "published.csv")
-    published = published[published.pop("table") == name].assign(scheme=PUBLISHED, n=296, **columns)
+    published = published[published.pop("table") == name].assign(scheme=IN_PAPER, n=296, **columns)
     return pd.concat([table, published], ignore_index=True)
 
 
 def _against_clinicians(
     predictions: pd.DataFrame, ratings: Ratings, weights: Floats
 ) -> pd.DataFrame:
-    """Raters and models, scored on the same targets: the panel without each rater in turn."""
+    """Raters and models, scored on the same targets: the raters without each rater in turn."""
     tables = []
     for (scheme, scale), group in predictions.groupby(["scheme", "scale"], sort=False):
         if (held_out := _held_out_raters(ratings, scale)).empty:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, product
 from typing import Self
 
@@ -11,13 +12,14 @@ from scipy.spatial.distance import cdist
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
 from dalt_eval.stats.bca import Floats
-from dalt_eval.voice.evaluation.splits import N_INNER_FOLDS, Rows, inner_folds, tuning_rows
+from dalt_eval.voice.evaluation.splits import N_INNER_FOLDS, Indices, inner_folds, tuning_rows
 from dalt_eval.voice.scales import BANDS
 
 FOREST, BOOSTING = "random forest", "gradient boosting"
@@ -34,11 +36,11 @@ EXACT_MATCH = 1e-12  # a distance so small that its neighbour takes all the weig
 class Problem:
     train: Floats
     truth: Floats  # of the training rows, as their speakers are
-    speakers: Rows
+    speakers: Indices
     test: Floats
 
     @classmethod
-    def standardised(cls, train: Floats, truth: Floats, speakers: Rows, test: Floats) -> Self:
+    def standardised(cls, train: Floats, truth: Floats, speakers: Indices, test: Floats) -> Self:
         """Gaps take the training median, and the features become z-scores of the training rows."""
         steps = make_pipeline(
             SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler()
@@ -76,10 +78,8 @@ def tuned_svr(problem: Problem) -> Callable[[Floats | None], Floats]:
         )
 
     best = min((SVR(C=c, gamma=gamma / n_features) for c, gamma in SVR_GRID), key=error)
-    return lambda weights: (
-        mean
-        + sd * best.fit(problem.train, (problem.truth - mean) / sd, weights).predict(problem.test)
-    )
+    fit = partial(best.fit, problem.train, (problem.truth - mean) / sd)
+    return lambda weights: mean + sd * fit(weights).predict(problem.test)
 
 
 def disagreement_weights(disagreement: Floats, gamma: float) -> Floats:
@@ -90,25 +90,18 @@ def disagreement_weights(disagreement: Floats, gamma: float) -> Floats:
 
 def band_probabilities(problem: Problem) -> dict[str, Floats]:
     """By classifier, (test rows, bands). `problem.truth` holds indices of bands."""
-    bands, every_row = problem.truth.astype(int), np.ones(len(problem.truth), bool)
+    bands = problem.truth.astype(int)
     # Platt's curve needs each band on both sides of every inner fold.
     n_speakers = [len(set(problem.speakers[bands == band])) for band in range(len(BANDS))]
     is_common = np.take(n_speakers, bands) >= N_INNER_FOLDS
-    platt = CalibratedClassifierCV(
-        SVC(kernel="linear", C=0.03),
-        cv=_banded_folds(bands[is_common], problem.speakers[is_common]),
-    )
-    classifiers = {
-        FOREST: (ensemble.RandomForestClassifier(N_TREES, random_state=0), every_row),
-        BOOSTING: (
-            ensemble.HistGradientBoostingClassifier(**_boosting_settings(problem)),
-            every_row,
-        ),
-        "linear SVC": (platt, is_common),
-    }
+    folds = _banded_folds(bands[is_common], problem.speakers[is_common])
+    platt = CalibratedClassifierCV(SVC(kernel="linear", C=0.03), cv=folds)
+    trees = ensemble.RandomForestClassifier(N_TREES, random_state=0)
+    boosted = ensemble.HistGradientBoostingClassifier(**_boosting_settings(problem))
     found = {}
-    for name, (classifier, rows) in classifiers.items():
-        if len(set(bands[rows])) > 1 and (classifier is not platt or platt.cv):
+    for name, classifier in {FOREST: trees, BOOSTING: boosted, "linear SVC": platt}.items():
+        rows = is_common if classifier is platt else slice(None)
+        if len(set(bands[rows])) > 1 and (classifier is not platt or folds):
             classifier.fit(problem.train[rows], bands[rows])
             found[name] = np.zeros((len(problem.test), len(BANDS)))
             found[name][:, classifier.classes_] = classifier.predict_proba(problem.test)
@@ -116,8 +109,7 @@ def band_probabilities(problem: Problem) -> dict[str, Floats]:
 
 
 def mlr(problem: Problem) -> Floats:
-    slopes = np.linalg.pinv(_with_intercept(problem.train)) @ problem.truth
-    return _with_intercept(problem.test) @ slopes
+    return LinearRegression().fit(problem.train, problem.truth).predict(problem.test)
 
 
 def knnr(problem: Problem) -> tuple[Floats, int]:
@@ -137,7 +129,8 @@ def select_for_mlr(problem: Problem) -> list[int]:
     folds = inner_folds(problem.for_tuning().speakers)
 
     def error(subset: Problem) -> float:
-        x, y = _with_intercept(subset.train), subset.truth
+        """By numpy, since scikit-learn's checks would take most of the time of 765 small fits."""
+        x, y = np.c_[np.ones(len(subset.truth)), subset.train], subset.truth
         return sum(np.sum((x[b] @ np.linalg.lstsq(x[a], y[a])[0] - y[b]) ** 2) for a, b in folds)
 
     return _select(problem, error)
@@ -173,10 +166,6 @@ def _by_neighbours(squared: Floats, truth: Floats, max_k: int) -> Floats:
     return np.cumsum(weights * truth[nearest], axis=1) / np.cumsum(weights, axis=1)
 
 
-def _with_intercept(features: Floats) -> Floats:
-    return np.column_stack([np.ones(len(features)), features])
-
-
 def _boosting_settings(problem: Problem) -> dict[str, object]:
     """Few and shallow trees, since a few hundred recordings make the defaults overconfident."""
     return {
@@ -190,7 +179,7 @@ def _boosting_settings(problem: Problem) -> dict[str, object]:
     }
 
 
-def _banded_folds(bands: Rows, speakers: Rows) -> list[tuple[Rows, Rows]]:
+def _banded_folds(bands: Indices, speakers: Indices) -> list[tuple[Indices, Indices]]:
     if len(set(bands)) < 2:
         return []
     with warnings.catch_warnings(action="ignore"):

@@ -9,7 +9,7 @@ import pandas as pd
 from dalt_eval.stats import bca, weighted
 from dalt_eval.stats.bca import Floats
 from dalt_eval.stats.calibration import calibration_error, reliability_bins
-from dalt_eval.voice.model import CHANCE_COLUMNS
+from dalt_eval.voice.model.voice_model import CHANCE_COLUMNS
 from dalt_eval.voice.scales import BANDS
 
 ESTIMATE_COLUMNS = ["metric", "value", "low", "high", "n"]

@@ -6,18 +6,17 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
-from filelock import FileLock
 from matplotlib.figure import Figure
 
 from dalt_eval.base.errors import DaltError
-from dalt_eval.base.files import write_csv, write_text
-from dalt_eval.plots import style, voice, voice_grbas
+from dalt_eval.base.files import locked, write_csv, write_text
+from dalt_eval.plots import style
 from dalt_eval.plots.reliability import reliability_figure
-from dalt_eval.voice.evaluation import metrics
+from dalt_eval.voice.evaluation import figures, metrics
 from dalt_eval.voice.evaluation.evaluate import CLINICIAN, TABLES, Evaluation
-from dalt_eval.voice.evaluation.fitting import CONSTANT, CPP
+from dalt_eval.voice.evaluation.one_split import CONSTANT, CPP
 from dalt_eval.voice.evaluation.splits import FOLDS, RANDOM
-from dalt_eval.voice.measuring import INPUTS_VERSION
+from dalt_eval.voice.model.measuring import INPUTS_VERSION
 from dalt_eval.voice.scales import SEVERITY
 
 FIGURES = (
@@ -32,74 +31,70 @@ UNFINISHED = '{"finished": false}\n'
 
 def claim_folder(folder: Path) -> None:
     """Prove that it can be written, and that no file of the user's own would be replaced."""
-    if not (folder / NOTE).exists() and (taken := sorted(p for p in _paths(folder) if p.exists())):
-        raise DaltError(
-            f"{taken[0]} is not from an evaluation, and would be replaced. "
-            "Choose another --output-folder."
-        )
     if not (folder / NOTE).exists():
+        if taken := next((path for path in _paths(folder) if path.exists()), None):
+            advice = "Choose another --output-folder."
+            raise DaltError(f"{taken} is not from an evaluation, and would be replaced. {advice}")
         write_text(folder / NOTE, UNFINISHED)
 
 
 def save_evaluation(evaluation: Evaluation, folder: Path) -> None:
     """What an earlier evaluation left there goes first, so that two runs are never mixed."""
     claim_folder(folder)
-    with FileLock(folder / ".lock"):
+    with locked(folder / ".lock", wait=True):
         write_text(folder / NOTE, UNFINISHED)
         for path in _paths(folder):
             path.unlink(missing_ok=True)
         for name, table in evaluation.tables.items():
             write_csv(folder / f"{name}.csv", table)
-        for name, figure in figures(evaluation):
+        for name, figure in draw(evaluation):
             for suffix in FIGURE_SUFFIXES:
                 style.save(figure, folder / f"{name}{suffix}")
         about = {"finished": True, "inputs": INPUTS_VERSION, "tasks": evaluation.task_split}
-        write_text(folder / NOTE, json.dumps(about | asdict(evaluation.protocol), indent=2) + "\n")
+        about |= asdict(evaluation.validation)
+        write_text(folder / NOTE, json.dumps(about, indent=2) + "\n")
 
 
-def figures(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:
+def draw(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:
     """Those of FIGURES that the ratings allow."""
     tables, labels = evaluation.tables, evaluation.labels
-    yield "ratings", voice.distributions(labels.consensus)
+    yield "ratings", figures.distributions(labels.consensus)
     if SEVERITY in labels.consensus:
         predictions = _first_shuffle(tables["predictions"])
         predictions = predictions[
             predictions["scale"].eq(SEVERITY) & predictions["model"].ne(CONSTANT)
         ]
-        yield "predicted", voice.predicted_against_consensus(predictions)
+        yield "predicted", figures.predicted_against_consensus(predictions)
         if len(sd := labels.rater_sd[SEVERITY].dropna()):
             severity = labels.consensus[SEVERITY][sd.index]
-            yield "disagreement_by_severity", voice.disagreement_by_severity(severity, sd)
+            yield "disagreement_by_severity", figures.disagreement_by_severity(severity, sd)
             disputed = predictions.dropna(subset="rater_sd")
-            yield "error_by_disagreement", voice.error_against_disagreement(disputed)
+            yield "error_by_disagreement", figures.error_against_disagreement(disputed)
     if "bands" in tables:
-        yield from _band_figures(tables["bands"], evaluation.protocol.thresholds)
+        yield from _band_figures(tables["bands"], evaluation.validation.thresholds)
     for name, setting, label in (("gamma", "gamma", "γ"), ("tasks", "task", "Task")):
         if name in tables:
             errors = tables[name][tables[name]["metric"] == "MAE"]
             label += f" ({evaluation.task_split})" if name == "tasks" else ""
-            yield name, voice.error_by_setting(errors, setting, label)
+            yield name, figures.error_by_setting(errors, setting, label)
     if "neighbours" in tables:
-        yield "grbas_errors", voice_grbas.errors_by_component(_grbas_errors(tables))
-        yield "grbas_neighbours", voice_grbas.error_against_k(tables["neighbours"])
+        yield "grbas_errors", figures.errors_by_component(_grbas_errors(tables))
+        yield "grbas_neighbours", figures.error_against_k(tables["neighbours"])
 
 
 def _band_figures(bands: pd.DataFrame, limits: metrics.Thresholds) -> Iterator[tuple[str, Figure]]:
     bands = _first_shuffle(bands)
     title = "Bands of severity, first shuffle of the folds"
-    yield "confusion", voice.confusion_matrices(bands)
+    yield "confusion", figures.confusion_matrices(bands)
     bins = {str(m): metrics.accuracy_bins(part) for m, part in bands.groupby("model", sort=False)}
     yield "reliability", reliability_figure(bins, title=title)
     if len(bands := bands.dropna(subset="agreement")):
         groups = bands.groupby("model", sort=False)
         bins = {str(model): metrics.agreement_bins(part) for model, part in groups}
-        labels = {
-            "x_label": "Rescaled confidence c*",
-            "y_label": "Agreement A",
-            "error_name": "P-ECE",
-        }
-        yield "reliability_by_agreement", reliability_figure(bins, title=title, **labels)  # type: ignore[arg-type]
-        figure = voice.confidence_against_agreement(bands, limits.confidence, limits.disagreement)
+        axes = {"x_label": "Rescaled confidence c*", "y_label": "Agreement A"}
+        figure = reliability_figure(bins, title=title, error_name="P-ECE", **axes)  # type: ignore[arg-type]
+        yield "reliability_by_agreement", figure
+        figure = figures.confidence_against_agreement(bands, limits.confidence, limits.disagreement)
         yield "confidence_by_agreement", figure
 
 
@@ -108,7 +103,7 @@ def _first_shuffle(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _grbas_errors(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    sources = {"clinicians": "the other raters", "regression": "whole panel"}
+    sources = {"clinicians": "the other raters", "regression": "all raters"}
     errors = pd.concat(
         tables[name].assign(against=to) for name, to in sources.items() if name in tables
     )

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, StratifiedGroupKFold
 
-from dalt_eval.voice.predictor import MIN_SPEAKERS
+from dalt_eval.voice.model.predictor import MIN_SPEAKERS
 
 FOLDS, SITES, RANDOM = "5 folds", "site left out", "random splits"
 N_FOLDS = 5
@@ -15,7 +15,7 @@ N_INNER_FOLDS = 3
 TEST_SHARE = 22 / 102  # as in Xie et al. (2018)
 MAX_TUNING_ROWS = 400  # settings are tuned on a sample this large, so that the cost stays linear
 
-type Rows = NDArray[np.intp]
+type Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +23,11 @@ class Split:
     scheme: str
     repeat: int  # the splits of one repeat are scored together; repeats are then averaged
     fold: str
-    train: Rows
-    test: Rows
+    train: Indices
+    test: Indices
 
 
-def fold_splits(speakers: Rows, bands: Rows, n_shuffles: int) -> list[Split]:
+def fold_splits(speakers: Indices, bands: Indices, n_shuffles: int) -> list[Split]:
     splits = []
     for shuffle in range(n_shuffles):
         with warnings.catch_warnings(action="ignore"):  # a rare band cannot be in every fold
@@ -37,7 +37,7 @@ def fold_splits(speakers: Rows, bands: Rows, n_shuffles: int) -> list[Split]:
     return splits
 
 
-def site_splits(speakers: Rows, sites: NDArray[np.object_]) -> list[Split]:
+def site_splits(speakers: Indices, sites: NDArray[np.object_]) -> list[Split]:
     splits = []
     for site in sorted(set(sites) - {""}):
         test = np.flatnonzero(sites == site)
@@ -47,7 +47,7 @@ def site_splits(speakers: Rows, sites: NDArray[np.object_]) -> list[Split]:
     return splits
 
 
-def random_splits(speakers: Rows, n_splits: int) -> list[Split]:
+def random_splits(speakers: Indices, n_splits: int) -> list[Split]:
     parts = GroupShuffleSplit(n_splits, test_size=TEST_SHARE, random_state=0)
     return [
         Split(RANDOM, repeat, "1", *part)
@@ -55,10 +55,10 @@ def random_splits(speakers: Rows, n_splits: int) -> list[Split]:
     ]
 
 
-def tuning_rows(n_rows: int) -> Rows:
+def tuning_rows(n_rows: int) -> Indices:
     return np.sort(np.random.default_rng(0).permutation(n_rows)[:MAX_TUNING_ROWS])
 
 
-def inner_folds(speakers: Rows) -> list[tuple[Rows, Rows]]:
+def inner_folds(speakers: Indices) -> list[tuple[Indices, Indices]]:
     folds = GroupKFold(N_INNER_FOLDS, shuffle=True, random_state=0)
     return list(folds.split(speakers, groups=speakers))

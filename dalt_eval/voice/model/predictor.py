@@ -25,7 +25,7 @@ type Inputs = NDArray[np.float32]
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """The arrays after `usual_distance` have a row for each scale, of NaN if it was not fitted."""
+    """The arrays after `usual_distance` have a row for each scale."""
 
     centre: Inputs
     spread: Inputs
@@ -68,11 +68,7 @@ def fit_predictor(
 ) -> Predictor:
     """`targets` and `rater_sd` are (recordings, scales), and may have gaps, as `inputs` may."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an empty column
-        has_gaps = np.isnan(inputs).any()
-        centre, spread = (
-            np.nan_to_num(statistic(inputs, axis=0))
-            for statistic in ((np.nanmean, np.nanstd) if has_gaps else (np.mean, np.std))
-        )
+        centre, spread = np.nan_to_num([np.nanmean(inputs, axis=0), np.nanstd(inputs, axis=0)])
     spread = np.where(spread > 1e-6 * np.abs(centre), spread, np.inf).astype(np.float32)
     standard = (inputs - centre) / spread
     usual = np.quantile(_distance(standard), [USUAL_SHARE]).clip(min=1e-6)
@@ -82,8 +78,6 @@ def fit_predictor(
 
     patterns, pattern_of = np.unique(np.isfinite(targets.T), axis=0, return_inverse=True)
     for pattern, rated in enumerate(patterns):
-        if len(np.unique(speakers[rated])) < MIN_SPEAKERS:
-            continue
         scales = np.flatnonzero(pattern_of == pattern)
         ridge = fit_ridge(standard[rated], _angle(targets[rated][:, scales]), speakers[rated])
         for column, scale in enumerate(scales):

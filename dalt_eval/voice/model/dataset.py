@@ -12,13 +12,13 @@ from scipy import sparse
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics import find_recordings
-from dalt_eval.voice.measuring import Measuring, Voices, measure_voices
-from dalt_eval.voice.model import VoiceModel, fit_model
-from dalt_eval.voice.predictor import MIN_SPEAKERS
+from dalt_eval.voice.model.measuring import Measuring, Voices, measure_voices
+from dalt_eval.voice.model.predictor import MIN_SPEAKERS
+from dalt_eval.voice.model.tasks import read_segments
+from dalt_eval.voice.model.voice_model import VoiceModel, fit_model
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.ratings.identifiers import Matching, match_audio
 from dalt_eval.voice.scales import SCALES
-from dalt_eval.voice.tasks import read_segments
 
 MAX_RATED_RECORDINGS = 5_000  # the ridge holds a square matrix of this side
 
@@ -54,7 +54,6 @@ def load_rated_voices(
     audio: Sequence[Path],
     ratings: Ratings,
     settings: Measuring,
-    *,
     segments: Path | None = None,
     min_speakers: int = MIN_SPEAKERS,
     progress: Progress = no_progress,
@@ -117,10 +116,10 @@ def _some(names: list[str], limit: int = 100) -> str:
     return ", ".join(names[:limit]) + (", ..." if len(names) > limit else "")
 
 
-def _speakers(named: pd.Series, digests: list[str]) -> NDArray[np.intp]:
+def _speakers(named: pd.Series, digests: NDArray[np.str_]) -> NDArray[np.intp]:
     """Recordings are one speaker's if the ratings say so, or if they hold the same audio."""
     n = len(digests)
-    audio, speaker = pd.factorize(np.array(digests))[0], pd.factorize(named.mask(named == ""))[0]
+    audio, speaker = pd.factorize(digests)[0], pd.factorize(named.mask(named == ""))[0]
     speaker = n + np.where(speaker < 0, n + np.arange(n), speaker)
     links = sparse.coo_array((np.ones(n), (audio, speaker)), shape=(3 * n, 3 * n))
     return sparse.csgraph.connected_components(links, directed=False)[1][audio].astype(np.intp)

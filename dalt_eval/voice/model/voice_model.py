@@ -8,11 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dalt_eval.stats.bca import Floats
-from dalt_eval.voice.acoustics import FEATURES
-from dalt_eval.voice.measuring import Voices
-from dalt_eval.voice.predictor import MIN_SPEAKERS, Inputs, Predictor, fit_predictor
+from dalt_eval.voice.model.measuring import Voices
+from dalt_eval.voice.model.predictor import MIN_SPEAKERS, Inputs, Predictor, fit_predictor
+from dalt_eval.voice.model.tasks import Mask
 from dalt_eval.voice.scales import BAND_CUTS, BANDS, SCALES, SEVERITY
-from dalt_eval.voice.tasks import Mask
 
 CHANCE_COLUMNS = [f"p_{band}" for band in BANDS]
 
@@ -25,11 +24,8 @@ class Basis:
     parts: slice | None  # of the descriptors' PARTS; None for the encoder's embedding
 
     def inputs(self, voices: Voices, rows: Mask) -> Inputs:
-        if self.parts is not None:
-            features = voices.features[rows, self.parts]
-            return features.reshape(len(features), features.shape[1] * len(FEATURES))
-        assert voices.embeddings is not None
-        return voices.embeddings[rows]
+        inputs = voices.embeddings if self.parts is None else voices.features[:, self.parts]
+        return inputs[rows].reshape(rows.sum(), -1)
 
 
 # A recording is rated on the first basis that suits it and that the model has.
@@ -110,7 +106,7 @@ def fit_model(
     predictors = {}
     for name, basis in BASES.items():
         rows = basis.suits(voices)
-        has_inputs = basis.parts is not None or voices.embeddings is not None
+        has_inputs = basis.parts is not None or voices.embeddings.size
         if scales and has_inputs and all(has_enough(rows, scale) for scale in scales):
             inputs = basis.inputs(voices, rows)
             predictors[name] = fit_predictor(

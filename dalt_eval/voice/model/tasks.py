@@ -10,7 +10,7 @@ from scipy import ndimage
 from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.tables import cell_name, numbers, read_tables
-from dalt_eval.voice.acoustics import FRAME_SECONDS, HOP_SECONDS, Frames
+from dalt_eval.voice.acoustics.frames import FRAME_SECONDS, HOP_SECONDS, Frames
 from dalt_eval.voice.ratings.identifiers import id_column, id_key, match_audio
 
 VOWELS, SENTENCES = TASKS = ("vowels", "sentences")

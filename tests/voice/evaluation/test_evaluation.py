@@ -10,9 +10,9 @@ from sklearn import metrics as reference
 
 from dalt_eval.base.errors import DaltError
 from dalt_eval.voice.evaluation import learners, metrics, saving, splits
-from dalt_eval.voice.evaluation.evaluate import TABLES, Protocol, evaluate, labels_of
-from dalt_eval.voice.evaluation.fitting import predict_split
-from dalt_eval.voice.model import CHANCE_COLUMNS
+from dalt_eval.voice.evaluation.evaluate import TABLES, Validation, evaluate, labels_of
+from dalt_eval.voice.evaluation.one_split import predict_split
+from dalt_eval.voice.model.voice_model import CHANCE_COLUMNS
 from dalt_eval.voice.scales import BANDS
 from simulators.voices import simulated_data
 
@@ -35,7 +35,7 @@ def data():
 
 @pytest.fixture(scope="module")
 def evaluation(data):
-    return evaluate(data, Protocol(n_shuffles=1, n_random_splits=2), jobs=1)
+    return evaluate(data, Validation(n_shuffles=1, n_random_splits=2), jobs=1)
 
 
 def value(table, metric, **keys):
@@ -51,7 +51,7 @@ def test_changing_a_test_folds_labels_changes_none_of_its_predictions(data, sche
     highest = scores["scale"].map({"severity": 100, "grbas_grade": 3})
     scores.loc[is_test, "score"] = (highest * (scores["rater"] == "1"))[is_test]
     changed = replace(data, ratings=replace(data.ratings, scores=scores))
-    before, after = (predict_split(d, labels_of(d, Protocol()), split) for d in (data, changed))
+    before, after = (predict_split(d, labels_of(d, Validation()), split) for d in (data, changed))
     assert (before["predictions"]["truth"] != after["predictions"]["truth"]).all()
     assert before.keys() == after.keys()
     for name in before:
@@ -135,8 +135,8 @@ def test_svr_dw_without_weights_is_svr(evaluation):
 
 def test_with_shuffled_labels_no_model_beats_the_constant(data):
     no_sites = replace(data.ratings, recordings=data.ratings.recordings.assign(site=""))
-    protocol = Protocol(n_shuffles=1, n_random_splits=1, shuffle_labels=True)
-    table = evaluate(replace(data, ratings=no_sites), protocol, jobs=1).tables["regression"]
+    validation = Validation(n_shuffles=1, n_random_splits=1, shuffle_labels=True)
+    table = evaluate(replace(data, ratings=no_sites), validation, jobs=1).tables["regression"]
     gains = table[(table["metric"] == "MAE gain") & (table["scheme"] == splits.FOLDS)]
     assert gains["model"].nunique() == 7
     assert (gains["low"] <= 0).all()
@@ -144,13 +144,13 @@ def test_with_shuffled_labels_no_model_beats_the_constant(data):
 
 def test_every_table_and_figure_is_made(evaluation):
     assert tuple(evaluation.tables) == TABLES
-    assert sorted(dict(saving.figures(evaluation))) == sorted(saving.FIGURES)
+    assert sorted(dict(saving.draw(evaluation))) == sorted(saving.FIGURES)
 
 
 def test_saving_replaces_an_earlier_run_and_spares_the_users_files(
     evaluation, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(saving, "figures", lambda _: [])
+    monkeypatch.setattr(saving, "draw", lambda _: [])
     saving.save_evaluation(evaluation, tmp_path / "out")
     fewer = replace(evaluation, tables={"regression": evaluation.tables["regression"]})
     saving.save_evaluation(fewer, tmp_path / "out")
@@ -168,7 +168,7 @@ def test_means_alone_and_gaps_are_enough():
     ratings = replace(
         data.ratings, scores=data.ratings.scores[:0], means=means[5:], recordings=recordings
     )
-    found = evaluate(replace(data, ratings=ratings), Protocol(1, 1), jobs=1)
+    found = evaluate(replace(data, ratings=ratings), Validation(1, 1), jobs=1)
     assert not {"clinicians", "gamma", "disagreement"} & found.tables.keys()
     assert set(found.tables["regression"].query("scheme == '5 folds'")["n"]) == {37, 38}
-    assert "grbas_errors" in dict(saving.figures(found))
+    assert "grbas_errors" in dict(saving.draw(found))

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from dalt_eval.stats.ridge import fit_ridge
 from dalt_eval.voice.evaluation import learners
-from dalt_eval.voice.predictor import fit_predictor
+from dalt_eval.voice.model.predictor import fit_predictor
 
 
 @settings(max_examples=8)

@@ -1,9 +1,10 @@
-"""The figures of `dalt voice evaluate` on CAPE-V severity. Each takes the table that it draws."""
+"""The figures of `dalt voice evaluate`. Each takes the table that it draws."""
 
 import math
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -12,10 +13,11 @@ from dalt_eval.plots import style
 from dalt_eval.voice.scales import BAND_CUTS, BANDS, SCALES
 
 DOTS = {"s": 7, "alpha": 0.6, "linewidths": 0}
+MAX_RATERS_DRAWN = 8
 CONSENSUS = "Consensus severity"
 
 
-def panels(n: int, per_row: int, row_inches: float, **shared: bool) -> tuple[Figure, list[Axes]]:
+def _grid(n: int, per_row: int, row_inches: float, **shared: bool) -> tuple[Figure, list[Axes]]:
     n_rows = math.ceil(n / per_row)
     n_columns = math.ceil(n / n_rows)
     width = style.PAGE_INCHES if n_columns > 1 else style.COLUMN_INCHES
@@ -29,7 +31,7 @@ def panels(n: int, per_row: int, row_inches: float, **shared: bool) -> tuple[Fig
 @style.styled
 def distributions(consensus: pd.DataFrame) -> Figure:
     """A column for each scale."""
-    figure, grid = panels(len(consensus.columns), 4, 1.4)
+    figure, grid = _grid(len(consensus.columns), 4, 1.4)
     for axes, (scale, values) in zip(grid, consensus.items(), strict=True):
         highest = SCALES[str(scale)].highest
         # GRBAS means come in sixths, which these edges never fall on.
@@ -37,7 +39,7 @@ def distributions(consensus: pd.DataFrame) -> Figure:
         axes.hist(values.dropna(), edges.tolist(), edgecolor="white", linewidth=0.3)
         axes.set_title(str(scale))
         axes.text(1, 0.98, f"n = {values.count()}", ha="right", va="top", transform=axes.transAxes)
-    figure.supxlabel("The panel's mean rating")
+    figure.supxlabel("The raters' mean rating")
     figure.supylabel("Recordings")
     return figure
 
@@ -50,8 +52,10 @@ def disagreement_by_severity(severity: pd.Series, rater_sd: pd.Series) -> Figure
     edges = [0, *BAND_CUTS, 100]
     means = rater_sd.groupby(np.digitize(severity, BAND_CUTS)).mean().reindex(range(len(BANDS)))
     axes.hlines(means, edges[:-1], edges[1:], color=style.RED, label="Mean of the band")
-    _mark_bands(axes)
-    axes.set(xlabel=CONSENSUS, ylabel="SD among raters", xlim=(-2, 102))
+    for band, start, end in zip(BANDS, edges, edges[1:], strict=False):
+        axes.axvline(start, **style.REFERENCE_LINE)
+        axes.text((start + end) / 200, 1.01, band, ha="center", size=7, transform=axes.transAxes)
+    axes.set(xlabel=CONSENSUS, ylabel="SD among raters", xlim=(0, 100))
     figure.legend(loc="outside lower center", ncols=2)
     return figure
 
@@ -59,7 +63,7 @@ def disagreement_by_severity(severity: pd.Series, rater_sd: pd.Series) -> Figure
 @style.styled
 def predicted_against_consensus(predictions: pd.DataFrame) -> Figure:
     groups = predictions.groupby("model", sort=False)
-    figure, grid = panels(len(groups), 3, 2.2, sharex=True, sharey=True)
+    figure, grid = _grid(len(groups), 3, 2.2, sharex=True, sharey=True)
     for axes, (model, part) in zip(grid, groups, strict=True):
         axes.plot([0, 100], [0, 100], **style.REFERENCE_LINE)
         axes.scatter(part["truth"], part["prediction"], **DOTS)  # type: ignore[arg-type]
@@ -73,7 +77,7 @@ def predicted_against_consensus(predictions: pd.DataFrame) -> Figure:
 @style.styled
 def confusion_matrices(bands: pd.DataFrame) -> Figure:
     groups = bands.groupby("model", sort=False)
-    figure, grid = panels(len(groups), 3, 2.2, sharey=True)
+    figure, grid = _grid(len(groups), 3, 2.2, sharey=True)
     for axes, (model, part) in zip(grid, groups, strict=True):
         counts = pd.crosstab(part["band"], part["predicted"])
         counts = counts.reindex(index=BANDS, columns=BANDS, fill_value=0).to_numpy()
@@ -87,7 +91,7 @@ def confusion_matrices(bands: pd.DataFrame) -> Figure:
         axes.set_title(str(model))
         axes.grid(visible=False)
     figure.supxlabel("Predicted band (first shuffle; shaded by the share of the row)")
-    figure.supylabel("The panel's band")
+    figure.supylabel("The raters' band")
     return figure
 
 
@@ -96,7 +100,7 @@ def confidence_against_agreement(
     bands: pd.DataFrame, min_confidence: float, min_disagreement: float
 ) -> Figure:
     groups = bands.groupby("model", sort=False)
-    figure, grid = panels(len(groups), 3, 2.1, sharex=True, sharey=True)
+    figure, grid = _grid(len(groups), 3, 2.1, sharex=True, sharey=True)
     for axes, (model, part) in zip(grid, groups, strict=True):
         size = (1 - min_disagreement, 1 - min_confidence)
         region = Rectangle((0, min_confidence), *size, color=style.RED, alpha=0.15, linewidth=0)
@@ -114,7 +118,7 @@ def confidence_against_agreement(
 @style.styled
 def error_against_disagreement(predictions: pd.DataFrame) -> Figure:
     groups = predictions.groupby("model", sort=False)
-    figure, grid = panels(len(groups), 3, 2.0, sharex=True, sharey=True)
+    figure, grid = _grid(len(groups), 3, 2.0, sharex=True, sharey=True)
     for axes, (model, part) in zip(grid, groups, strict=True):
         sd, error = part["rater_sd"], (part["prediction"] - part["truth"]).abs()
         axes.scatter(sd, error, label="Recording", **DOTS)  # type: ignore[arg-type]
@@ -145,9 +149,42 @@ def error_by_setting(errors: pd.DataFrame, setting: str, label: str) -> Figure:
     return figure
 
 
-def _mark_bands(axes: Axes) -> None:
-    edges = np.array([0, *BAND_CUTS, 100])
-    for cut in BAND_CUTS:
-        axes.axvline(cut, **style.REFERENCE_LINE)
-    for band, middle in zip(BANDS, (edges[:-1] + edges[1:]) / 2, strict=True):
-        axes.text(middle, 1.01, band, ha="center", fontsize=7, transform=axes.get_xaxis_transform())
+@style.styled
+def errors_by_component(errors: pd.DataFrame) -> Figure:
+    """`errors` has `scale`, `who`, `is_rater`, `n`, the RMSE as `value`, and `against`."""
+    raters = list(errors.loc[errors["is_rater"], "who"].unique())[:MAX_RATERS_DRAWN]
+    models = list(errors.loc[~errors["is_rater"], "who"].unique())
+    greys = {who: colormaps["Greys"](0.3 + 0.6 * i / len(raters)) for i, who in enumerate(raters)}
+    colours = greys | dict(zip(models, style.COLOURS, strict=False))
+    groups = errors[errors["who"].isin(colours)].groupby(["scale", "against"], sort=False)
+    figure = style.new_figure(style.PAGE_INCHES, 3.2)
+    axes, start, ticks, bars = figure.add_subplot(), 0, {}, {}
+    for (scale, against), part in groups:
+        for offset, row in enumerate(part.itertuples()):
+            bars[row.who] = axes.bar(start + offset, 100 * row.value, 1, color=colours[row.who])
+        ticks[start + (len(part) - 1) / 2] = f"{SCALES[scale].quality}\n({against})"
+        start += len(part) + 2
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.set(ylabel="RMSE% over random splits", xlabel="Component (and what it is scored against)")
+    axes.grid(visible=False, axis="x")
+    n_rated = errors.groupby("who")["n"].max()  # a rater may have heard only the easy voices
+    labels = [f"{who} (n = {n_rated[who]})" if who in raters else who for who in colours]
+    figure.legend([bars[who][0] for who in colours], labels, loc="outside lower center", ncols=5)
+    return figure
+
+
+@style.styled
+def error_against_k(neighbours: pd.DataFrame) -> Figure:
+    """`neighbours` has `model`, `scale`, `k` and `rmse`."""
+    groups = neighbours.groupby("model", sort=False)
+    figure, grid = _grid(len(groups), 2, 2.4, sharey=True)
+    for axes, (model, part) in zip(grid, groups, strict=True):
+        for marker, (scale, line) in zip(
+            style.MARKERS, part.groupby("scale", sort=False), strict=False
+        ):
+            label = SCALES[str(scale)].quality
+            axes.plot(line["k"], 100 * line["rmse"], marker=marker, markersize=2.5, label=label)
+        axes.set(title=str(model), xlabel="Neighbours, K", xticks=[1, 5, 10, 15, 20])
+    grid[0].set_ylabel("RMSE% on the test rows")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    return figure

@@ -10,7 +10,7 @@ from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneratio
 from backends.checkpoint import locate
 from backends.contract import Options
 from backends.embedding import LayerEmbedder
-from dalt_eval.voice.dataset import train_model
+from dalt_eval.voice.model.dataset import train_model
 from simulators.random_models import save_tiny
 from simulators.voices import RATE, simulated_data
 

@@ -1,7 +1,6 @@
 """Every model on one split. Labels are cut to the training rows before anything is fitted."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,13 +8,13 @@ import pandas as pd
 
 from dalt_eval.stats.bca import Floats
 from dalt_eval.voice.acoustics import CAPEV_FEATURES, GRBAS_FEATURES
-from dalt_eval.voice.dataset import RatedVoices
 from dalt_eval.voice.evaluation import learners
 from dalt_eval.voice.evaluation.learners import BOOSTING, FOREST, Problem
-from dalt_eval.voice.evaluation.splits import FOLDS, RANDOM, Rows, Split
-from dalt_eval.voice.measuring import PARTS, Voices
-from dalt_eval.voice.model import CHANCE_COLUMNS, fit_model
-from dalt_eval.voice.predictor import MIN_SPEAKERS
+from dalt_eval.voice.evaluation.splits import FOLDS, RANDOM, Indices, Split
+from dalt_eval.voice.model.dataset import RatedVoices
+from dalt_eval.voice.model.measuring import PARTS, Voices
+from dalt_eval.voice.model.predictor import MIN_SPEAKERS
+from dalt_eval.voice.model.voice_model import CHANCE_COLUMNS, fit_model
 from dalt_eval.voice.reference import rater_weights, weighted_reference
 from dalt_eval.voice.scales import BANDS, CAPEV, GRBAS, SCALES, SEVERITY, band_index
 
@@ -23,8 +22,6 @@ CONSTANT, CPP, SVR = "constant", "smoothed CPP", "SVR"
 ACOUSTIC, ENCODER = "dalt acoustic", "dalt encoder"
 KNNR, MLR, SELECTED = "KNNR", "MLR", ", selected"
 GAMMAS = (0.0, 0.5, 1.0, 2.0)
-
-type Tables = dict[str, list[pd.DataFrame]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,26 +37,26 @@ class _Fold:
     """What the models of one split may see, and where their predictions collect."""
 
     voices: Voices
-    speakers: Rows
+    speakers: Indices
     split: Split
     truth: pd.DataFrame  # NaN outside the training rows, as in the next two
     rater_sd: pd.DataFrame
     largest_sd: float  # of severity: the scale of disagreement
-    tables: Tables = field(default_factory=lambda: defaultdict(list))
+    tables: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
 
-    def rated(self, scale: str) -> Rows:
+    def rated(self, scale: str) -> Indices:
         return np.flatnonzero(self.truth[scale].notna())
 
     def problem(
-        self, scale: str, features: Floats, usable: Rows | None = None
-    ) -> tuple[Problem, Rows]:
+        self, scale: str, features: Floats, usable: Indices | None = None
+    ) -> tuple[Problem, Indices]:
         train, test = self.rated(scale), self.split.test
         if usable is not None:
             train, test = np.intersect1d(train, usable), np.intersect1d(test, usable)
         truth, speakers = self.truth[scale].to_numpy()[train], self.speakers[train]
         return Problem.standardised(features[train], truth, speakers, features[test]), test
 
-    def add(self, table: str, rows: Rows, **columns: object) -> None:
+    def add(self, table: str, rows: Indices, **columns: object) -> None:
         self.tables[table].append(pd.DataFrame({"row": rows} | columns))
 
     def predicted(self, scale: str, model: str, values: Floats) -> None:
@@ -134,9 +131,8 @@ def _tasks(fold: _Fold) -> None:
     if n_speakers < MIN_SPEAKERS or not np.isin(fold.split.test, usable).any():
         return
     for part in (*PARTS[1:], PARTS[0]):
-        problem, test = fold.problem(
-            SEVERITY, fold.voices.descriptors(CAPEV_FEATURES, part), usable
-        )
+        features = fold.voices.descriptors(CAPEV_FEATURES, part)
+        problem, test = fold.problem(SEVERITY, features, usable)
         found = {SVR: learners.tuned_svr(problem)(None), FOREST: learners.forest(problem)}
         for model, values in found.items():
             fold.add("tasks", test, model=model, task=part, prediction=values.clip(0, 100))
@@ -172,14 +168,10 @@ def _own_models(fold: _Fold) -> None:
         for scale in model.scales if len(rated) else ():
             names = {scale: "prediction", f"{scale}_low": "low", f"{scale}_high": "high"}
             names |= {"expected_rater_sd": "expected_sd"} if scale == SEVERITY else {}
-            columns = _arrays(rated.rename(columns=names), list(names.values()))
+            columns = rated[list(names)].rename(columns=names)
             fold.add("predictions", test[rated.index], scale=scale, model=name, **columns)
             if scale == SEVERITY:
-                fold.add("bands", test[rated.index], model=name, **_arrays(rated, CHANCE_COLUMNS))
-
-
-def _arrays(table: pd.DataFrame, columns: Sequence[str]) -> dict[str, Floats]:
-    return {column: table[column].to_numpy() for column in columns}
+                fold.add("bands", test[rated.index], model=name, **rated[CHANCE_COLUMNS])
 
 
 def _disagreement(rater_sd: pd.Series, largest_sd: float) -> Floats:
@@ -195,10 +187,9 @@ def _with_labels(
         table = pd.concat(parts, ignore_index=True)
         if "row" in table:
             scales = table.get("scale", pd.Series(SEVERITY, table.index))
-            for column, source in (("truth", truth), ("rater_sd", rater_sd)):
-                table[column] = source.to_numpy(float)[
-                    table["row"], source.columns.get_indexer(scales)
-                ]
+            at = table["row"], truth.columns.get_indexer(scales)
+            table["truth"] = truth.to_numpy(float)[at]
+            table["rater_sd"] = rater_sd[truth.columns].to_numpy(float)[at]
             table = table.dropna(subset="truth")
         if name == "bands":
             table["band"] = np.take(BANDS, band_index(table["truth"]))
@@ -207,8 +198,6 @@ def _with_labels(
             table["rmse"] = (table["prediction"] - table["truth"]) ** 2
             by_k = table.groupby(["model", "scale", "k"], sort=False)["rmse"].mean() ** 0.5
             table = by_k.reset_index()
-        place = pd.DataFrame(
-            {"scheme": split.scheme, "repeat": split.repeat, "fold": split.fold}, table.index
-        )
-        tables[name] = place.join(table)
+        place = {"scheme": split.scheme, "repeat": split.repeat, "fold": split.fold}
+        tables[name] = pd.DataFrame(place, table.index).join(table)
     return tables

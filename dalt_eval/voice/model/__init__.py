@@ -1,0 +1,1 @@
+"""From recordings to ratings: tasks -> measuring -> predictor -> voice_model."""
