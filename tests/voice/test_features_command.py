@@ -12,7 +12,8 @@ import soundfile
 import soxr
 
 from dalt_eval.base.errors import DaltError
-from dalt_eval.voice.acoustics import FEATURES, MAX_VOICE_SECONDS, feature_table, find_recordings
+from dalt_eval.voice.acoustics import FEATURES, feature_table, find_recordings
+from dalt_eval.voice.acoustics.recordings import MAX_VOICE_SECONDS
 from simulators.vowels import noise, vowel
 
 NAMES = list(FEATURES)
