@@ -27,11 +27,11 @@ from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, SAMPLE_RATE, Samples, find_
 from dalt_eval.base.choices import Dtype
 from dalt_eval.cli.printing import show
 from dalt_eval.voice.acoustics import analyse_frames, read_voice
+from dalt_eval.voice.acoustics.tasks import excerpt, spans_of, task_frames
 from dalt_eval.voice.agreement import agreement_table
 from dalt_eval.voice.evaluation.evaluate import Validation, evaluate
 from dalt_eval.voice.model.dataset import load_rated_voices, train_model
 from dalt_eval.voice.model.measuring import EMBEDDING_SIZE, Measuring, Voices, measure_voices
-from dalt_eval.voice.model.tasks import excerpt, spans_of, task_frames
 from dalt_eval.voice.model.voice_model import VoiceModel, fit_model
 from dalt_eval.voice.prediction import warning, why_not_rated
 from dalt_eval.voice.ratings import read_ratings

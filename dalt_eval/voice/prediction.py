@@ -10,8 +10,8 @@ import pandas as pd
 from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics import find_recordings
+from dalt_eval.voice.acoustics.tasks import read_segments
 from dalt_eval.voice.model.measuring import Measuring, Refusal, Voices, measure_voices
-from dalt_eval.voice.model.tasks import read_segments
 from dalt_eval.voice.model.voice_model import VoiceModel
 from dalt_eval.voice.scales import BANDS, SEVERITY, band_index
 

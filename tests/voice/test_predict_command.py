@@ -15,10 +15,10 @@ from dalt_eval.base.choices import Dtype
 from dalt_eval.base.errors import DaltError
 from dalt_eval.voice import model_file
 from dalt_eval.voice.acoustics import analyse_frames, read_voice
+from dalt_eval.voice.acoustics.tasks import read_segments, spans_of, task_frames
 from dalt_eval.voice.model import measuring
 from dalt_eval.voice.model.dataset import load_rated_voices, train_model
 from dalt_eval.voice.model.measuring import Measuring, measure_voices
-from dalt_eval.voice.model.tasks import read_segments, spans_of, task_frames
 from dalt_eval.voice.model_file import SHIPPED_MODEL, read_model, write_model
 from dalt_eval.voice.prediction import predict
 from dalt_eval.voice.ratings import read_ratings

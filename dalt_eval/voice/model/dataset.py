@@ -12,9 +12,9 @@ from scipy import sparse
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics import find_recordings
+from dalt_eval.voice.acoustics.tasks import read_segments
 from dalt_eval.voice.model.measuring import Measuring, Voices, measure_voices
 from dalt_eval.voice.model.predictor import MIN_SPEAKERS
-from dalt_eval.voice.model.tasks import read_segments
 from dalt_eval.voice.model.voice_model import VoiceModel, fit_model
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.ratings.identifiers import Matching, match_audio

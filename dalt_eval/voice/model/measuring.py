@@ -19,7 +19,8 @@ from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics import FEATURES, analyse_frames, read_voice
 from dalt_eval.voice.acoustics.features import FEATURES_VERSION, describe
 from dalt_eval.voice.acoustics.frames import HOP_SECONDS
-from dalt_eval.voice.model.tasks import (
+from dalt_eval.voice.acoustics.tasks import (
+    MIN_SECONDS,
     TASKS,
     Segments,
     background_db,
@@ -39,7 +40,6 @@ EMBEDDING_SIZE = 2 * ENCODER_LAYERS * 768
 # The first number goes up whenever the split into tasks or the embedding changes.
 INPUTS_VERSION = f"1.{FEATURES_VERSION} {ENCODER}@{ENCODER_REVISION[:8]}:{ENCODER_LAYERS}"
 PARTS = ("both", *TASKS)
-MIN_SECONDS = (0.75, 2.5)  # of sound, in the vowels or in the sentences
 MIN_FILES_FOR_WORKERS = 25  # fewer do not repay the start of a process
 
 type Arrays = dict[str, Any]  # one recording's part of each field of `Voices`

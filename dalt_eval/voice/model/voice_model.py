@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dalt_eval.stats.bca import Floats
+from dalt_eval.voice.acoustics.tasks import Mask
 from dalt_eval.voice.model.measuring import Voices
 from dalt_eval.voice.model.predictor import MIN_SPEAKERS, Inputs, Predictor, fit_predictor
-from dalt_eval.voice.model.tasks import Mask
 from dalt_eval.voice.scales import BAND_CUTS, BANDS, SCALES, SEVERITY
 
 CHANCE_COLUMNS = [f"p_{band}" for band in BANDS]

@@ -14,6 +14,7 @@ from dalt_eval.voice.acoustics.frames import FRAME_SECONDS, HOP_SECONDS, Frames
 from dalt_eval.voice.ratings.identifiers import id_column, id_key, match_audio
 
 VOWELS, SENTENCES = TASKS = ("vowels", "sentences")
+MIN_SECONDS = (0.75, 2.5)  # of sound, in the vowels or in the sentences
 STEADY_FRAMES = 31  # 0.78 s, longer than any sound of running speech
 MAX_STEADY_DRIFT = 2.6  # the SD of the spectral envelope over those frames, in MFCC units
 ENVELOPE_MFCCS = 6
