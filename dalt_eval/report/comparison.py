@@ -9,7 +9,7 @@ import pandas as pd
 from dalt_eval.answers.runs import Run
 from dalt_eval.base.choices import Level, Metric
 from dalt_eval.base.errors import DaltError
-from dalt_eval.report.comparable import Systems, align, load_systems
+from dalt_eval.scores.comparable import Systems, align, load_systems
 from dalt_eval.scores.mapping import read_mapping
 from dalt_eval.scores.result import Result, is_approximate, summarise
 from dalt_eval.stats import bootstrap, voting

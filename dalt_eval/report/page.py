@@ -18,8 +18,8 @@ from dalt_eval.base.files import write_text
 from dalt_eval.plots import style
 from dalt_eval.plots.reliability import calibration_panel
 from dalt_eval.report import diagnosis, listening, methods, tables
-from dalt_eval.report.comparable import Systems
 from dalt_eval.report.comparison import Comparison, compare
+from dalt_eval.scores.comparable import Systems
 from dalt_eval.scores.mapping import published_mapping
 from dalt_eval.scores.study_lines import published_points
 from dalt_eval.stats.bootstrap import MIN_PAIRS

@@ -10,8 +10,8 @@ import pandas as pd
 
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.errors import DaltError, counted
-from dalt_eval.report.comparable import printable
 from dalt_eval.report.comparison import LEVELS, Comparison
+from dalt_eval.scores.comparable import printable
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 from dalt_eval.stats.intervals import with_interval, with_intervals
 

@@ -17,6 +17,7 @@ from markdown_it import MarkdownIt
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.base.errors import DaltError
+from dalt_eval.base.places import RESULTS
 from dalt_eval.report import tables as formats
 from dalt_eval.report.comparison import compare
 from dalt_eval.scores.result import summarise
@@ -209,7 +210,7 @@ def test_the_command_writes_every_format_and_marks_fast_runs(dalt):
         (["compare", "--latex", "a.db", "b.db"], "Will not write over a.db"),
         (["report", "--output", "a.db", "b.db"], "Will not write over a.db"),
         (["compare", "a.db", "--csv", "x", "--latex", "x"], "Will not write over x"),
-        (["compare", "a.db", "none.db"], "none.db does not exist"),
+        (["compare", "a.db", "none.db"], "no store none.db"),
         (["report", "a.db", "notes.txt"], "no store of answers"),
         (["compare", "a.db", "--by", "talker"], "Cannot group by 'talker'"),
     ],
@@ -268,3 +269,16 @@ def test_latex_compiles_and_prints_the_names(hostile, tmp_path):
     printed = subprocess.run(["pdftotext", "t.pdf", "-"], **options).stdout
     for text in ("<script>alert(1)</script>", "& 50% #1", "=1+1", r"\input{x}", "[1]", "a--b"):
         assert text in printed
+
+
+def test_a_system_may_be_given_by_its_name(dalt):
+    RESULTS.mkdir(parents=True)
+    for name in ("clean", "alpha0.5"):
+        small(name).save(RESULTS / f"{name}.db")
+    Path("clean").mkdir()  # its audio
+    assert compare(["clean", "alpha0.5.db", RESULTS / "clean"]).names[1] == "alpha0.5"
+    assert dalt("compare", "clean", "alpha0.5").code == 0
+    assert "Did you mean alpha0.5?" in dalt("compare", "clean", "Alfa0.5").err
+    assert "There are: alpha0.5, clean." in dalt("report", "x" * 300).err
+    small("clean").save(Path("clean.db"))
+    assert f"could be clean.db or {RESULTS}/clean.db" in dalt("compare", "clean").err

@@ -1,8 +1,10 @@
 """Making runs comparable: the same trials, models and settings, or else what they share."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +12,8 @@ import pandas as pd
 from dalt_eval.answers.plan import Plan
 from dalt_eval.answers.runs import Run, load_run
 from dalt_eval.base.ensembles import expand
-from dalt_eval.base.errors import DaltError, counted, listing
+from dalt_eval.base.errors import MAX_LISTED, DaltError, counted, listing
+from dalt_eval.base.places import RESULTS
 from dalt_eval.scores.result import SHORT_REVISION, Result, is_approximate
 
 MAX_SYSTEMS = 200
@@ -29,12 +32,37 @@ def load_systems(
         raise DaltError(f"Give 1 to {MAX_SYSTEMS} systems, not {len(systems):,}.")
     if names and not len(systems) == len(names) == len({n for n in names if n.strip()}):
         raise DaltError(f"Give {len(systems)} different names, one for each system, in order.")
+    systems = [find_store(s) if isinstance(s, Path | str) else s for s in systems]
     runs = [_load(system, expand(models)) for system in systems]
     names = names or list(_default_names(systems, runs))
     return [
         replace(run, plan=replace(run.plan, name=printable(name)))
         for run, name in zip(runs, names, strict=True)
     ]
+
+
+def find_store(system: Path | str) -> Path:
+    """A store by its path, with or without `.db`, or by its name in the default output folder."""
+    given = Path(system).expanduser()
+    if os.path.isfile(given):  # noqa: PTH113 - Path.is_file raises on a name that is too long
+        return given
+    name = given.name.removesuffix(".db")
+    folders = [given.parent] if given.parent != Path() else [Path(), RESULTS]
+    stores = [path for folder in folders for path in sorted(folder.glob("*.db"))]
+    found = [path for path in stores if path.stem == name]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise DaltError(f"{system} could be {found[0]} or {found[1]}. Give the path.")
+    known = {path.stem.casefold(): given.parent / path.stem for path in stores}
+    if nearest := get_close_matches(name.casefold(), known, n=1):
+        advice = f"Did you mean {known[nearest[0]]}?"
+    elif stores:
+        advice = f"There are: {', '.join(path.stem for path in stores[:MAX_LISTED])}."
+    else:
+        advice = "Give the path of the .db file that `take-the-test` wrote."
+    places = " or ".join(str(folder.absolute()) for folder in folders)
+    raise DaltError(f"There is no store {name}.db in {places}. {advice}")
 
 
 def printable(text: str) -> str:
