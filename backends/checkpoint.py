@@ -18,7 +18,7 @@ from backends.families import family_of
 
 SMALL_SUFFIXES = (".json", ".txt", ".jinja", ".model")
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # in order of preference
-TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model")
+TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model", "spm_char.model")
 FEATURE_FILES = ("preprocessor_config.json", "processor_config.json")
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 HUB_TIMEOUT_SECONDS = 20
@@ -26,6 +26,19 @@ HUB_TIMEOUT_SECONDS = 20
 
 class GatedModel(BackendError):
     """A model whose publisher has not granted access."""
+
+
+class NoSuchModel(BackendError):
+    """A name that is no folder and no model on the Hub."""
+
+
+class HubUnreachable(BackendError):
+    def __init__(self, names: list[str], cause: str) -> None:
+        self.names, self.cause = names, cause
+        super().__init__(
+            f"{', '.join(names)} {'are' if names[1:] else 'is'} not in the cache and could not be "
+            f"downloaded ({cause}). Run `dalt fetch models` where the Hub can be reached."
+        )
 
 
 def locate(name: str, revision: str | None = None) -> Checkpoint:
@@ -36,15 +49,15 @@ def locate(name: str, revision: str | None = None) -> Checkpoint:
     if Path(name).expanduser().is_dir():
         return _local(Path(name).expanduser().resolve())
     if not HUB_ID.fullmatch(name):
-        raise BackendError(
+        raise NoSuchModel(
             f"{name} is not a folder, a Hub id (such as openai/whisper-base) or an ensemble."
         )
     if folder := cached_folder(name, revision):
         return _describe(name, folder, _weight_names(folder))
     folder, sizes = _download_small_files(name, revision)
+    if lacking := _lacking(name, folder, set(sizes)):
+        raise BackendError(f"{name} is not a whole speech model: it has no {lacking} on the Hub.")
     weights = _weight_names(folder, set(sizes))
-    if not weights:
-        raise BackendError(f"{name} has no {' or '.join(WEIGHT_FILES)} on the Hub.")
     pending = {file: sizes[file] for file in weights if not (folder / file).exists()}
     return replace(_describe(name, folder, weights), pending=pending)
 
@@ -57,6 +70,13 @@ def download(checkpoint: Checkpoint) -> Checkpoint:
                 checkpoint.name, revision=checkpoint.revision, allow_patterns=[*checkpoint.pending]
             )
     return replace(checkpoint, pending={})
+
+
+def fetch_file(checkpoint: Checkpoint, names: list[str]) -> None:
+    """Have one of these files, which a model needs only for some tests."""
+    is_local = Path(checkpoint.name).is_absolute()
+    if not is_local and not any((checkpoint.folder / name).exists() for name in names):
+        download(replace(checkpoint, pending=dict.fromkeys(names, 0)))
 
 
 def cached_folder(name: str, revision: str | None = None) -> Path | None:
@@ -89,7 +109,8 @@ def _local(folder: Path) -> Checkpoint:
         path
         for parent in (folder, checkpoint.text_folder)
         for path in parent.iterdir()
-        if path.suffix in SMALL_SUFFIXES and not path.name.startswith(".")
+        if path.suffix in SMALL_SUFFIXES or path.name.startswith("adapter.")
+        if not path.name.startswith(".")
     }
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         digests = sorted(pool.map(_file_digest, [*settings, *checkpoint.weight_files]))
@@ -119,15 +140,16 @@ def _text_folder(folder: Path, family: Family) -> Path:
     return _download_small_files(source, None)[0]
 
 
-def _lacking(name: str, folder: Path) -> str | None:
-    """The first file that a model needs and its folder has not."""
-    if not (folder / "config.json").exists():
+def _lacking(name: str, folder: Path, listed: set[str] | None = None) -> str | None:
+    """The first file that a model needs and that is not listed, or else not in its folder."""
+    listed = listed or {path.name for path in folder.iterdir() if path.exists()}
+    if "config.json" not in listed:
         return "config.json"
     borrows_text = family_of(name, read_json(folder / "config.json")).text_model
     needs = [] if borrows_text else [TOKENIZER_FILES, FEATURE_FILES]
-    weights = _weight_names(folder)
+    weights = _weight_names(folder, listed)
     needs += [(shard,) for shard in weights] if weights else [WEIGHT_FILES]
-    absent = (names for names in needs if not any((folder / n).exists() for n in names))
+    absent = (names for names in needs if listed.isdisjoint(names))
     return " or ".join(next(absent, ())) or None
 
 
@@ -174,13 +196,10 @@ def _hub_errors(name: str) -> Iterator[None]:
             "then run `hf auth login`."
         ) from error
     except errors.RepositoryNotFoundError as error:
-        raise BackendError(
+        raise NoSuchModel(
             f"{name} is neither a folder nor a model on the Hub. Check its spelling; "
             "for a private model, run `hf auth login`."
         ) from error
     except Exception as error:  # the client's network errors change class between its versions
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise BackendError(
-            f"{name} is not in the cache and could not be downloaded ({cause}). "
-            "Run `dalt fetch models` where the Hub can be reached."
-        ) from error
+        raise HubUnreachable([name], cause) from error

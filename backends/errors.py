@@ -7,3 +7,11 @@ class DaltError(Exception):
 
 class BackendError(DaltError):
     """A model that cannot be found, loaded or asked."""
+
+
+class Unspellable(BackendError):
+    """A test that a model cannot take, because of its language or its words."""
+
+    def __init__(self, reason: str, advice: str) -> None:
+        super().__init__(f"{reason}. {advice}")
+        self.reason = reason

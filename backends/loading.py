@@ -32,7 +32,8 @@ def load_model(
 
     A checkpoint in a foreign layout gives the config and the tensors of one of its parts.
     """
-    check_generation_config(checkpoint)
+    if checkpoint.is_tuned:
+        check_generation_config(checkpoint)
     with reading(checkpoint):
         model, report = model_class.from_pretrained(
             checkpoint.folder if tensors is None else None,
@@ -40,7 +41,7 @@ def load_model(
             state_dict=tensors,
             dtype=getattr(torch, options.dtype),
             device_map=None if options.device == "cpu" else options.device,
-            attn_implementation="sdpa",
+            attn_implementation="sdpa" if checkpoint.is_tuned else None,
             output_loading_info=True,
             trust_remote_code=False,
             use_kernels=False,  # on a GPU, newer versions would fetch code from the Hub
@@ -49,10 +50,12 @@ def load_model(
     return model.eval().requires_grad_(False)
 
 
-def load_part(part_class: Any, checkpoint: Checkpoint) -> Any:
+def load_part(part_class: Any, checkpoint: Checkpoint, **settings: Any) -> Any:
     """A tokenizer, feature extractor or processor."""
     with reading(checkpoint):
-        return part_class.from_pretrained(checkpoint.text_folder, trust_remote_code=False)
+        return part_class.from_pretrained(
+            checkpoint.text_folder, trust_remote_code=False, **settings
+        )
 
 
 def token_ids(checkpoint: Checkpoint, tokenizer: Any, tokens: Sequence[str]) -> list[int]:

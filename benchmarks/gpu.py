@@ -84,7 +84,9 @@ def _time(checkpoint: Checkpoint, panel: Panel, clips: list[Samples], n_sampled:
         for i in range(len(clips))
     ]
     samples = {question.audio_digest: clip for question, clip in zip(questions, clips, strict=True)}
-    sampled = [questions[i] for i in np.random.default_rng(0).permutation(len(clips))[:n_sampled]]
+    plain = {text: word for text, (_, word) in zip(texts, words, strict=True)}
+    drawn = [questions[i] for i in np.random.default_rng(0).permutation(len(clips))[:n_sampled]]
+    sampled = [q._replace(target=plain[q.target], alternative=plain[q.alternative]) for q in drawn]
     on_gpu = panel.device.startswith("cuda")
 
     hardware.free_memory()

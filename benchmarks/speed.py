@@ -22,12 +22,11 @@ from backends.contract import Options, Request
 from backends.hardware import describe, pick_dtype
 from backends.layers.kernels import Linear
 from backends.reference import load_reference
-from backends.spelling import spell
 from benchmarks import waits
 from benchmarks.commands import run_dalt
 from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.cli.printing import say, show
-from dalt_eval.systems.demo import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
 from dalt_eval.trials.clips import read_clip
 from dalt_eval.trials.columns import REQUIRED
 from dalt_eval.trials.design import read_design
@@ -68,7 +67,7 @@ def _rows(checkpoint: Checkpoint, audio: Path, trials: pd.DataFrame) -> Iterator
     requests = [
         Request(
             read_clip(Recording(name, audio / name), DEFAULT_LEVEL_DBFS).samples,
-            tuple(spell(checkpoint, [("", w) for w in words], language="en", as_published=True)),
+            tuple(words),
         )
         for name, *words in trials[["filename", "target", "alternative"]].to_numpy()[:small]
     ]

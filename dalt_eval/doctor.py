@@ -13,18 +13,18 @@ from backends.checkpoint import Checkpoint, download
 from backends.contract import Options
 from backends.reference import Choice, load_reference
 from dalt_eval.answers.runs import Run
+from dalt_eval.asr.answering import MIN_CLEAN_ACCURACY
 from dalt_eval.asr.panel import Panel
 from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.base.choices import Dtype
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.progress import Progress, no_progress
+from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
 from dalt_eval.stats.voting import to_probability
-from dalt_eval.systems.demo import DEMO_AUDIO, DEMO_DESIGN
 from dalt_eval.take import take_the_test
 from dalt_eval.trials.clips import read_clip
 from dalt_eval.trials.matching import Recording
 
-MIN_ACCURACY = 0.7  # guessing gets 26 of 36 right once in 170 tries
 N_COMPARED = 3
 TOLERANCE = 0.01  # of a probability: above float32's rounding on a GPU, far below a real fault
 LIBRARIES = ("dalt-eval", "torch", "transformers", "huggingface-hub", "numpy", "soundfile")
@@ -39,10 +39,9 @@ class Check:
 
 
 def environment(panel: Panel) -> dict[str, str]:
-    from backends.hardware import describe, pick_dtype
+    from backends.hardware import pick_dtype
 
-    hardware = {"device": f"{panel.device} ({describe(panel.device)})"}
-    hardware["best dtype"] = pick_dtype(panel.device)
+    hardware = {"device": panel.hardware, "best dtype": pick_dtype(panel.device)}
     return hardware | {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
 
 
@@ -68,6 +67,8 @@ def examine(panel: Panel, progress: Progress = no_progress) -> pd.DataFrame:
 
 
 def _examine(checkpoint: Checkpoint, panel: Panel) -> Iterator[Check]:
+    from backends.hardware import own_precision
+
     name = checkpoint.name
     yield Check(name, "access", f"revision {checkpoint.revision[:12]}", passed=True)
 
@@ -75,13 +76,14 @@ def _examine(checkpoint: Checkpoint, panel: Panel) -> Iterator[Check]:
         one = Panel(
             name, device=panel.device, dtype=dtype, batch_size=batch_size, keep_loaded=False
         )
+        one.warnings[name, checkpoint.revision] = []  # the clean words are tried here
         return take_the_test(DEMO_AUDIO, one, design=DEMO_DESIGN, subset=subset).run
 
     dtype = panel.best_dtype(checkpoint)
     answers = take(dtype, panel.batch_size).answers
     n_right = (answers["vote"] > 0).sum()
     found = f"{n_right} of {len(answers)} right, in {dtype}"
-    yield Check(name, "accuracy", found, n_right >= MIN_ACCURACY * len(answers))
+    yield Check(name, "accuracy", found, n_right >= MIN_CLEAN_ACCURACY * len(answers))
 
     clips = {
         path: read_clip(Recording(path, Path(path)), DEFAULT_LEVEL_DBFS).samples
@@ -92,9 +94,11 @@ def _examine(checkpoint: Checkpoint, panel: Panel) -> Iterator[Check]:
     batched, single = (take(Dtype.FLOAT32, size, mixed) for size in (N_COMPARED, 1))
     yield _same(name, "batched = single", _choices(batched), _choices(single))
 
-    reference = load_reference(checkpoint, Options(panel.device, str(Dtype.FLOAT32)))
-    asked = zip(batched.answers["file_path"], batched.plan.questions[name], strict=True)
-    plain = [reference.choose(clips[path], q.target, q.alternative) for path, q in asked if q]
+    # From the plain words, so that a fault in our spelling shows too.
+    asked = batched.answers[["file_path", "target", "alternative"]].to_numpy()
+    with own_precision():
+        reference = load_reference(checkpoint, Options(panel.device, str(Dtype.FLOAT32)))
+        plain = [reference.choose(clips[path], *words) for path, *words in asked]
     yield _same(name, "ours = published method", _choices(batched), plain)
 
 

@@ -19,8 +19,8 @@ import pandas as pd
 from backends.checkpoint import cache_folder, download, locate
 from benchmarks.waits import put_in_cache
 from dalt_eval.base.ensembles import ENSEMBLES, PUBLISHED
+from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
 from dalt_eval.sources import pvqd, study
-from dalt_eval.systems.demo import DEMO_AUDIO, DEMO_DESIGN
 from simulators.hosts import Hosts, serving
 from simulators.random_models import kit_of, save
 from simulators.study import simulate_study

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dalt_eval.systems.demo import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
 from simulators.random_models import save_tiny
 
 ROOT = Path(__file__).parents[1]

@@ -11,7 +11,6 @@ from torch.nn import functional
 from transformers import Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
 
 from backends.contract import SAMPLE_RATE, Checkpoint, Options, Request, Samples, TextScore
-from backends.errors import BackendError
 from backends.layers.attention import additive, varying_lengths
 from backends.layers.features import prefix_mask
 from backends.layers.forced_choice import pad_clips
@@ -23,10 +22,6 @@ VARIANCE_FLOOR = 1e-7  # the stock extractor's
 
 def load(checkpoint: Checkpoint, options: Options) -> "Ctc":
     model = load_model(Wav2Vec2ForCTC, checkpoint, options)
-    if model.config.add_adapter:
-        raise BackendError(
-            f"{checkpoint.name} has a convolutional adapter, which is not supported."
-        )
     extractor = load_part(Wav2Vec2FeatureExtractor, checkpoint)
     check_settings(checkpoint, vars(extractor), {"sampling_rate": SAMPLE_RATE})
     return Ctc(model, checkpoint.read_json("vocab.json"), normalises=extractor.do_normalize)

@@ -16,8 +16,6 @@ from backends.layers.kernels import pack_linears
 from backends.loading import load_model, load_part, reading
 from backends.models.granite_encoder import encode
 
-REQUEST = "<|audio|>can you transcribe the speech into a written format?"
-
 
 def load(checkpoint: Checkpoint, options: Options) -> "Granite":
     if checkpoint.read_json("config.json").get("has_lora_adapter", True):
@@ -27,10 +25,8 @@ def load(checkpoint: Checkpoint, options: Options) -> "Granite":
         )
     processor = load_part(GraniteSpeechProcessor, checkpoint)
     with reading(checkpoint):
-        chat = processor.tokenizer.apply_chat_template(
-            [{"role": "user", "content": REQUEST}], tokenize=False, add_generation_prompt=True
-        )
-        request = processor(chat, np.zeros(SAMPLE_RATE, np.float32), return_tensors="pt")
+        silence = np.zeros(SAMPLE_RATE, np.float32)
+        request = checkpoint.family.inputs(checkpoint, processor, silence, options.language)
     model = load_model(AutoModelForSpeechSeq2Seq, checkpoint, options)
     frame = Frame.around(model.config.audio_token_id, request["input_ids"][0].tolist(), checkpoint)
     # Before version 5.26, and so in the study, transformers left out the model's own divisor.

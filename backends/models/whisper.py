@@ -8,11 +8,11 @@ from torch import Tensor
 from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
+from backends.families import whisper as family
 from backends.layers.forced_choice import ForcedChoice, TokenRows
 from backends.loading import check_settings, load_model, load_part, token_ids
 from backends.models.whisper_network import Decoder, Encoder, Stem
 from backends.models.whisper_padding import PaddingSample
-from backends.spelling import is_multilingual_whisper
 
 
 def load(checkpoint: Checkpoint, options: Options) -> "Whisper":
@@ -21,12 +21,7 @@ def load(checkpoint: Checkpoint, options: Options) -> "Whisper":
     tokenizer = load_part(AutoTokenizer, checkpoint)
     check_settings(checkpoint, vars(model.config), {"activation_function": "gelu"})
     check_settings(checkpoint, vars(extractor), {"dither": 0, "sampling_rate": SAMPLE_RATE})
-    task = [f"<|{options.language}|>", "<|transcribe|>"]
-    prompt = [
-        "<|startoftranscript|>",
-        *task * is_multilingual_whisper(checkpoint),
-        "<|notimestamps|>",
-    ]
+    prompt = family.prompt(checkpoint, options.language)
     return Whisper(
         model, extractor, tokenizer, token_ids(checkpoint, tokenizer, prompt), fast=options.fast
     )

@@ -18,10 +18,11 @@ class Choice:
 
 class PlainMethod(Protocol):
     def choose(self, samples: Samples, first: str, second: str) -> Choice:
-        """Pick between two texts, as `spelling.spell` gives them."""
+        """Pick between two texts, in plain words, which the stock tokenizer spells."""
         ...
 
 
 def load_reference(checkpoint: Checkpoint, options: Options) -> PlainMethod:
-    module = importlib.import_module(f"backends.reference.{checkpoint.family.name}")
-    return module.load(checkpoint, options)
+    family = checkpoint.family
+    name = family.name if family.is_tuned else "ctc" if family.is_ctc else "general"
+    return importlib.import_module(f"backends.reference.{name}").load(checkpoint, options)

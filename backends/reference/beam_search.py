@@ -14,8 +14,8 @@ from backends.reference import Choice
 class BeamSearch(ABC):
     model: Any
 
-    def __init__(self, tokenizer: Any) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, end: int | None = None) -> None:
+        self.tokenizer, self.end = tokenizer, tokenizer.eos_token_id if end is None else end
 
     @abstractmethod
     def inputs(self, samples: Samples) -> dict[str, Any]:
@@ -23,7 +23,7 @@ class BeamSearch(ABC):
 
     @torch.inference_mode()
     def choose(self, samples: Samples, first: str, second: str) -> Choice:
-        end = self.tokenizer.eos_token_id
+        end = self.end
         texts = [
             [*self.tokenizer.encode(t, add_special_tokens=False), end] for t in (first, second)
         ]

@@ -1,28 +1,42 @@
-"""A CTC model through its stock extractor and `torch.nn.CTCLoss`."""
+"""A CTC model through its stock tokenizer and extractor, and `torch.nn.CTCLoss`."""
 
 import torch
-from transformers import Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
+from transformers import AutoFeatureExtractor, AutoTokenizer
 
+from backends import phones
 from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
-from backends.loading import load_model, load_part
+from backends.families import any_ctc
+from backends.loading import load_part
+from backends.models.general import count_frames, load_ctc
 from backends.reference import Choice
 
 
 class CtcLoss:
     def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
-        self.model = load_model(Wav2Vec2ForCTC, checkpoint, options)
-        self.extractor = load_part(Wav2Vec2FeatureExtractor, checkpoint)
-        self.vocabulary = checkpoint.read_json("vocab.json")
+        self.model = load_ctc(checkpoint, options)
+        self.extractor = load_part(AutoFeatureExtractor, checkpoint)
+        self.lacks_espeak = any_ctc.uses_phones(checkpoint) and not phones.start_espeak()
+        settings: dict[str, object] = {"do_phonemize": False} if self.lacks_espeak else {}
+        if any_ctc.has_adapters(checkpoint):
+            settings["target_lang"] = any_ctc.adapter_of(options.language)
+        self.tokenizer = load_part(AutoTokenizer, checkpoint, **settings)
         self.loss = torch.nn.CTCLoss(blank=self.model.config.pad_token_id)
+
+    def encode(self, text: str) -> list[int]:
+        if self.lacks_espeak:  # a stored word, as the tokenizer would have it from espeak
+            text = f"{phones.stored()[text]} {self.tokenizer.word_delimiter_token or ''}"
+        elif "e" not in self.tokenizer.get_vocab():
+            text = text.upper()
+        return list(self.tokenizer.encode(text, add_special_tokens=False))
 
     @torch.inference_mode()
     def choose(self, samples: Samples, first: str, second: str) -> Choice:
         inputs = self.extractor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        log_probs = self.model(**inputs.to(self.model.device)).logits[0].log_softmax(-1)
+        logits = self.model(**inputs.to(self.model.device)).logits[0]
+        log_probs = logits[: count_frames(self.model, inputs)].log_softmax(-1)
         losses = []
         for text in (first, second):
-            target = torch.tensor([self.vocabulary[symbol] for symbol in text.split(" ")])
-            target = target.to(log_probs.device)
+            target = torch.tensor(self.encode(text), device=log_probs.device)
             losses.append(self.loss(log_probs, target, [len(log_probs)], [len(target)]))
         return Choice(bool(losses[0] < losses[1]), (losses[0] - losses[1]).abs().sigmoid().item())
 

@@ -5,8 +5,8 @@ from typing import Any
 from transformers import AutoModelForSpeechSeq2Seq, GraniteSpeechProcessor
 
 from backends.contract import Checkpoint, Options, Samples
+from backends.families.granite import REQUEST
 from backends.loading import load_model, load_part
-from backends.models.granite import REQUEST
 from backends.reference.beam_search import BeamSearch
 
 

@@ -5,9 +5,9 @@ from typing import Any
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
+from backends.families.whisper import is_multilingual
 from backends.loading import load_model, load_part
 from backends.reference.beam_search import BeamSearch
-from backends.spelling import is_multilingual_whisper
 
 
 class WhisperSearch(BeamSearch):
@@ -15,7 +15,7 @@ class WhisperSearch(BeamSearch):
         self.model = load_model(WhisperForConditionalGeneration, checkpoint, options)
         self.processor = load_part(WhisperProcessor, checkpoint)
         task = {"language": options.language, "task": "transcribe"}
-        self.task = task if is_multilingual_whisper(checkpoint) else {}
+        self.task = task if is_multilingual(checkpoint) else {}
         super().__init__(self.processor.tokenizer)
 
     def inputs(self, samples: Samples) -> dict[str, Any]:

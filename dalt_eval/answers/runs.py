@@ -87,6 +87,9 @@ def load_run(
     plan = _with_settings(path, plans, settings) if settings else plans[0]
     if models or dtype != Dtype.AUTO:
         names = expand(models) or [model.name for model in plan.models]
+        if plan.settings.language != "en":  # an ensemble is those of it that know the language
+            heard = {model.name for other in plans for model in other.models}
+            names = [n for n in names if n in heard or n in models] or names
         plan = replace(plan, models=tuple(_find_model(path, plan, plans, n, dtype) for n in names))
     _check_complete(path, plan, stored)
     return assemble(plan, stored, Effort(n_new=0, n_reused=len(plan.keys)))

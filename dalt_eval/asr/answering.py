@@ -2,15 +2,19 @@
 
 import threading
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from itertools import groupby
+from textwrap import shorten
 
 import pandas as pd
 
 from backends.checkpoint import Checkpoint, download, read_ahead
 from backends.contract import Options
-from backends.spelling import spell
+from backends.errors import Unspellable
+from backends.families.own import Scorer
+from backends.spelling import check_language, spell
 from dalt_eval import __version__
 from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.plan import METHOD_VERSION, ModelUse, Plan, phrase, questions
@@ -22,11 +26,14 @@ from dalt_eval.asr.panel import Panel, cost
 from dalt_eval.base.audio import Samples
 from dalt_eval.base.choices import Scoring
 from dalt_eval.base.ensembles import KNOWN_MODELS
-from dalt_eval.base.errors import DaltError, Problems, ShareDone, listing
-from dalt_eval.base.progress import Progress
+from dalt_eval.base.errors import Problems, ShareDone, counted
+from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.base.settings import Settings
+from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
 from dalt_eval.trials.clips import read_clips
-from dalt_eval.trials.material import Material
+from dalt_eval.trials.material import Material, gather
+
+MIN_CLEAN_ACCURACY = 0.7  # guessing gets 26 of 36 right once in 170 tries
 
 type System = Callable[[Material], Material]  # turns the clean recordings into its own
 
@@ -47,23 +54,27 @@ def answer(
 
     Whatever is wrong is raised together with the caller's `problems`, before any model loads.
     """
-    spelt = []
-    for checkpoint in panel.locate(problems):
-        with problems.collecting():
-            spelt.append((checkpoint, _spellings(checkpoint, material.design.trials, settings)))
+    spelt, left_out = _spelt(panel, material.design.trials, settings, problems)
     earlier = workspace.plans()
     if not problems.messages:  # a mistyped command leaves the earlier result standing
-        workspace.begin(overwrite)
+        # What the caller holds can change in ways that no revision shows.
+        workspace.begin(overwrite or bool(panel.held))
     if system:
         problems.raise_any()
         material = system(material)
     trials, samples = read_clips(material, settings, problems)
     problems.raise_any()
 
+    for note in left_out:
+        progress.note(note)
+    doubts = [
+        d for c, _ in spelt for d in _try_clean_words(c, panel, settings, workspace, progress)
+    ]
     stored, design = workspace.answers(), material.design
     models = tuple(_use(*model, panel, trials, settings, earlier, stored) for model in spelt)
     about = material.source, design.label, design.n_whole
-    plan = Plan(name, *about, settings, trials, models, material.notes, material.command)
+    notes = *left_out, *doubts, *material.notes
+    plan = Plan(name, *about, settings, trials, models, notes, material.command)
     with workspace.store() as store:
         store.save_plan(plan)
     effort = _complete(plan, [found for found, _ in spelt], samples, panel, workspace, progress)
@@ -72,13 +83,63 @@ def answer(
     return assemble(plan, workspace.answers(), effort)
 
 
-def _spellings(checkpoint: Checkpoint, trials: pd.DataFrame, settings: Settings) -> dict[str, str]:
-    known = KNOWN_MODELS.get(checkpoint.name)
-    if known and known.only_language not in ("", settings.language):
-        raise DaltError(
-            f"{known.name} does not know the language {settings.language!r} "
-            f"(only {known.only_language}). Leave it out."
+def _spelt(
+    panel: Panel, trials: pd.DataFrame, settings: Settings, problems: Problems
+) -> tuple[list[tuple[Checkpoint, dict[str, str]]], list[str]]:
+    """The models with their spellings. Outside English, an ensemble is those of it that can."""
+    spelt, reasons = [], []
+    for checkpoint in panel.locate(problems):
+        with problems.collecting():
+            try:
+                spelt.append((checkpoint, _spellings(checkpoint, trials, settings)))
+            except Unspellable as error:
+                if settings.language == "en" or checkpoint.name not in panel.optional:
+                    raise
+                reasons.append(error.reason)
+    if not spelt:
+        problems.add("No model can take this test", reasons, "Choose others with `--models`.")
+    heard_by = f"Heard by {', '.join(checkpoint.name for checkpoint, _ in spelt)}."
+    return spelt, [f"{heard_by} Left out: {'; '.join(reasons)}."] if reasons else []
+
+
+def _try_clean_words(
+    checkpoint: Checkpoint, panel: Panel, run: Settings, workspace: Workspace, progress: Progress
+) -> list[str]:
+    """A warning, if a model whose prompt we had to guess cannot do the bundled English words."""
+    if checkpoint.is_tuned or isinstance(checkpoint.held, Scorer):
+        return []
+    key, problems = (checkpoint.name, checkpoint.revision), Problems()
+    if key in panel.warnings:
+        return panel.warnings[key]
+    settings = Settings.parse(scoring=run.scoring)
+    material = gather(DEMO_AUDIO, design=DEMO_DESIGN, problems=problems)
+    try:
+        spellings = _spellings(checkpoint, material.design.trials, settings)
+    except Unspellable:
+        return []
+    trials, samples = read_clips(material, settings, problems)
+    problems.raise_any()
+    use = _use(
+        checkpoint, spellings, panel, trials, settings, workspace.plans(), workspace.answers()
+    )
+    plan = Plan("clean words", "", "", len(trials), settings, trials, (use,))
+    _complete(plan, [checkpoint], samples, panel, workspace, progress)
+    stored = workspace.answers()
+    n_right = sum(stored[key].vote > 0 for key in plan.keys)
+    panel.warnings[key] = []
+    if n_right < MIN_CLEAN_ACCURACY * len(trials):
+        warning = (
+            f"{checkpoint.name} gets only {n_right} of {len(trials)} clean words right. It may be "
+            "prompted wrongly, and its answers would then say nothing of the system."
         )
+        panel.warnings[key].append(warning)
+        (warnings.warn if progress is no_progress else progress.note)(warning)
+    return panel.warnings[key]
+
+
+def _spellings(checkpoint: Checkpoint, trials: pd.DataFrame, settings: Settings) -> dict[str, str]:
+    if known := KNOWN_MODELS.get(checkpoint.name):
+        check_language(known.name, settings.language, known.only_language.split())
     asked = trials[["carrier", "target", "alternative"]].drop_duplicates().to_numpy().tolist()
     phrases = sorted({(carrier, word) for carrier, *words in asked for word in words})
     as_published = settings.scoring == Scoring.PUBLISHED
@@ -90,8 +151,11 @@ def _spellings(checkpoint: Checkpoint, trials: pd.DataFrame, settings: Settings)
         if spellings[phrase(carrier, target)] == spellings[phrase(carrier, alternative)]
     }
     if alike:
-        headline = f"{checkpoint.name} has one pronunciation for both words of a pair"
-        raise DaltError(listing(headline, sorted(alike), "Leave out the model, or these pairs."))
+        reason = (
+            f"{checkpoint.name} has one pronunciation for both words of "
+            f"{counted(len(alike), 'pair')} ({shorten(', '.join(sorted(alike)), 120)})"
+        )
+        raise Unspellable(reason, "Leave out the model, or these pairs.")
     return spellings
 
 
@@ -107,7 +171,8 @@ def _use(
     """Under `auto`, a model's latest finished answers stand, whichever hardware gave them."""
 
     def use(dtype: str, libraries: dict[str, str]) -> ModelUse:
-        family, fast = checkpoint.family, settings.fast and checkpoint.family.has_fast_path
+        family = checkpoint.family
+        fast = settings.fast and family.has_fast_path and checkpoint.is_tuned
         identity = checkpoint.name, family.name, checkpoint.revision
         return ModelUse(*identity, dtype, fast, spellings, METHOD_VERSION, libraries)
 
@@ -133,8 +198,10 @@ def _complete(
     def n_unanswered(name: str) -> int:
         return len({q.key for q in plan.questions[name] if q} - workspace.answers().keys())
 
-    dearest_first = sorted(checkpoints, key=cost, reverse=True)
-    waiting = {c.name: download(c) for c in dearest_first if n_unanswered(c.name)}
+    unfinished = [c for c in sorted(checkpoints, key=cost, reverse=True) if n_unanswered(c.name)]
+    if unfinished:
+        panel.name_device(progress)
+    waiting = {checkpoint.name: download(checkpoint) for checkpoint in unfinished}
     following = dict(zip(waiting, list(waiting.values())[1:], strict=False))
     uses, settings = {model.name: model for model in plan.models}, plan.settings
     n_new, loading_seconds, scoring_seconds = 0, 0.0, 0.0

@@ -34,10 +34,15 @@ def ask(
             with own_precision():
                 answers = _answer(backend, model, batch, samples, scoring)
         except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            if len(batch) == 1:
+            # The CPU's allocator and cuBLAS raise no class of their own, so try a smaller batch.
+            if len(batch) == 1 and is_out_of_memory(error):
                 raise out_of_memory(model) from error
+            if len(batch) == 1:
+                cause = str(error).strip().partition("\n")[0]
+                raise DaltError(
+                    f"{model} fails even on one clip ({cause}). Check it with `dalt doctor`. "
+                    "The answers so far are saved."
+                ) from error
             batch_size, answers = math.ceil(len(batch) // 2 * places), {}
         if answers:
             yield answers

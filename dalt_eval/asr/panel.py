@@ -3,30 +3,39 @@
 import shutil
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import pandas as pd
 
 from backends import checkpoint as checkpoints
-from backends import families
-from backends.checkpoint import Checkpoint, GatedModel
-from backends.contract import Backend, Options
+from backends import families, in_memory
+from backends.checkpoint import GatedModel, HubUnreachable, NoSuchModel
+from backends.contract import Backend, Checkpoint, Options
+from backends.families.own import Scorer
 from dalt_eval.answers.ranks import ALONE, Rank
 from dalt_eval.asr.batches import out_of_memory
 from dalt_eval.base.choices import Dtype
-from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED, expand
+from dalt_eval.base.ensembles import ENSEMBLES, KNOWN_MODELS, PUBLISHED, expand
 from dalt_eval.base.errors import DaltError, Problems
+from dalt_eval.base.progress import Progress
 
 CPU_BATCH_SIZE = 8
 GPU_BATCH_SIZE = 64
 
-type Models = str | Path | Iterable[str | Path]
+type Model = str | Path | tuple[Any, Any] | Scorer  # the pair is (model, processor)
+type Models = Model | Iterable[Model]
 
 
 class Panel:
     """Some ASR models, and where they run.
+
+    A model is an ensemble's name, a Hub id, a folder, a loaded `(model, processor)`, or an object
+    with a `name` and a method `score(samples, texts)` that gives each text's log-probability.
+    The last two run where and as they are, and each test asks them anew.
 
     With `keep_loaded` they stay in memory between tests, as a training loop wants.
     Without it, one is held at a time.
@@ -42,11 +51,21 @@ class Panel:
         keep_loaded: bool = True,
         rank: Rank = ALONE,
     ) -> None:
-        self.names = expand(map(str, [models] if isinstance(models, str | Path) else models))
+        is_one = isinstance(models, str | Scorer) or in_memory.is_loaded(models)
+        given: list[Any] = [*models] if isinstance(models, Iterable) and not is_one else [models]
+        typed = [str(model) for model in given if isinstance(model, str | Path)]
+        held = [model for model in given if not isinstance(model, str | Path)]
+        self.held = dict(zip(map(in_memory.name_of, held), held, strict=True))
+        self.names = [*expand(typed), *self.held]
+        if len(set(self.names)) < len(expand(typed)) + len(held):
+            raise DaltError(f"Two models share a name, among {', '.join(self.names)}. Rename one.")
+        # Those that only an ensemble names may sit out a test in a language that they lack.
+        self.optional = {*expand(typed)} - {*expand(n for n in typed if n.lower() not in ENSEMBLES)}
+        self.warnings: dict[tuple[str, str], list[str]] = {}  # by the name and revision checked
         if not self.names or (batch_size is not None and batch_size < 1):
             raise DaltError("A panel needs at least one model, and a batch size of at least 1.")
         self.requested_dtype = Dtype(dtype)
-        self._device, self.rank = device, rank
+        self._device, self._has_named_device, self.rank = device, False, rank
         self._batch_size, self._keep_loaded = batch_size, keep_loaded
         self._loaded: dict[tuple[str, str, Options], Backend] = {}
 
@@ -58,11 +77,25 @@ class Panel:
         return pick_device(self._device, self.rank.local_index)
 
     @property
+    def hardware(self) -> str:
+        from backends.hardware import describe
+
+        return f"{self.device} ({describe(self.device)})"
+
+    def name_device(self, progress: Progress) -> None:
+        """Once, before the first model is downloaded or loaded."""
+        if not self._has_named_device:
+            progress.note(f"Running on {self.hardware}.")
+        self._has_named_device = True
+
+    @property
     def batch_size(self) -> int:
         return self._batch_size or (CPU_BATCH_SIZE if self.device == "cpu" else GPU_BATCH_SIZE)
 
     def possible_dtypes(self, checkpoint: Checkpoint) -> list[str]:
-        if checkpoint.family.needs_float32:
+        if in_memory.is_loaded(checkpoint.held):
+            return [str(checkpoint.held[0].dtype).removeprefix("torch.")]
+        if checkpoint.family.needs_float32 or checkpoint.held is not None:
             return [Dtype.FLOAT32]
         is_auto = self.requested_dtype == Dtype.AUTO
         return [Dtype.FLOAT32, Dtype.BFLOAT16] if is_auto else [self.requested_dtype]
@@ -76,12 +109,18 @@ class Panel:
     def locate(self, problems: Problems) -> list[Checkpoint]:
         """Check that every model is cached or within reach, and that the disk has room for it."""
         with ThreadPoolExecutor(len(PUBLISHED)) as pool:
-            attempts = [pool.submit(_locate, name) for name in self.names]
-        found = {}
+            attempts = [pool.submit(_locate, self.held.get(name, name)) for name in self.names]
+        found, unreachable = {}, []
         for attempt in attempts:
+            if isinstance(error := attempt.exception(), HubUnreachable):
+                unreachable.append(error)
+                continue
             with problems.collecting():
                 checkpoint = attempt.result()
                 found[checkpoint.name] = checkpoint
+        if names := [name for error in unreachable for name in error.names]:
+            hints = "".join(map(_nearest, names))
+            problems.messages.append(f"{HubUnreachable(names, unreachable[0].cause)}{hints}")
         if needed := sum(size for model in found.values() for size in model.pending.values()):
             free = shutil.disk_usage(checkpoints.cache_folder()).free
             if needed > free:
@@ -102,6 +141,8 @@ class Panel:
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
         from backends.hardware import is_out_of_memory, own_precision
 
+        if checkpoint.held is not None:  # nothing is loaded, and it may change before the next test
+            return families.load(checkpoint, options)
         key = checkpoint.name, checkpoint.revision, options
         if key not in self._loaded:
             try:
@@ -133,20 +174,29 @@ def known_models() -> pd.DataFrame:
     return table.assign(downloaded=[folder is not None for folder in cached])
 
 
-def _locate(name: str) -> Checkpoint:
+def _locate(model: Any) -> Checkpoint:
+    if not isinstance(model, str):
+        return in_memory.describe(model)
     try:
-        return checkpoints.locate(
-            name, KNOWN_MODELS[name].revision if name in KNOWN_MODELS else None
-        )
+        known = KNOWN_MODELS.get(model)
+        return checkpoints.locate(model, known.revision if known else None)
     except GatedModel as error:
-        way_on = " Or go on without it: `--models open`." if name in PUBLISHED else ""
+        way_on = " Or go on without it: `--models open`." if model in PUBLISHED else ""
         raise DaltError(f"{error}{way_on}") from error
+    except NoSuchModel as error:
+        raise DaltError(f"{error}{_nearest(model)}") from error
+
+
+def _nearest(name: str) -> str:
+    """A hint, if a known name is close. Publishers do not count: they would make all look alike."""
+    known = {Path(other).name.lower(): other for other in (*ENSEMBLES, *KNOWN_MODELS)}
+    close = get_close_matches(Path(name).name.lower(), known, n=1, cutoff=0.8)
+    return f" Did you mean {known[close[0]]}?" if close and known[close[0]] != name else ""
 
 
 def cost(checkpoint: Checkpoint) -> float:
-    """GFLOP a trial. An unknown model is taken for an average one of its family."""
+    """GFLOP a trial. An unknown model is taken for an average one of its family, or of all."""
     if known := KNOWN_MODELS.get(checkpoint.name):
         return known.gflop_per_trial
-    return fmean(
-        m.gflop_per_trial for m in KNOWN_MODELS.values() if m.family == checkpoint.family.name
-    )
+    kin = [m for m in KNOWN_MODELS.values() if m.family == checkpoint.family.name]
+    return fmean(m.gflop_per_trial for m in kin or KNOWN_MODELS.values())

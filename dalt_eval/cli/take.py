@@ -116,7 +116,8 @@ def take_the_test(
         return
     systems: list[tuple[str | None, Path]]
     if demo:
-        from dalt_eval.systems.demo import DEMO_DESIGN, demo_systems
+        from dalt_eval.resources import DEMO_DESIGN
+        from dalt_eval.systems.demo import demo_systems
 
         systems = list(demo_systems(output_folder).items())
         design, models = str(DEMO_DESIGN), models or ["small"]

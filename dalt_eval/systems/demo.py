@@ -2,11 +2,8 @@
 
 from pathlib import Path
 
-from dalt_eval.resources import RESOURCES
+from dalt_eval.resources import DEMO_AUDIO
 from dalt_eval.systems.mcadams import anonymize_files
-
-DEMO_AUDIO = RESOURCES / "demo"
-DEMO_DESIGN = DEMO_AUDIO / "demo_design.csv"
 
 
 def demo_systems(output_folder: Path) -> dict[str, Path]:

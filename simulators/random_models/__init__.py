@@ -11,6 +11,7 @@ import transformers
 from simulators.random_models.canary import canary
 from simulators.random_models.cohere import cohere
 from simulators.random_models.ctc import wav2vec2
+from simulators.random_models.general import GENERAL_KITS
 from simulators.random_models.granite import granite
 from simulators.random_models.kit import Kit, Size, randomise
 from simulators.random_models.qwen import qwen
@@ -60,7 +61,7 @@ def kit_of(model: str, *, tiny: bool = False) -> Kit:
 
 
 def save_tiny(kind: str, folder: Path, seed: int = 0) -> Path:
-    return save(TINY_KITS[kind](), folder, seed)
+    return save((TINY_KITS | GENERAL_KITS)[kind](), folder, seed)
 
 
 def save(

@@ -12,7 +12,9 @@ def test_batches_go_from_long_to_short_and_models_one_after_another(bench, fake,
     assert lengths == sorted(lengths, reverse=True)
 
 
-@pytest.mark.parametrize("error", [MemoryError(), torch.OutOfMemoryError()])
+@pytest.mark.parametrize(
+    "error", [MemoryError(), torch.OutOfMemoryError(), RuntimeError("no room")]
+)
 def test_a_batch_is_halved_when_memory_runs_out(bench, fake, error):
     expected = bench.json()["estimates"]
     fake.batches.clear()
@@ -26,7 +28,8 @@ def test_a_batch_is_halved_when_memory_runs_out(bench, fake, error):
     assert bench.json("--overwrite", "--batch-size", 12)["estimates"] == expected
     assert [len(batch) for batch in fake.batches] == [3] * 8
     room = 0
-    assert "does not fit in memory" in bench.take("--overwrite").err
+    cause = "(no room)" if error.args else "does not fit in memory"
+    assert cause in bench.take("--overwrite").err
 
 
 def test_a_callers_autocast_does_not_reach_the_model(bench, fake):

@@ -9,6 +9,7 @@ from backends.checkpoint import locate
 from backends.contract import Options
 from backends.reference import load_reference
 from simulators.random_models import save_tiny
+from tests.support.asr import need_nemo_features
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -21,7 +22,13 @@ def quick_collections():
 
 @pytest.fixture(scope="session")
 def checkpoint_of(tmp_path_factory):
-    return cache(lambda kind: locate(str(save_tiny(kind, tmp_path_factory.mktemp(kind)))))
+    @cache
+    def saved(kind):
+        if kind == "parakeet":
+            need_nemo_features()
+        return locate(str(save_tiny(kind, tmp_path_factory.mktemp(kind))))
+
+    return saved
 
 
 @pytest.fixture(scope="session")

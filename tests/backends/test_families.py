@@ -53,7 +53,10 @@ def test_the_command_gives_the_published_methods_answers(
     options = ["--carrier", carrier] if carrier else []
     answers = take_the_test(dalt, tmp_path, checkpoint_of(kind), requests, *options)
 
-    choices = [reference_of(kind).choose(request.samples, *request.texts) for request in requests]
+    choices = [
+        reference_of(kind).choose(request.samples, *(f"{carrier} {word}".strip() for word in pair))
+        for request, pair in zip(requests, PAIRS, strict=True)
+    ]
     words = [pair[not choice.is_first] for pair, choice in zip(PAIRS, choices, strict=True)]
     assert answers["predicted_word"].tolist() == words
     probabilities = [choice.probability for choice in choices]

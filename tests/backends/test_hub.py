@@ -82,3 +82,11 @@ def test_too_little_disk_space(dalt, hub, monkeypatch):
     usage = shutil.disk_usage(".")._replace(free=70)  # a stand-in's weights have 7 bytes
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     assert "Make room" in dalt("fetch", "models", "--models", "open").err
+
+
+def test_offline_gives_one_error_for_all_models(bench, hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    error = " ".join(bench.take("--models", "open", "openai/wisper-base").err.split())
+    assert error.count("not in the cache") == 1
+    assert all(name in error for name in ENSEMBLES["open"])
+    assert error.endswith("Did you mean openai/whisper-base?")

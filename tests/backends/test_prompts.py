@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from backends import families
 from backends.checkpoint import locate
 from backends.contract import SAMPLE_RATE, Options
-from tests.support.asr import clip, flat, plain_log_probs, requests_for
+from tests.support.asr import clip, flat, need_nemo_features, plain_log_probs, requests_for
 
 ASK = "can you transcribe the speech into a written format?"
 
@@ -74,10 +74,7 @@ def test_the_stock_granite_is_one_of_the_two_rules(checkpoint_of, backend_of, re
 
 @pytest.mark.parametrize("n_samples", [640, 12_850, 16_000, 100_001])
 def test_the_plain_nemo_features_are_the_stock_extractors(n_samples, reference_of):
-    try:
-        extractor = transformers.CohereAsrFeatureExtractor()
-    except ImportError:
-        pytest.skip("this version's extractor needs librosa")
+    extractor = need_nemo_features()
     samples = clip(n_samples)
     samples[: n_samples // 2] = 0  # here the dither is all that there is to hear
     stock = extractor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")

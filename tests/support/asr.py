@@ -3,7 +3,9 @@
 import json
 
 import numpy as np
+import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 from scipy.signal import lfilter
 
@@ -47,7 +49,7 @@ def plain_log_probs(reference, family, samples, text):
     model = reference.model
     if family == "ctc":
         inputs = reference.extractor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        labels = torch.tensor([[reference.vocabulary[symbol] for symbol in text.split()]])
+        labels = torch.tensor([reference.tokenizer.convert_tokens_to_ids(text.split())])
         return [-model(**inputs, labels=labels).loss.item()]
 
     tokenizer = reference.tokenizer
@@ -67,6 +69,13 @@ def plain_log_probs(reference, family, samples, text):
     inputs[name] = torch.cat([inputs[name], written], dim=1)
     log_probs = model(**inputs).logits[0, -len(tokens) :].log_softmax(-1)
     return log_probs[range(len(tokens)), tokens].tolist()
+
+
+def need_nemo_features():
+    try:
+        return transformers.CohereAsrFeatureExtractor()
+    except ImportError:
+        pytest.skip("this version's extractor needs librosa")
 
 
 def edit_json(path, change):

@@ -1,0 +1,32 @@
+"""Whisper and its distilled and fine-tuned versions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from backends.contract import Checkpoint, Family, Samples
+
+ENGLISH_ONLY_VOCABULARY = 51_864
+
+
+class Whisper(Family):
+    def languages(self, checkpoint: Checkpoint) -> Sequence[str]:
+        tokens = checkpoint.read_json("generation_config.json").get("lang_to_id") or {}
+        return [token.strip("<|>") for token in tokens] if is_multilingual(checkpoint) else ["en"]
+
+    def inputs(self, checkpoint: Checkpoint, processor: Any, clip: Samples, language: str) -> Any:
+        start = processor.tokenizer.convert_tokens_to_ids(prompt(checkpoint, language))
+        features = super().inputs(checkpoint, processor, clip, language)
+        return {**features, "decoder_input_ids": [start]}
+
+
+def prompt(checkpoint: Checkpoint, language: str) -> list[str]:
+    task = [f"<|{language}|>", "<|transcribe|>"] if is_multilingual(checkpoint) else []
+    return ["<|startoftranscript|>", *task, "<|notimestamps|>"]
+
+
+def is_multilingual(checkpoint: Checkpoint) -> bool:
+    by_size = checkpoint.read_json("config.json").get("vocab_size") != ENGLISH_ONLY_VOCABULARY
+    return bool(checkpoint.read_json("generation_config.json").get("is_multilingual", by_size))
+
+
+FAMILY = Whisper("whisper", ("whisper",), is_tuned=True, own_start=" ", has_fast_path=True)
