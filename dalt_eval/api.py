@@ -8,6 +8,7 @@ from dalt_eval.report import write_report
 from dalt_eval.report.comparison import Comparison, compare
 from dalt_eval.scores.exports import answer_table
 from dalt_eval.scores.result import Result, summarise
+from dalt_eval.scores.study_lines import ensemble_table
 from dalt_eval.systems.mcadams import anonymize
 from dalt_eval.take import take_the_test
 
@@ -23,6 +24,7 @@ __all__ = [
     "anonymize",
     "answer_table",
     "compare",
+    "ensemble_table",
     "load_run",
     "summarise",
     "take_the_test",

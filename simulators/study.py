@@ -10,9 +10,9 @@ import numpy as np
 
 from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.scores.exports import ASR_COLUMNS
-from dalt_eval.scores.mapping import english_pairs
 from dalt_eval.stats.voting import to_log_odds
 from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE, table_name
+from dalt_eval.trials.design import english_pairs
 
 EASE = {
     "clean": 4.0,

@@ -1,7 +1,7 @@
 """The models that the project knows by name, and the named sets of them."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +42,7 @@ PUBLISHED = tuple(name for name, model in KNOWN_MODELS.items() if model.ensemble
 ENSEMBLES = {
     "published": PUBLISHED,
     "open": tuple(name for name in PUBLISHED if not KNOWN_MODELS[name].gated),
+    "lean": ("Qwen/Qwen3-ASR-0.6B-hf", "facebook/wav2vec2-lv-60-espeak-cv-ft"),
     "small": tuple(name for name, model in KNOWN_MODELS.items() if model.ensemble == "small"),
 }
 
@@ -50,6 +51,11 @@ def expand(names: Iterable[str]) -> list[str]:
     """Replace each ensemble by its models. A model named twice, in any letter case, counts once."""
     known = {name.casefold(): (name,) for name in KNOWN_MODELS} | ENSEMBLES
     return list(dict.fromkeys(m for name in names for m in known.get(name.casefold(), (name,))))
+
+
+def contract(models: Collection[str]) -> list[str]:
+    """The shortest way to name these models to `--models`."""
+    return [name for name, own in ENSEMBLES.items() if set(own) == set(models)] or list(models)
 
 
 def short_names(models: Iterable[str]) -> list[str]:

@@ -97,6 +97,7 @@ def run_eval(
     """Run models over the study's 2,006 items, into tables like the study's."""
     from dalt_eval.base.choices import Metric
     from dalt_eval.cli.printing import progress_bars, remark, say, show
+    from dalt_eval.cli.study.mapping import show_against_study
     from dalt_eval.cli.take_output import describe_effort
     from dalt_eval.scores.result import remarks
     from dalt_eval.stats.voting import scores
@@ -124,6 +125,8 @@ def run_eval(
     remark(f"run-eval: {describe_effort(run.effort)}")
     table = scores(run.answers, Metric.HARD_VOTING, ["model", "condition"]).unstack()
     show(table.reset_index(), title=str(Metric.HARD_VOTING), csv=csv)
+    if not run.plan.settings.carrier and scoring == Scoring.PUBLISHED:
+        show_against_study(run)
     for note in remarks(run):
         say(note)
     say(f"Saved: {database_path(study, database)}")

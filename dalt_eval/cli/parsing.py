@@ -27,7 +27,7 @@ ModelsOption = Annotated[
     list[str] | None,
     typer.Option(
         metavar="A B ...",
-        help="Hub ids, local folders, or an ensemble: published, open, small.",
+        help="Hub ids, local folders, or an ensemble: published, lean, open, small.",
         show_default="published",
     ),
 ]

@@ -75,6 +75,24 @@ def qq_figure(residuals: pd.Series, title: str = "") -> Figure:
     return figure
 
 
+@style.styled
+def cost_figure(ensembles: pd.DataFrame) -> Figure:
+    """Each column of errors against `cost`. The ensembles that have a `name` are marked."""
+    errors = ensembles.columns.drop(["name", "cost"])
+    figure = style.new_figure(style.PAGE_INCHES, 3.0)
+    for axes, error in zip(figure.subplots(1, len(errors)), errors, strict=True):
+        others = f"Each of {len(ensembles):,} choices among the study's models"
+        axes.scatter(ensembles["cost"], ensembles[error], 4, style.SKY, linewidths=0, label=others)
+        named = ensembles[ensembles["name"] != ""].groupby("name")
+        for (name, row), colour, mark in zip(named, (style.RED, style.BLACK), "Ds", strict=True):
+            axes.scatter(row["cost"], row[error], 30, colour, marker=mark, label=str(name))
+        axes.set(xscale="log", xlabel="GFLOP a trial", title=error, ylim=(0, None))
+        axes.set_xticks([100, 1_000, 10_000], ["100", "1,000", "10,000"])
+    figure.axes[0].set_ylabel("RMSE, with a condition left out")
+    style.legend_below(figure, axes)
+    return figure
+
+
 def _scatter(
     axes: Axes, points: pd.DataFrame, index: int, label: str, n_all: int, zorder: int = 2
 ) -> None:

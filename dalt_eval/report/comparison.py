@@ -90,7 +90,7 @@ def compare(
     if len(metrics) > 1:
         raise DaltError(f"These results mix {' and '.join(sorted(metrics))}. Choose a `metric`.")
     metric = metrics.pop() if metrics else Metric.HARD_VOTING
-    lines = read_mapping(Path(mapping)) if mapping else next((r.mapping for r in given), None)
+    lines = read_mapping(Path(mapping)) if mapping else next((r.own_mapping for r in given), None)
 
     models = [models] if isinstance(models, str) else models or ()
     runs, warnings = align(load_systems(systems, names or (), models), shared=shared)

@@ -20,7 +20,6 @@ from dalt_eval.plots.reliability import calibration_panel
 from dalt_eval.report import diagnosis, listening, methods, tables
 from dalt_eval.report.comparison import Comparison, compare
 from dalt_eval.scores.comparable import Systems
-from dalt_eval.scores.mapping import published_mapping
 from dalt_eval.scores.study_lines import published_points
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 
@@ -126,7 +125,7 @@ def _beside_the_study(comparison: Comparison) -> dict[str, Any]:
     mapping = next((result.mapping for result in comparison.results if result.mapping), None)
     if not mapping or rows.empty:
         return {"human": []}
-    if not {"pairs", "language"} & published_mapping().objections(mapping.holds_for).keys():
+    if mapping.holds_for.is_english_dalt:
         study = published_points(Level.ALL).rename(columns={"human": "value"})
         rows = pd.concat(
             [rows, study.assign(name=study["condition"].map(CONDITIONS), is_study=True)]

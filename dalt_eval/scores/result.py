@@ -11,13 +11,11 @@ from dalt_eval import __version__
 from dalt_eval.answers.plan import Plan
 from dalt_eval.answers.runs import Run
 from dalt_eval.base.audio import SAMPLE_RATE
-from dalt_eval.base.choices import CarrierPhrase, Level, Metric, Missing
-from dalt_eval.base.ensembles import PUBLISHED
+from dalt_eval.base.choices import Level, Metric, Missing
 from dalt_eval.base.errors import counted
-from dalt_eval.scores.mapping import Conditions, HumanMapping, published_mapping
-from dalt_eval.scores.study_lines import study_mapping
+from dalt_eval.scores.estimate import Estimator, estimator_for
+from dalt_eval.scores.mapping import HumanMapping, read_mapping
 from dalt_eval.stats import bootstrap, voting
-from dalt_eval.stats.intervals import Interval
 from dalt_eval.trials import design
 from dalt_eval.trials.columns import ABSENT, Status
 
@@ -30,6 +28,7 @@ class Result:
     metric: Metric
     estimates: pd.DataFrame  # as <name>_estimates.csv; the overall row comes first
     mapping: HumanMapping | None  # the one that was applied
+    own_mapping: HumanMapping | None  # the one that was asked for
     signature: str
     notes: tuple[str, ...]
 
@@ -51,15 +50,17 @@ class Result:
 
 def summarise(
     run: Run,
-    metric: Metric = Metric.HARD_VOTING,
-    mapping: HumanMapping | None = None,
+    metric: Metric | str = Metric.HARD_VOTING,
+    mapping: HumanMapping | Path | str | None = None,
 ) -> Result:
     """Without a mapping of one's own, the study's lines for these models are tried."""
-    mapping, about_mapping = _applicable_mapping(run.plan, metric, mapping)
-    line = signature(run.plan, metric)
-    estimates = pd.DataFrame(_rows(run, metric, mapping))
+    own = read_mapping(Path(mapping)) if isinstance(mapping, Path | str) else mapping
+    metric = Metric(metric)
+    estimator, line = estimator_for(run.plan, metric, own), signature(run.plan, metric)
+    estimates = pd.DataFrame(_rows(run, metric, estimator))
     estimates = estimates.assign(approximate=is_approximate(run.plan), signature=line)
-    return Result(run, metric, estimates, mapping, line, (*remarks(run), about_mapping))
+    notes = (*remarks(run), estimator.note)
+    return Result(run, metric, estimates, estimator.mapping, own, line, notes)
 
 
 def is_approximate(plan: Plan) -> bool:
@@ -95,13 +96,12 @@ def signature(plan: Plan, metric: Metric) -> str:
     return "|".join(f"{name}:{value}" for name, value in fields.items() if value is not None)
 
 
-def _rows(run: Run, metric: Metric, mapping: HumanMapping | None) -> Iterator[dict[str, Any]]:
+def _rows(run: Run, metric: Metric, estimator: Estimator) -> Iterator[dict[str, Any]]:
     answers = run.answers.assign(all="all", test_type=run.answers["location"])
     for level in Level:
-        line = mapping.lines.get(level) if mapping else None
         for name, totals in voting.pair_totals(answers, metric, answers[level]).items():
-            group, (score, low, high) = answers[answers[level] == name], bootstrap.score(totals)
-            estimate, note = line.estimate(score, low, high) if line else (Interval(), "")
+            group, score = answers[answers[level] == name], bootstrap.score(totals)
+            estimate, note = estimator.estimate(level, score)
             yield {
                 "system": run.plan.name,
                 "level": str(level),
@@ -111,9 +111,9 @@ def _rows(run: Run, metric: Metric, mapping: HumanMapping | None) -> Iterator[di
                 "ASR_hard_voting": group["vote"].mean(),
                 "estimated_human_intelligibility": estimate.value,
                 "metric": str(metric),
-                "ASR_score": score,
-                "ASR_low": low,
-                "ASR_high": high,
+                "ASR_score": score.value,
+                "ASR_low": score.low,
+                "ASR_high": score.high,
                 "estimate_low": estimate.low,
                 "estimate_high": estimate.high,
                 "estimate_note": note,
@@ -144,40 +144,3 @@ def remarks(run: Run) -> Iterator[str]:
         )
     if is_approximate(plan):
         yield "Approximate: Whisper answered on the fast path."
-
-
-def _applicable_mapping(
-    plan: Plan, metric: Metric, own: HumanMapping | None
-) -> tuple[HumanMapping | None, str]:
-    """The mapping, and a line that says which it is or why there is none."""
-    models, trials = tuple(model.name for model in plan.models), plan.trials
-    mapping = own or (
-        study_mapping(models) if set(models) < set(PUBLISHED) else published_mapping()
-    )
-    sides = set(zip(trials["target"], trials["alternative"], strict=True))
-    run = Conditions(
-        models=models,
-        metric=metric,
-        scoring=plan.settings.scoring,
-        carrier_phrase=CarrierPhrase.WITH if plan.settings.carrier else CarrierPhrase.WITHOUT,
-        language=plan.settings.language,
-        pairs=tuple(sides),
-    )
-    reasons = mapping.objections(run)
-    if is_approximate(plan):
-        reasons["fast"] = "the exact path, without --fast"
-    is_skipping = plan.settings.missing == Missing.SKIP and trials["status"].isin(ABSENT).any()
-    if is_skipping or len(trials) < plan.n_whole:
-        reasons["trials"] = "a whole design, with no trial skipped"
-    if any((second, first) not in sides for first, second in sides):
-        reasons["sides"] = "every pair asked both ways"
-
-    if reasons:
-        needs = ", and ".join(reasons.values())
-        is_fittable = own is None and set(reasons) <= {"models", "metric"}
-        advice = " `dalt fit-mapping` makes one for other models or metrics." * is_fittable
-        return (
-            None,
-            f"No human estimate: the {mapping.name} mapping holds only for {needs}.{advice}",
-        )
-    return mapping, f"Human estimate: from the {mapping.name} mapping."

@@ -1,16 +1,38 @@
 """The study's evidence that ships with the package, and its lines for any of its models.
 
 `study_errors.csv` counts each model's wrong answers without a carrier phrase, in each cell of
-condition, test type and feature. Hard voting follows from those counts alone.
+condition, test type and feature. It was transcribed by a model from the study's tables.
+`published_points.csv` has the listeners' scores, and the twelve's soft voting, at three levels.
 """
 
+import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 
+import numpy as np
 import pandas as pd
 
-from dalt_eval.base.choices import Level, Metric
+from dalt_eval.base.choices import CarrierPhrase, Level, Metric
+from dalt_eval.base.ensembles import ENSEMBLES, KNOWN_MODELS, PUBLISHED
 from dalt_eval.resources import RESOURCES
 from dalt_eval.scores.mapping import Conditions, HumanMapping, Line
+from dalt_eval.stats.regression import Floats, left_out_errors
+
+SOURCE = "Ménestrel, Möller, Ouni and Kolossa, arXiv 2609.28577"
+PUBLISHED_LINES = {  # for hard voting by the twelve
+    Level.ALL: {"slope": 0.733863, "intercept": 0.254060},
+    Level.TEST_TYPE: {"slope": 0.756790, "intercept": 0.236537},
+    Level.FEATURE: {"slope": 0.788272, "intercept": 0.212755},
+}
+MEDIAN_SIZES = (1, 2, 3)  # in the table of ensembles
+
+type Ensemble = Sequence[str]
+
+
+@cache
+def study_errors() -> pd.DataFrame:
+    return pd.read_csv(RESOURCES / "study_errors.csv")
 
 
 def published_points(level: Level) -> pd.DataFrame:
@@ -20,15 +42,102 @@ def published_points(level: Level) -> pd.DataFrame:
     return points.loc[points["level"] == level, [*level.columns, "asr", "human"]]
 
 
-def counted_points(models: Sequence[str], level: Level) -> pd.DataFrame:
-    """The same points for hard voting by some of the twelve."""
-    counts = pd.read_csv(RESOURCES / "study_errors.csv")
-    sums = counts[counts["model"].isin(models)].groupby(level.columns).sum(numeric_only=True)
-    asr = (1 - 2 * sums["n_wrong"] / sums["n_items"]).rename("asr")
-    return published_points(level).drop(columns="asr").join(asr, on=level.columns)
+@dataclass(frozen=True)
+class Bundled:
+    """Some of the twelve, without a carrier. Where it `suffices`, it stands in for a `Study`."""
+
+    models: tuple[str, ...]
+    carrier_phrase = CarrierPhrase.WITHOUT
+
+    def suffices(self, metric: Metric, by: Sequence[str] = Level.FEATURE.columns) -> bool:
+        if metric == Metric.SOFT_VOTING:
+            is_published = any(set(by) == set(level.columns) for level in Level)
+            return is_published and set(self.models) == set(PUBLISHED)
+        is_counted = set(self.models) <= set(PUBLISHED) and metric == Metric.HARD_VOTING
+        return is_counted and any(set(by) <= set(level.columns) for level in Level)
+
+    def points(self, metric: Metric, by: Sequence[str]) -> pd.DataFrame:
+        """A row a group, sorted: the columns `by`, `n_items`, `asr` and `human`."""
+        level, by = next(level for level in Level if set(by) <= set(level.columns)), list(by)
+        sizes = _sums(level.columns, "n_items")[PUBLISHED[0]].rename("n_items")
+        cells = published_points(level).join(sizes, on=level.columns)
+        cells[["asr", "human"]] = cells[["asr", "human"]].mul(cells["n_items"], axis=0)
+        points = cells.groupby(by)[["n_items", "asr", "human"]].sum()
+        points[["asr", "human"]] = points[["asr", "human"]].div(points["n_items"], axis=0)
+        if metric == Metric.HARD_VOTING:
+            points["asr"] = self.ensemble_scores(metric, by, [self.models])[0]
+        return points.reset_index()
+
+    def ensemble_scores(
+        self, metric: Metric, by: Sequence[str], ensembles: Sequence[Ensemble]
+    ) -> Floats:
+        """Hard voting by each ensemble (a row) at each of the `points`."""
+        assert metric == Metric.HARD_VOTING
+        scores = 1 - 2 * _sums(by, "n_wrong") / _sums(by, "n_items")
+        members = membership(ensembles, scores.columns)
+        return members @ scores.to_numpy().T / members.sum(axis=1, keepdims=True)
 
 
-def study_mapping(models: Sequence[str]) -> HumanMapping:
-    lines = {level: Line.fit(counted_points(models, level)) for level in Level}
-    holds_for = Conditions(models=tuple(models), metric=Metric.HARD_VOTING)
-    return HumanMapping(name="study's", source="arXiv 2609.28577", holds_for=holds_for, lines=lines)
+def membership(ensembles: Sequence[Ensemble], models: Sequence[str]) -> Floats:
+    """A row of 0 and 1 for each ensemble."""
+    models = list(models)
+    return np.array([[model in chosen for model in models] for chosen in ensembles], dtype=float)
+
+
+def left_out_rmses(ensembles: Sequence[Ensemble], level: Level) -> Floats:
+    """The error of each ensemble's hard-voting line, with each condition left out in turn."""
+    twelve = Bundled(PUBLISHED)
+    points = twelve.points(Metric.HARD_VOTING, level.columns)
+    scores = twelve.ensemble_scores(Metric.HARD_VOTING, level.columns, ensembles)
+    return np.sqrt(np.mean(left_out_errors(scores, points["human"], points["condition"]) ** 2, -1))
+
+
+def median_rmse(n_models: int, level: Level) -> float:
+    """That error's median over every choice of so many of the twelve."""
+    ensembles = list(itertools.combinations(PUBLISHED, min(n_models, len(PUBLISHED))))
+    return float(np.median(left_out_rmses(ensembles, level)))
+
+
+@cache
+def study_mapping(models: tuple[str, ...], metric: Metric = Metric.HARD_VOTING) -> HumanMapping:
+    """For models and a metric that `Bundled` suffices for."""
+    is_published = set(models) == set(PUBLISHED) and metric == Metric.HARD_VOTING
+    lines = {
+        level: Line.fit(
+            Bundled(models).points(metric, level.columns), median_rmse(len(models), level)
+        ).model_copy(update=PUBLISHED_LINES[level] if is_published else {})
+        for level in Level
+    }
+    name, holds_for = (
+        "published" if is_published else "study",
+        Conditions(models=models, metric=metric),
+    )
+    return HumanMapping(name=name, source=SOURCE, holds_for=holds_for, lines=lines)
+
+
+def ensemble_table() -> pd.DataFrame:
+    """What the named ensembles and each model alone cost, and their `left_out_rmses`.
+
+    The last rows give the median over all ensembles of a size.
+    """
+    named = {name: models for name, models in ENSEMBLES.items() if set(models) <= set(PUBLISHED)}
+    named |= {model: (model,) for model in PUBLISHED}
+    rows = [
+        {"ensemble": name, "n_models": len(models)}
+        | {cost: sum(getattr(KNOWN_MODELS[m], cost) for m in models) for cost in _COSTS}
+        for name, models in named.items()
+    ]
+    rows += [{"ensemble": f"median of {size}", "n_models": size} for size in MEDIAN_SIZES]
+    table = pd.DataFrame(rows).round().astype(dict.fromkeys(_COSTS, "Int64"))
+    for level in Level:
+        medians = [median_rmse(size, level) for size in MEDIAN_SIZES]
+        table[f"rmse_{level}"] = [*left_out_rmses(list(named.values()), level), *medians]
+    return table
+
+
+_COSTS = ("gflop_per_trial", "parameters_millions")
+
+
+def _sums(by: Sequence[str], column: str) -> pd.DataFrame:
+    """A row a group, and a column a model."""
+    return study_errors().groupby([*by, "model"])[column].sum().unstack()

@@ -38,9 +38,10 @@ def fetch_corpus(
             listed = github.snapshot(host, REPOSITORY, commit, folder)
             for path in listed.blobs:
                 if found := re.fullmatch(rf"(.*16kHz[^/]*/{name}/)test_design\.csv", path):
-                    audio = listed.files(f"{found[1]}test-data", strip=found[1])
-                    design = listed.file(path, strip=found[1])
-                    return host.fetch(listed.source, folder / code, audio, progress, last=[design])
+                    audio, root = listed.below(f"{found[1]}test-data"), found[1]
+                    return listed.fetch(
+                        host, audio, folder / code, progress, strip=root, last=[path]
+                    )
     raise DownloadError(
         f"The pinned commits of {REPOSITORY} hold no {name} test_design.csv. Download it and its "
         f"test-data folder from https://github.com/{REPOSITORY} into {folder / code}."

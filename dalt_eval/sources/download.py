@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import re
+import shutil
 import threading
 import time
 from collections import Counter
@@ -42,6 +43,7 @@ class RemoteFile:
     size: int
     digest: str  # a git blob id, or with 64 digits a SHA-256
     lfs_url: str = ""  # where the content is, should the blob be a Git LFS pointer
+    copy: Path | None = None  # where the user may have put it, to be taken if it is intact
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class DownloadError(DaltError):
 
 
 class _Garbled(Exception):
-    """An answer that another try may get right."""
+    """An answer that another try may get right. Its arguments are the fault, and any advice."""
 
 
 def base_url(variable: str, default: str) -> str:
@@ -80,7 +82,7 @@ class Downloader:
             )
         except (ImportError, ValueError, httpx.InvalidURL) as error:
             raise DownloadError(f"Check HTTPS_PROXY and ALL_PROXY: {error}") from error
-        self._limit_advice = limit_advice
+        self.limit_advice = limit_advice
         self._resume_at = 0.0
         self._has_answered = False
         self._stop = threading.Event()
@@ -136,7 +138,10 @@ class Downloader:
         if path.is_file() and _is_intact(path, file.digest):
             return False
         with replacing(path) as draft:
-            self._save(file.url, draft, file.size, lambda: _holds(draft, file.digest))
+            if file.copy and file.copy.is_file() and _is_intact(file.copy, file.digest):
+                shutil.copyfile(file.copy, draft)
+            else:
+                self._save(file.url, draft, file.size, lambda: _holds(draft, file.digest))
             if size := _pointer_size(draft):
                 self._save(file.lfs_url, draft, size, lambda: _is_intact(draft, file.digest))
             if path.is_file():  # damaged, or changed on purpose: only its owner knows
@@ -167,7 +172,9 @@ class Downloader:
         try:
             return retrying(self._try, url, read)
         except _Garbled as error:
-            raise DownloadError(f"Could not download {url}: {error}. {RESUME}") from error
+            fault, *advice = error.args
+            said = " ".join([f"Could not download {url}: {fault}.", RESUME, *advice])
+            raise DownloadError(said.rstrip()) from error
 
     def _pause(self, seconds: float) -> None:
         if self._stop.wait(seconds):
@@ -196,19 +203,20 @@ class Downloader:
         host, status = response.url.host, f"HTTP {response.status_code} {response.reason_phrase}"
         seconds = _requested_wait(response)
         if seconds is None and not response.is_server_error:
-            advice = self._limit_advice if response.status_code == 403 else ""  # may be a limit
+            advice = self.limit_advice if response.status_code == 403 else ""  # may be a limit
             raise DownloadError(f"{response.url} answered {status}. {advice}".rstrip())
         if seconds is None:
             raise _Garbled(status)
         if seconds > MAX_WAIT_SECONDS:
             raise DownloadError(
                 f"{host} limits requests, and takes no more for {seconds / 60:.0f} minutes. "
-                f"{RESUME} {self._limit_advice}".rstrip()
+                f"{RESUME} {self.limit_advice}".rstrip()
             )
         if self._resume_at < time.monotonic():
-            log.warning("%s asks for a pause of %.0f s.", host, seconds)
+            advice = "" if self._resume_at else self.limit_advice
+            log.warning("%s limits requests: waiting %.0f s. %s", host, seconds, advice)
         self._resume_at = max(self._resume_at, time.monotonic() + seconds)
-        raise _Garbled(f"{status}. {self._limit_advice}".rstrip(". "))
+        raise _Garbled(f"{host} limits requests ({status})", self.limit_advice)
 
 
 def _requested_wait(response: httpx.Response) -> float | None:

@@ -5,8 +5,9 @@ listing, once. The files come from the raw host, and are checked against the lis
 """
 
 import os
-from collections.abc import Iterator
-from pathlib import Path
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 from urllib.parse import quote
 
@@ -14,10 +15,13 @@ from pydantic import BaseModel, Field, RootModel, ValidationError
 
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import write_text
-from dalt_eval.sources.download import Downloader, DownloadError, RemoteFile, base_url
+from dalt_eval.base.progress import Progress
+from dalt_eval.sources.download import Downloader, DownloadError, Fetched, RemoteFile, base_url
 
 TOKEN_VARIABLE = "DALT_GITHUB_TOKEN"  # not GITHUB_TOKEN, which a mirror must not get unasked
 LISTINGS = ".listings"
+CLONES = ".clones"
+BY_GIT = "Git is not so limited. Run these lines first, and the files are taken from the clone:"
 SYMLINK_MODE = "120000"
 
 type GitId = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
@@ -56,24 +60,50 @@ class Snapshot(BaseModel, frozen=True):
     def source(self) -> str:
         return f"{self.repository}@{self.commit}"
 
-    def file(self, path: str, *, strip: str) -> RemoteFile:
-        """The file at `path`, to be stored under that path less the prefix `strip`."""
+    def below(self, folder: str) -> list[str]:
+        """The paths at any depth in `folder`."""
+        if paths := [path for path in self.blobs if path.startswith(f"{folder}/")]:
+            return paths
+        raise DownloadError(f"{self.source} has no files in {folder}.")
+
+    def fetch(
+        self,
+        github: Downloader,
+        paths: Sequence[str],
+        folder: Path,
+        progress: Progress,
+        *,
+        strip: str,
+        last: Sequence[str] = (),
+    ) -> Fetched:
+        """As `Downloader.fetch`, each file under its path less the prefix `strip`.
+
+        GitHub limits raw downloads but not git, so the files are also looked for in a clone.
+        """
+        clone = folder / CLONES / self.repository.partition("/")[2]
+        files, marks = ([self._file(p, strip, clone) for p in own] for own in (paths, last))
+        patterns = {f"/{p.parent}/*{p.suffix}" for p in map(PurePosixPath, [*paths, *last])}
+        address = f"https://github.com/{self.repository}"
+        commands = (
+            ["git", "clone", "--filter=blob:none", "--no-checkout", address, str(clone)],
+            ["git", "-C", str(clone), "sparse-checkout", "set", "--no-cone", *sorted(patterns)],
+            ["git", "-C", str(clone), "checkout", self.commit],
+        )
+        steps = "".join(f"\n  {shlex.join(command)}" for command in commands)
+        before, github.limit_advice = github.limit_advice, f"{BY_GIT}{steps}"
+        fetched = github.fetch(self.source, folder, files, progress, last=marks)
+        github.limit_advice = before
+        return fetched
+
+    def _file(self, path: str, strip: str, clone: Path) -> RemoteFile:
         if path not in self.blobs:
             raise DownloadError(f"{self.source} has no file {path}.")
         blob_id, size = self.blobs[path]
         raw = base_url("DALT_GITHUB_RAW_URL", "https://raw.githubusercontent.com")
         lfs = base_url("DALT_GITHUB_LFS_URL", "https://media.githubusercontent.com/media")
         place = f"{self.repository}/{self.commit}/{quote(path)}"
-        return RemoteFile(
-            path.removeprefix(strip), f"{raw}/{place}", size, blob_id, f"{lfs}/{place}"
-        )
-
-    def files(self, folder: str, *, strip: str) -> list[RemoteFile]:
-        """The files at any depth below `folder`."""
-        paths = [path for path in self.blobs if path.startswith(f"{folder}/")]
-        if not paths:
-            raise DownloadError(f"{self.source} has no files in {folder}.")
-        return [self.file(path, strip=strip) for path in paths]
+        name = path.removeprefix(strip)
+        return RemoteFile(name, f"{raw}/{place}", size, blob_id, f"{lfs}/{place}", clone / path)
 
 
 def connect() -> Downloader:

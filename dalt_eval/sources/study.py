@@ -28,16 +28,15 @@ def fetch_study(
     """Make `folder` a study folder; then this needs no network. Any audio brings the item lists."""
     with github.connect() as host:
         results = github.snapshot(host, RESULTS_REPOSITORY, RESULTS_COMMIT, folder)
-        files = [results.file(path, strip=ROOT) for path in DATABASES]
+        paths = list(DATABASES)
         if carrier_audio:
-            files += results.files(CARRIER_AUDIO, strip=ROOT)
-            files += results.files(CARRIER_TTS, strip=ROOT)
+            paths += results.below(CARRIER_AUDIO) + results.below(CARRIER_TTS)
         elif audio and CARRIER_METADATA in results.blobs:
-            files.append(results.file(CARRIER_METADATA, strip=ROOT))
-        parts = [host.fetch(results.source, folder, files, progress)]
+            paths.append(CARRIER_METADATA)
+        parts = [results.fetch(host, paths, folder, progress, strip=ROOT)]
         if audio or carrier_audio:
             items = github.snapshot(host, ITEMS_REPOSITORY, None, folder)
-            recordings = items.files("data/audio/samples", strip=ROOT) if audio else []
-            lists = items.files("data/samples", strip=ROOT)
-            parts.append(host.fetch(items.source, folder, recordings, progress, last=lists))
+            recordings = items.below("data/audio/samples") if audio else []
+            lists = items.below("data/samples")
+            parts.append(items.fetch(host, recordings, folder, progress, strip=ROOT, last=lists))
     return parts

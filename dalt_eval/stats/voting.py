@@ -30,7 +30,7 @@ def to_log_odds(probability: ArrayLike) -> NDArray[np.float64]:
 
 def terms(answers: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     """Each answer's `numerator` and `denominator`. A group's score is the ratio of their sums."""
-    vote = answers["vote"].astype(float)
+    vote, metric = answers["vote"].astype(float), Metric(metric)
     if metric == Metric.HARD_VOTING:
         numerator, denominator = vote, np.ones(len(vote))
     elif metric == Metric.SOFT_VOTING:

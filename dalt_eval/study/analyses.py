@@ -35,15 +35,12 @@ class Correlation:
         return pd.DataFrame([asdict(self.line) | {"rmse_left_out": self.rmse_left_out} | tests])
 
 
-def correlate(
-    study: Study, metric: Metric = Metric.HARD_VOTING, by: Sequence[str] = DEFAULT_GROUPING
-) -> Correlation:
-    """Regress the listeners' score on the models', with a point for each group of items."""
-    points = study.points(metric, by)
+def correlate(points: pd.DataFrame) -> Correlation:
+    """Regress the listeners' score on the models', from `Study.points`."""
     x, y = points["asr"], points["human"]
     line = regress(x, y)
-    points["residual"] = y - line.predict(x)
-    left_out = left_out_rmse(x, y, points["condition"]) if "condition" in by else None
+    points = points.assign(residual=y - line.predict(x))
+    left_out = left_out_rmse(x, y, points["condition"]) if "condition" in points else None
     return Correlation(points, line, left_out, residual_tests(x, points["residual"]))
 
 

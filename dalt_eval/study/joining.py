@@ -7,7 +7,9 @@ import pandas as pd
 
 from dalt_eval.base.choices import CarrierPhrase, Metric
 from dalt_eval.base.errors import DaltError, counted
-from dalt_eval.stats.voting import scores
+from dalt_eval.scores.study_lines import Ensemble, membership
+from dalt_eval.stats.regression import Floats
+from dalt_eval.stats.voting import scores, terms
 from dalt_eval.study.layout import ITEM_COLUMNS
 from dalt_eval.study.reading import Answers, Listening
 
@@ -22,6 +24,14 @@ class Study:
     answers: Answers
     notes: tuple[str, ...]
 
+    @property
+    def models(self) -> tuple[str, ...]:
+        return self.answers.models
+
+    @property
+    def carrier_phrase(self) -> CarrierPhrase:
+        return self.answers.carrier_phrase
+
     def with_columns(self, by: Sequence[str]) -> pd.DataFrame:
         """The table of answers, with these columns of their items."""
         return self.answers.table.join(self.items[list(by)], on="item")
@@ -32,6 +42,19 @@ class Study:
         points = self.items.groupby(by)["human"].agg(n_items="size", human="mean")
         points.insert(1, "asr", scores(self.with_columns(by), metric, by))
         return points.reset_index()
+
+    def ensemble_scores(
+        self, metric: Metric, by: Sequence[str], ensembles: Sequence[Ensemble]
+    ) -> Floats:
+        """The score of each ensemble (a row) at each of the `points`."""
+        answers, members = self.with_columns(by), membership(ensembles, self.models)
+        sums = terms(answers, metric).groupby([answers[column] for column in (*by, "model")]).sum()
+        numerators, denominators = (
+            sums[part].unstack(fill_value=0)[list(self.models)].to_numpy().T for part in sums
+        )
+        if metric == Metric.LOG_LIKELIHOOD_RATIO:  # a mean over the items, however many vote
+            return members @ numerators / denominators.sum(axis=0)
+        return (members @ numerators) / (members @ denominators)
 
     def only(self, carrier_phrase: CarrierPhrase) -> "Study":
         """The same items, with the answers of one carrier setting."""
@@ -51,9 +74,9 @@ def join(listening: Listening, answers: Answers, *, partial_items: bool = False)
     `partial_items` also keeps those that only some models answered, as the study's scripts do.
     """
     labels = dict.fromkeys((*ITEM_COLUMNS, "gender"), "first")
-    items = listening.ratings.groupby("item").agg(labels | {"score": "mean"})
+    ratings, table = _by_recording(listening, answers)
+    items = ratings.groupby("item").agg(labels | {"score": "mean"})
     items = items.rename(columns={"score": "human"})
-    table = answers.table
     n_answers = table.groupby("item").size()
     per_table = table[table["item"].isin(items.index)].groupby(["model", "carrier_phrase"]).size()
     n_tables = len(answers.models) * (2 if answers.carrier_phrase == CarrierPhrase.BOTH else 1)
@@ -78,3 +101,18 @@ def join(listening: Listening, answers: Answers, *, partial_items: bool = False)
         raise DaltError("\n".join([headline, *notes]))
     answers = replace(answers, table=table[table["item"].isin(kept)])
     return Study(items.loc[kept], answers, (*listening.notes, *answers.notes, *notes))
+
+
+def _by_recording(listening: Listening, answers: Answers) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Both sides' tables. Where both name the recording, it is part of the item."""
+    ratings, table = listening.ratings, answers.table
+    if "recording" in ratings and "recording" in table:
+        ratings, table = (
+            t.assign(item=t["item"] + " | " + t["recording"]) for t in (ratings, table)
+        )
+    elif (is_twice := table.duplicated(["item", "model", "carrier_phrase"])).any():
+        raise DaltError(
+            f"Several recordings are the item {table['item'][is_twice].iloc[0]}. "
+            f"Add the column `recording` to {listening.source}."
+        )
+    return ratings, table

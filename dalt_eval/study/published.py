@@ -7,17 +7,19 @@ import pandas as pd
 
 from dalt_eval.base.choices import CarrierPhrase, Level, Metric
 from dalt_eval.base.ensembles import PUBLISHED
-from dalt_eval.scores.mapping import published_mapping
-from dalt_eval.scores.study_lines import published_points
+from dalt_eval.scores.study_lines import PUBLISHED_LINES, published_points, study_errors
 from dalt_eval.stats.regression import regress
+from dalt_eval.study.cells import folded
 from dalt_eval.study.joining import Study, join
 from dalt_eval.study.layout import ITEM_COLUMNS
 from dalt_eval.study.listeners import listener_tables
 from dalt_eval.study.reading import read_answers, read_listening
 
 LINE_TOLERANCE = 1e-6  # the lines are published to six decimals
+CELL = ["condition", "test_type", "feature"]
+OTHER_COUNTS = "cells unlike the bundled counts:"
 POOLED_GROUPINGS = {
-    "test_type and feature": ("condition", "test_type", "feature"),
+    "test_type and feature": CELL,
     "item": ITEM_COLUMNS,
 }
 
@@ -25,10 +27,11 @@ POOLED_GROUPINGS = {
 def published_values() -> pd.DataFrame:
     """`quantity`, `published`, and the `tolerance` that its rounding allows."""
     lines = [
-        (f"hard voting by {level}: {part}", getattr(line, part), LINE_TOLERANCE)
-        for level, line in published_mapping().lines.items()
-        for part in ("slope", "intercept")
+        (f"hard voting by {level}: {part}", value, LINE_TOLERANCE)
+        for level, line in PUBLISHED_LINES.items()
+        for part, value in line.items()
     ]
+    lines += [(f"{OTHER_COUNTS} {model}", 0, 0) for model in PUBLISHED]
     values = pd.read_csv(Path(__file__).with_name("published_values.csv"))
     return pd.concat([values, pd.DataFrame(lines, columns=values.columns)], ignore_index=True)
 
@@ -40,10 +43,34 @@ def check_study(folder: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
     study = join(listening, answers, partial_items=True)
     table = published_values()
     ours = _listener_values(listening.ratings) | _model_values(study)
+    counts = against_counts(study.only(CarrierPhrase.WITHOUT).with_columns(CELL))
+    n_cells = len(study_errors()) // len(PUBLISHED)
+    ours |= {
+        f"{OTHER_COUNTS} {row.model}": n_cells - row.n_cells_alike for row in counts.itertuples()
+    }
     table.insert(2, "ours", table["quantity"].map(ours).astype(float))
     gap = (table["ours"] - table["published"]).abs().round(12)
     table["verdict"] = np.where(gap <= table["tolerance"], "ok", "MISMATCH")
     return table, study.notes
+
+
+def against_counts(answers: pd.DataFrame) -> pd.DataFrame:
+    """For each of the twelve: its wrong answers beside the study's, in the cells answered whole.
+
+    `answers` has `model`, `vote` and the columns of a cell.
+    """
+
+    def cells(table: pd.DataFrame) -> list[pd.Series]:
+        return [table["model"], *(folded(table[column]) for column in CELL)]
+
+    theirs = study_errors().groupby(cells(study_errors()))[["n_items", "n_wrong"]].sum()
+    ours = (answers["vote"] <= 0).groupby(cells(answers)).agg(n_items="size", n_wrong="sum")
+    both = ours.join(theirs.add_suffix("_in_study"), how="inner")
+    both = both[both["n_items"] == both.pop("n_items_in_study")]
+    is_alike = both["n_wrong"] == both["n_wrong_in_study"]
+    sums = both.assign(n_cells=1, n_cells_alike=is_alike).groupby("model").sum()
+    known = [model for model in answers["model"].unique() if model in PUBLISHED]
+    return sums.reindex(known, fill_value=0).reset_index()
 
 
 def _listener_values(ratings: pd.DataFrame) -> dict[str, float]:

@@ -10,6 +10,7 @@ from dalt_eval.base.choices import GENDERS, CarrierPhrase, Scoring
 from dalt_eval.base.ensembles import PUBLISHED, expand
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.base.tables import numbers, read_table, require
+from dalt_eval.scores.mapping import Conditions
 from dalt_eval.stats.voting import to_log_odds
 from dalt_eval.study import cells
 from dalt_eval.study.layout import (
@@ -22,6 +23,7 @@ from dalt_eval.study.layout import (
 from dalt_eval.study.storage import Database, TableSource, open_tables
 
 RATING_COLUMNS = (*ITEM_COLUMNS, "answer")
+NO_TALKER = "unknown"
 CHECKS = ("golden_question_passed", "trap_question_passed")
 
 
@@ -43,6 +45,8 @@ class Answers:
     carrier_phrase: CarrierPhrase
     scoring: Scoring
     notes: tuple[str, ...] = ()
+    runs: tuple[Conditions, ...] = ()  # what else is known, where they come from stores
+    are_systems: bool = False  # one's own, so not the study's conditions
 
 
 def read_listening(folder: Path, *, behaviour: bool = False) -> Listening:
@@ -143,7 +147,11 @@ def _listening(table: pd.DataFrame, path: Path, notes: list[str], behaviour: boo
     ).any():
         notes.append(f"{path}: {counted(is_repeat.sum(), 'repeated row')} left out.")
         table = table[~is_repeat]
-    ratings = pd.DataFrame({"item": cells.item_keys(table)})
+    ratings = pd.DataFrame(index=table.index)
+    if "recording" in table:  # it tells trials apart where the design names no talkers
+        table = table.assign(talker=table["talker"].replace("", NO_TALKER))
+        ratings["recording"] = table["recording"]
+    ratings["item"] = cells.item_keys(table)
     for column in ITEM_COLUMNS:
         ratings[column] = cells.respelt(table[column])
     ratings["gender"] = ratings["talker"].str[0].str.casefold().map(GENDERS).fillna("none")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from backends.checkpoint import Checkpoint
 from dalt_eval.answers.runs import Run
@@ -18,6 +19,7 @@ from dalt_eval.scores.exports import ASR_COLUMNS, answer_table
 from dalt_eval.scores.result import signature
 from dalt_eval.study import items
 from dalt_eval.study.layout import ASR_DATABASE, ITEM_COLUMNS, RUN_EVAL_TABLES, table_name
+from dalt_eval.trials.material import Material
 
 DATABASE = "run_eval.db"
 NUMERIC = {"probability_generated_text": "REAL", "is_correct": "INTEGER"}
@@ -45,13 +47,8 @@ def run_eval(
     """Answer every item at the study's own levels, resumably, and write a table for each model."""
     panel = as_panel(models)
     study, database = _data_folder(study), database_path(study, database)
-    listed = items.read_items(samples or study / "samples")
-    if with_carrier:
-        material = items.find_carrier_audio(listed, study / "audio", carrier_metadata)
-    else:
-        material = items.find_plain_audio(listed, study / "audio")
-    carrier = "per item" if with_carrier else ""
-    settings = Settings.parse(scoring=scoring, carrier=carrier, level_dbfs=None, missing=missing)
+    material = _material(study, with_carrier, samples, carrier_metadata)
+    settings = _settings(with_carrier, scoring=scoring, missing=missing)
 
     with open_workspace(database, panel.rank) as workspace:
         problems, found = Problems(), panel.locate(Problems())
@@ -76,12 +73,46 @@ def run_eval(
     return run
 
 
-def database_path(study: Path, chosen: Path | None) -> Path:
+def answer_study(
+    panel: Panel, study: Path, with_carrier: bool, scoring: Scoring, fast: bool, progress: Progress
+) -> Run:
+    """As `run_eval`, and sharing its stored answers, but it writes none of its tables."""
+    material = _material(_data_folder(study), with_carrier, None, None)
+    settings, database = _settings(with_carrier, scoring=scoring, fast=fast), database_path(study)
+    with open_workspace(database, panel.rank) as workspace:
+        with workspace.store() as store:
+            store.connection.execute(INDEX_SCHEMA)  # marks it as no store of `take-the-test`
+        return answer(
+            material,
+            panel,
+            settings,
+            workspace,
+            name=database.stem,
+            overwrite=False,
+            problems=Problems(),
+            progress=progress,
+        )
+
+
+def database_path(study: Path, chosen: Path | None = None) -> Path:
     """Beside the study's database, and never that one."""
     folder = _data_folder(study)
     if chosen and chosen.resolve() == (folder / ASR_DATABASE).resolve():
         raise DaltError(f"{chosen} is the study's own database. Choose another --database.")
     return chosen or folder / DATABASE
+
+
+def _material(
+    study: Path, with_carrier: bool, samples: Path | None, carrier_metadata: Path | None
+) -> Material:
+    listed = items.read_items(samples or study / "samples")
+    if with_carrier:
+        return items.find_carrier_audio(listed, study / "audio", carrier_metadata)
+    return items.find_plain_audio(listed, study / "audio")
+
+
+def _settings(with_carrier: bool, **given: Any) -> Settings:
+    return Settings.parse(carrier="per item" if with_carrier else "", level_dbfs=None, **given)
 
 
 def _data_folder(study: Path) -> Path:

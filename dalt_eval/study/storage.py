@@ -34,7 +34,7 @@ class Database:
         if not path.is_file():
             raise DaltError(f"There is no database at {path}.")
         with self._connect() as database:
-            check_database(database, path)
+            self.is_ours = check_database(database, path)
             names = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
             self._names = {name.casefold(): name for (name,) in names}
 

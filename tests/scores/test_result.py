@@ -3,17 +3,22 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
+from dalt_eval.answers.plan import METHOD_VERSION
+from dalt_eval.api import compare
 from dalt_eval.base.choices import Level, Metric, Missing, Scoring
 from dalt_eval.base.ensembles import ENSEMBLES, PUBLISHED
 from dalt_eval.base.errors import DaltError
-from dalt_eval.scores.mapping import Conditions, published_mapping, read_mapping, write_mapping
+from dalt_eval.scores.estimate import disagreement
+from dalt_eval.scores.mapping import Conditions, read_mapping, write_mapping
 from dalt_eval.scores.result import summarise
-from dalt_eval.take import take_the_test
-from simulators.stand_ins import WORDS, FakeBackend, hex_id, noise, write_empty_model
+from dalt_eval.scores.study_lines import study_mapping
+from simulators.stand_ins import write_empty_model
+from simulators.stores import simulate
 
 LINES = {
     "all": (0.733863, 0.254060),
@@ -23,18 +28,11 @@ LINES = {
 
 
 @pytest.fixture(scope="module")
-def twelve(tmp_path_factory):
-    """A run of the English DALT under the twelve models' names, with 87.5% of the answers right."""
-    folder = tmp_path_factory.mktemp("twelve")
-    audio = {f"{word}_{hex_id(word, n)}": noise(n, 99) for word in WORDS for n in range(6)}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        patch.setattr("backends.families.load", FakeBackend().load)
-        run = take_the_test(audio, str(write_empty_model(folder / "model"))).run
-    models = tuple(replace(run.plan.models[0], name=name) for name in PUBLISHED)
-    answers = pd.concat([run.answers.assign(model=name) for name in PUBLISHED], ignore_index=True)
-    answers["vote"] = [-1 if row % 8 == 0 else 1 for row in answers.index]
-    return replace(run, plan=replace(run.plan, models=models), answers=answers)
+def twelve():
+    """A simulated run of the English DALT, with 87.5% of the answers right."""
+    run = simulate("mine", models=PUBLISHED).run
+    votes = [-1 if row % 8 == 0 else 1 for row in run.answers.index]
+    return replace(run, answers=run.answers.assign(vote=votes))
 
 
 def test_the_published_lines_apply_to_the_twelve_models(twelve):
@@ -45,8 +43,9 @@ def test_the_published_lines_apply_to_the_twelve_models(twelve):
         assert row.estimated_human_intelligibility == pytest.approx(slope * 0.75 + intercept)
     first = rows.iloc[0]
     own_error = 0.733863 * (first["ASR_high"] - 0.75)
-    reach = math.hypot(own_error, stats.t.ppf(0.975, 4) * 0.0158)
-    assert first["estimate_high"] - first["estimated_human_intelligibility"] == pytest.approx(reach)
+    reach = math.hypot(own_error, stats.t.ppf(0.975, 4) * 0.0156)
+    up = first["estimate_high"] - first["estimated_human_intelligibility"]
+    assert up == pytest.approx(reach, abs=2e-4)
 
 
 def with_settings(plan, **changes):
@@ -58,45 +57,95 @@ def with_one_missing(plan, missing):
     return with_settings(replace(plan, trials=trials), missing=missing)
 
 
+def with_models(plan, *names):
+    return replace(plan, models=tuple(replace(plan.models[0], name=name) for name in names))
+
+
+def with_snr(plan, *snr_db):
+    return replace(plan, trials=plan.trials.assign(snr_db=np.resize(snr_db, 1_152)))
+
+
+def made_fast(plan, method=METHOD_VERSION):
+    fast = (replace(m, is_approximate=m.family == "whisper", method=method) for m in plan.models)
+    return replace(plan, models=tuple(fast))
+
+
+FIT, AGAIN = "dalt fit-mapping --models", "take-the-test --models"
+LISTEN = "dalt listening-test make NAME.db"
+
+
 @pytest.mark.parametrize(
-    ("change", "reason"),
+    ("change", "reason", "command"),
     [
         (
-            lambda p: replace(p, models=(*p.models, replace(p.models[0], name="x/y"))),
-            "twelve models",
+            lambda p: with_models(p, PUBLISHED[0], "x/y z"),
+            "not for y z",
+            f"{FIT} {PUBLISHED[0]} 'x/y z'`",
         ),
+        (lambda p: with_models(p, *ENSEMBLES["small"]), "not for whisper-tiny", f"{FIT} small`"),
         (
-            lambda p: replace(p, models=tuple(replace(m, is_approximate=True) for m in p.models)),
-            "exact",
+            lambda p: with_settings(made_fast(p), scoring=Scoring.POSTERIOR, carrier="say"),
+            "the published rule.",
+            f"{FIT} published --scoring posterior --fast --carrier-phrase with`",
         ),
-        (lambda p: with_settings(p, scoring=Scoring.POSTERIOR), "published rule"),
-        (lambda p: with_settings(p, carrier="say"), "without a carrier"),
-        (lambda p: with_settings(p, language="de"), "language en"),
-        (lambda p: with_one_missing(p, Missing.SKIP), "no trial skipped"),
-        (lambda p: replace(p, trials=p.trials[1:]), "whole design"),
-        (lambda p: replace(p, trials=p.trials[6:], n_whole=1_146), "both ways"),
-        (lambda p: replace(p, trials=p.trials[12:], n_whole=1_140), "96 English"),
+        (lambda p: with_settings(p, carrier="say"), "without a carrier", FIT),
+        (lambda p: with_settings(with_models(p, "x/y"), language="de"), "language en.", LISTEN),
+        (lambda p: with_snr(p, 12.5, 50), "are at 12 dB or less", LISTEN),
+        (
+            lambda p: with_one_missing(p, Missing.SKIP),
+            "skipped",
+            f"{AGAIN} published --missing chance",
+        ),
+        (lambda p: replace(with_models(p, "x/y"), trials=p.trials[12:]), "subset", f"{AGAIN} lean"),
+        (lambda p: replace(p, trials=p.trials[6:], n_whole=1_146), "both ways", AGAIN),
+        (lambda p: replace(p, trials=p.trials[12:], n_whole=1_140), "96 English", AGAIN),
     ],
 )
-def test_and_to_nothing_else(twelve, change, reason, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    result = summarise(replace(twelve, plan=change(twelve.plan)))
+def test_where_they_do_not_there_is_one_reason_and_one_command(twelve, change, reason, command):
+    plan = change(twelve.plan)
+    result = summarise(replace(twelve, plan=plan))
     assert (
         result.estimates[["estimated_human_intelligibility", "estimate_low"]].isna().all(axis=None)
     )
-    assert reason in result.notes[-1]
+    note = result.notes[-1]
+    assert reason in note and f"`{command}" in note
+    assert (note.count("only for"), note.count("`")) == (1, 2)
+
+
+@pytest.mark.parametrize("snr_db", [(25,), (5, 30, 40, 50), (math.nan,)])
+def test_a_faint_floor_a_few_noisy_rooms_or_an_old_store_keep_the_estimate(twelve, snr_db):
+    result = summarise(replace(twelve, plan=with_snr(twelve.plan, *snr_db)))
+    assert result.estimates["estimated_human_intelligibility"].notna().all()
+    assert ("Noise was not measured" in result.notes[-1]) == math.isnan(snr_db[0])
+
+
+@pytest.mark.parametrize("method", range(1, METHOD_VERSION + 1))
+def test_fast_widens_the_interval_by_the_answers_that_it_may_have_changed(twelve, method):
+    exact = summarise(twelve).estimates.iloc[0]
+    fast = summarise(replace(twelve, plan=made_fast(twelve.plan, method))).estimates.iloc[0]
+    value, moved = exact["estimated_human_intelligibility"], 2 * disagreement(method) * 3 / 12
+    own_error = 0.733863 * (0.75 - exact["ASR_low"] + moved)
+    reach = math.hypot(own_error, stats.t.ppf(0.975, 4) * 0.0156)
+    assert fast["estimated_human_intelligibility"] == value
+    assert fast["estimate_low"] == pytest.approx(value - reach, abs=2e-4)
+    assert fast["estimate_low"] < exact["estimate_low"]
 
 
 def test_a_trial_counted_as_chance_keeps_the_estimate(twelve):
     assert summarise(replace(twelve, plan=with_one_missing(twelve.plan, Missing.CHANCE))).mapping
 
 
-def test_some_of_the_twelve_get_lines_of_their_own(twelve):
-    assert "dalt fit-mapping" in summarise(twelve, Metric.SOFT_VOTING).notes[-1]
-    models = tuple(model for model in twelve.plan.models if model.name in ENSEMBLES["open"])
-    result = summarise(replace(twelve, plan=replace(twelve.plan, models=models)))
-    assert set(result.mapping.holds_for.models) == set(ENSEMBLES["open"])
-    assert result.estimates["estimated_human_intelligibility"].notna().all()
+def test_any_of_the_twelve_get_lines_of_their_own(twelve):
+    turbo = replace(twelve, plan=with_models(twelve.plan, "openai/whisper-large-v3-turbo"))
+    estimate = summarise(turbo).estimates.loc[0, "estimated_human_intelligibility"]
+    assert estimate == pytest.approx(0.648 * 0.75 + 0.368, abs=1e-3)
+    assert "--metric SOFT_VOTING`" in summarise(turbo, Metric.SOFT_VOTING).notes[-1]
+    assert summarise(twelve, Metric.SOFT_VOTING).mapping
+
+
+def test_a_comparison_of_fewer_models_takes_their_lines(twelve):
+    (result,) = compare([summarise(twelve)], models="lean").results
+    assert set(result.mapping.holds_for.models) == set(ENSEMBLES["lean"])
 
 
 @pytest.mark.parametrize(
@@ -109,7 +158,9 @@ def test_some_of_the_twelve_get_lines_of_their_own(twelve):
     ],
 )
 def test_estimates_at_and_beyond_the_fitted_range(level, score, value, note):
-    estimate, said = published_mapping().lines[level].estimate(score, score - 0.02, score + 0.02)
+    estimate, said = (
+        study_mapping(PUBLISHED).lines[level].estimate(score, score - 0.02, score + 0.02)
+    )
     assert (estimate.value, said) == (pytest.approx(value, nan_ok=True), note)
     assert not estimate.high > 1
 
@@ -117,9 +168,11 @@ def test_estimates_at_and_beyond_the_fitted_range(level, score, value, note):
 def test_ones_own_mapping_is_checked(bench, tmp_path):
     design = pd.read_csv(bench.design)
     pairs = tuple(zip(design["target"], design["alternative"], strict=True))
-    line = published_mapping().lines["all"].model_copy(update={"lowest_score": -1})
-    conditions = Conditions(models=(str(bench.model),), metric=Metric.HARD_VOTING, pairs=pairs)
-    own = published_mapping().model_copy(
+    line = study_mapping(PUBLISHED).lines["all"].model_copy(update={"lowest_score": -1})
+    conditions = Conditions(
+        models=(str(bench.model),), metric=Metric.HARD_VOTING, pairs=pairs, snr_db=-20
+    )
+    own = study_mapping(PUBLISHED).model_copy(
         update={"holds_for": conditions, "lines": {Level.ALL: line}}
     )
     write_mapping(tmp_path / "own.json", own)
@@ -132,14 +185,14 @@ def test_ones_own_mapping_is_checked(bench, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "newer"),
+        ('"version": 2', '"version": 3', "newer"),
         ('"slope"', '"slop"', "lines.all.slope"),
         ("{", "", "JSON"),
     ],
 )
 def test_a_bad_mapping_file_is_refused(tmp_path, old, new, message):
     (tmp_path / "m.json").write_text(
-        published_mapping().model_dump_json(indent=1).replace(old, new)
+        study_mapping(PUBLISHED).model_dump_json(indent=1).replace(old, new)
     )
     with pytest.raises(DaltError, match=message):
         read_mapping(tmp_path / "m.json")

@@ -1,6 +1,7 @@
 """Faults of the network and the hosts, met through `dalt fetch corpus`."""
 
 import email.utils
+import shlex
 import shutil
 import subprocess
 import threading
@@ -218,3 +219,34 @@ def test_a_listing_from_a_newer_version_is_refused(dalt, hosts):
     [record] = Path("data/corpus/.listings").iterdir()
     record.write_text(record.read_text().replace('"version":1', '"version":2'))
     assert "newer version" in dalt("fetch", "corpus").err
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.parametrize("refusal", [Reply(status=429), Reply(status=403)])
+def test_when_raw_files_are_limited_the_printed_clone_stands_in(dalt, hosts, pauses, refusal):
+    def git(*arguments):
+        who = ["-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "commit.gpgsign=false"]
+        run = subprocess.run(["git", *who, *arguments], capture_output=True, text=True, check=True)
+        return run.stdout.strip()
+
+    for name, content in (FILES | {"../German/test_design.csv": b"other"}).items():
+        path = Path("origin", CORPUS_ROOT, "English", name).resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    for step in ("init", "add .", "commit -m corpus"):
+        git("-C", "origin", *step.split())
+    publish(hosts)
+    hosts.faults["/raw/"] = [refusal] * 1_000
+    outcome = dalt("fetch", "corpus")
+    assert outcome.code == 1
+
+    local = {f"https://github.com/{corpus.REPOSITORY}": "origin"}
+    local[corpus.COMMITS[0]] = git("-C", "origin", "rev-parse", "HEAD")
+    lines = outcome.err.rpartition("taken from the clone:\n")[2].splitlines()
+    for line in lines:
+        git(*(local.get(word, word) for word in shlex.split(line)[1:]))
+    assert len(lines) == 3 and not list(FOLDER.rglob("German"))
+    hosts.requests.clear()
+    assert dalt("fetch", "corpus").code == 0
+    assert not hosts.asked()
+    assert {name: data for name, data in on_disk().items() if name[0] != "."} == FILES

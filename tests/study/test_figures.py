@@ -156,7 +156,11 @@ def test_the_rhyme_table_keeps_every_answer_of_its_stores(dalt, tmp_path):
 def test_figures_redraws_what_is_committed(dalt, tmp_path):
     assert dalt("figures").code == 0
     drawn = {file.name: imread(file) for file in tmp_path.glob("img/*")}
-    committed = [*IMG.glob("published_*"), *IMG.glob("rhyme_*")]
+    committed = [
+        f
+        for start in ("published_", "hard_voting_", "ensembles", "rhyme_")
+        for f in IMG.glob(f"{start}*")
+    ]
     assert {file.name for file in committed} == set(drawn)
     for file in committed:  # a moved point or a changed digit alters more pixels than this
         is_other = np.abs(imread(file) - drawn[file.name]).max(axis=-1) > 0.25

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from dalt_eval.base.choices import Metric
+from dalt_eval.base.choices import Level, Metric
 from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED
 from dalt_eval.scores.mapping import Conditions, read_mapping
+from dalt_eval.scores.study_lines import median_rmse
 from dalt_eval.study import published
 from dalt_eval.study.layout import table_name
 from simulators import plain_study as plain
@@ -56,8 +57,10 @@ def test_fit_mapping_writes_the_lines_and_what_they_hold_for(
         expected = approx(
             plain_line(plain_points(simulated, models, metric, by, carrier)), abs=1e-6
         )
-        assert dict(mapping.lines[level]) == expected
-        assert dict(pd.read_csv("lines.csv", index_col="level").loc[level]) == expected
+        line, shown = mapping.lines[level], pd.read_csv("lines.csv", index_col="level").loc[level]
+        assert line.model_dump(exclude={"median_rmse"}) == expected
+        assert dict(shown.drop(["median_rmse", "twelve_rmse"])) == expected
+        assert line.median_rmse == median_rmse(3, Level(level))
 
 
 def test_ones_own_models_and_listening_test(dalt, small, tmp_path):
@@ -71,7 +74,7 @@ def test_ones_own_models_and_listening_test(dalt, small, tmp_path):
     assert (holds.models, holds.scoring, holds.language) == (tuple(own), "posterior", "de")
     assert set(holds.pairs) == {tuple(sorted((r["present_word"], r["absent_word"]))) for r in rows}
     points = plain_points(small, PUBLISHED[3:5], "HARD_VOTING", LEVELS["feature"])
-    assert dict(mapping.lines["feature"]) == approx(plain_line(points))
+    assert dict(mapping.lines["feature"]) == approx(plain_line(points) | {"median_rmse": None})
     assert dalt("fit-mapping", *options, "--rank", "--csv", "rank.csv").code == 0
     assert pd.read_csv("rank.csv")["gflop_per_trial"].isna().all()
 
@@ -131,13 +134,23 @@ def test_check_study_passes_on_numbers_published_from_the_same_data(
     clean = [row for row in plain.kept_ratings(simulated) if row["condition"] == "clean"]
     values["error rate: clean"] = statistics.fmean(plain.sign(row) < 0 for row in clean)
     values |= {f"largest gap to the published points: {axis}": 0 for axis in ("asr", "human")}
+    values |= {f"{published.OTHER_COUNTS} {model}": 0 for model in PUBLISHED}
+    counts = pd.DataFrame(
+        (model, *cell, len(rows), sum(1 - row["is_correct"] for row in rows))
+        for model in PUBLISHED
+        for cell, rows in plain.grouped(
+            plain.model_rows(simulated, [model], "without"), published.CELL
+        ).items()
+    ).set_axis(["model", *published.CELL, "n_items", "n_wrong"], axis=1)
+    monkeypatch.setattr(published, "study_errors", counts.copy)
     stand_in = pd.DataFrame(values.items(), columns=["quantity", "published"]).assign(
         tolerance=1e-6
     )
     monkeypatch.setattr(published, "published_values", stand_in.copy)
     monkeypatch.setattr(published, "published_points", points.get)
     outcome = dalt("check-study", "--study", study_folder)
-    assert outcome.code == 0 and "All 13 published numbers are reproduced" in outcome.out
+    assert outcome.code == 0 and "All 25 published numbers are reproduced" in outcome.out
 
     points["feature"].loc[0, "feature"] = "Absent"
-    assert "2 of the 13" in dalt("check-study", "--study", study_folder).err
+    counts.loc[100, "n_wrong"] += 1
+    assert "3 of the 25" in dalt("check-study", "--study", study_folder).err

@@ -1,11 +1,16 @@
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from dalt_eval.base.choices import CarrierPhrase
+from dalt_eval.base.ensembles import PUBLISHED
+from dalt_eval.cli.study.mapping import show_against_study
 from dalt_eval.scores.exports import ASR_COLUMNS
+from dalt_eval.scores.study_lines import study_errors
 from dalt_eval.study.layout import CARRIER_AUDIO, table_name
 from dalt_eval.study.reading import read_answers
 from simulators.stand_ins import noise, write_clip, write_empty_model
@@ -105,3 +110,18 @@ def test_the_paths_are_those_of_the_studys_real_tables(shared_data, study, run_e
     assert run_eval("--samples", "items.csv").code == 0
     same = ["present_word", "absent_word", "feature", "test_type", "talker", "condition", "hash"]
     assert table(study, with_carrier=False)[same].equals(real[same])
+
+
+def test_one_of_the_twelve_is_set_against_the_studys_counts(capsys):
+    counts = study_errors().query("model == @PUBLISHED[4] and condition == 'clean'")
+    answers = counts.loc[counts.index.repeat(counts["n_items"])].rename(
+        columns={"test_type": "location"}
+    )
+    answers["vote"] = np.where(answers.groupby(level=0).cumcount() < answers["n_wrong"], -1, 1)
+    answers = answers.reset_index(drop=True).assign(feature=lambda t: t["feature"].str.lower())
+    answers.loc[answers.index[-1], "vote"] = -1  # one more error in the last cell
+    both = pd.concat([answers[1:], answers.assign(model="not/theirs")])  # the first cell in part
+    show_against_study(SimpleNamespace(answers=both))
+    n_items, n_wrong = counts[["n_items", "n_wrong"]][1:].sum()
+    rows = [line.split() for line in capsys.readouterr().out.splitlines() if "/" in line]
+    assert rows == [[PUBLISHED[4], *map(str, (n_items, n_wrong + 1, n_wrong, 11, 10))]]

@@ -17,12 +17,11 @@ from dalt_eval.cli.study.options import (
     FormatOption,
     RatingsOption,
     StudyOption,
+    load_answers,
     load_listening,
     save_figures,
-    study_folder,
     tell,
 )
-from dalt_eval.study.layout import ASR_DATABASE
 
 app = App()
 
@@ -50,16 +49,13 @@ def calibration(
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import show
     from dalt_eval.study import confidence
-    from dalt_eval.study.reading import read_answers
 
     if store and (study or database or carrier_phrase):
         raise DaltError(f"{store} is one run: it takes no --study, --database or --carrier-phrase.")
     if store:
         table, prefix = confidence.answers_of_run(store, models), f"{store.stem}_"
     else:
-        answers = read_answers(
-            database or study_folder(study, ASR_DATABASE), models, carrier_phrase
-        )
+        answers = load_answers(study, database, models, carrier_phrase)
         tell(answers.notes)
         table, prefix = answers.table, ""
     if n_chance := (table["vote"] == 0).sum():
@@ -124,7 +120,7 @@ def redraw(
     ] = None,
     csv: CsvOption = None,
 ) -> None:
-    """Redraw img/ from the published points and real runs."""
+    """Redraw img/ from the study's bundled figures and real runs."""
     import pandas as pd
 
     from dalt_eval.base.files import write_csv
@@ -137,7 +133,7 @@ def redraw(
         write_csv(save_answers, table)
     rows = []
     for data, figures in (
-        ("the published points", gallery.published_figures()),
+        ("the bundled counts and points", gallery.published_figures()),
         ("runs on the rhyme set", gallery.rhyme_figures(table)),
     ):
         for name, figure in figures:

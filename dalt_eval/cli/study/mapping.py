@@ -1,24 +1,46 @@
-"""`fit-mapping` and `check-study`."""
+"""`fit-mapping`, `ensembles` and `check-study`."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dalt_eval.base import places
-from dalt_eval.base.choices import CarrierPhrase, Level, Metric
+from dalt_eval.base.choices import CarrierPhrase, Dtype, Level, Metric, Scoring
+from dalt_eval.base.ensembles import PUBLISHED, expand
 from dalt_eval.base.errors import DaltError
-from dalt_eval.cli.parsing import App, CsvOption, MetricOption, ModelsOption
+from dalt_eval.cli.parsing import (
+    App,
+    BatchSizeOption,
+    CsvOption,
+    DeviceOption,
+    DtypeOption,
+    FastOption,
+    MetricOption,
+    ModelsOption,
+    panel_from,
+)
 from dalt_eval.cli.study.options import (
     CarrierOption,
     DatabaseOption,
     RatingsOption,
     StudyOption,
+    bundled_study,
+    load_answers,
     load_study,
     study_folder,
     tell,
 )
 from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE
+
+if TYPE_CHECKING:
+    from dalt_eval.answers.runs import Run
+    from dalt_eval.asr.panel import Panel
+    from dalt_eval.scores.mapping import HumanMapping
+    from dalt_eval.scores.study_lines import Bundled
+    from dalt_eval.study.joining import Study
+    from dalt_eval.study.reading import Answers
 
 app = App()
 
@@ -29,9 +51,19 @@ def fit_mapping(
     models: ModelsOption = None,
     metric: MetricOption = Metric.HARD_VOTING,
     carrier_phrase: CarrierOption = CarrierPhrase.WITHOUT,
+    scoring: Annotated[
+        Scoring | None,
+        typer.Option(
+            case_sensitive=False, help="The rule for an answer.", show_default="published"
+        ),
+    ] = None,
+    fast: FastOption = None,
     database: DatabaseOption = None,
     ratings: RatingsOption = None,
-    language: Annotated[str, typer.Option(help="Of your own listening test.")] = "en",
+    language: Annotated[
+        str | None,
+        typer.Option(help="Of your own listening test.", show_default="the stores', or en"),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -47,38 +79,70 @@ def fit_mapping(
     rank_level: Annotated[
         Level, typer.Option(case_sensitive=False, help="The line whose error ranks them.")
     ] = Level.FEATURE,
+    device: DeviceOption = "auto",
+    dtype: DtypeOption = Dtype.AUTO,
+    batch_size: BatchSizeOption = None,
     csv: CsvOption = None,
 ) -> None:
-    """Map an ensemble's score to human intelligibility."""
+    """Map an ensemble's score to human intelligibility.
+
+    Where the study has no such answers, this fetches its audio and runs the models over it.
+    """
     from dalt_eval.base.settings import language_code
-    from dalt_eval.cli.printing import say, show
     from dalt_eval.scores.mapping import write_mapping
+    from dalt_eval.scores.study_lines import Bundled, study_mapping
     from dalt_eval.study import mappings
 
+    language, is_own = language and language_code(language), bool(database or ratings)
     if rank and output:
         raise DaltError("--rank writes no mapping. Rank first, then fit the --models you chose.")
-    joined = load_study(study, database, ratings, models, carrier_phrase)
+    if is_own and (scoring or fast is not None):
+        raise DaltError(
+            "--scoring and --fast are for the study's audio. Stored answers have theirs."
+        )
+    if language not in (None, "en") and not (ratings or study):
+        raise DaltError("The study is in English. Give your own listening test as --ratings.")
+    names, scoring = expand(models or PUBLISHED), scoring or Scoring.PUBLISHED
+    is_as_published = scoring == Scoring.PUBLISHED and not fast
+    new = [] if is_own else [m for m in names if not (is_as_published and m in PUBLISHED)]
+
+    evidence: Study | Bundled | None = None
+    if new:
+        panel = panel_from(new, device, dtype, batch_size)
+        answers = _answer_study(panel, names, study, carrier_phrase, scoring, bool(fast))
+        evidence = load_study(study, None, answers)
+    elif not (is_own or study) and (metric == Metric.HARD_VOTING or not rank):
+        evidence = bundled_study(names, carrier_phrase, metric, Level.FEATURE.columns)
+    evidence = evidence or load_study(
+        study, ratings, load_answers(study, database, models, carrier_phrase)
+    )
     if rank:
-        ranking = mappings.rank_ensembles(joined, metric, rank_level, max_models)
-        title = f"Ensembles that beat every cheaper one ({metric}, level {rank_level})"
-        show(ranking, title=title, csv=csv, digits=4)
-        say("Expect rmse_left_out: there, each condition is kept out of the choice too.")
-        say("To fit a row, run this command with its --models and without --rank.")
+        _show_ranking(evidence, metric, rank_level, max_models, csv)
         return
-    mapping = mappings.fit_mapping(joined, metric, language=language_code(language))
+    if isinstance(evidence, Bundled):
+        mapping = mappings.named(study_mapping(evidence.models, metric))
+    else:
+        mapping = mappings.fit_mapping(evidence, metric, language, is_own_test=bool(ratings))
     output = output or places.DATA / "mappings" / f"{mapping.name}.json"
     write_mapping(output, mapping)
-    title = f"{metric}, carrier phrase: {carrier_phrase}"
-    show(mappings.lines_table(mapping), title=title, csv=csv, digits=4)
-    if carrier_phrase == CarrierPhrase.BOTH:
-        say(f"Wrote {output}. It holds for pooled answers, so not for one run of take-the-test.")
-    else:
-        say(f"Wrote {output}. Give it to take-the-test as --mapping, with the same settings.")
+    _show_mapping(mapping, output, csv)
+
+
+@app.command()
+def ensembles(csv: CsvOption = None) -> None:
+    """What each choice of models costs, and how closely it follows the listeners."""
+    from dalt_eval.cli.printing import say, show
+    from dalt_eval.scores.study_lines import ensemble_table
+
+    title = "The error of the human estimate, with each of the study's conditions left out in turn"
+    show(ensemble_table(), title=title, csv=csv, digits=4)
+    say("From the bundled counts: hard voting, without a carrier phrase.")
+    say("Six conditions cannot tell good from lucky: expect an error near the median of its size.")
 
 
 @app.command("check-study")
 def check_study(study: StudyOption = None, csv: CsvOption = None) -> None:
-    """Recompute the published numbers; fail if any differs."""
+    """Recompute the published numbers and the bundled counts; fail if any differs."""
     from dalt_eval.cli.printing import say, show
     from dalt_eval.study import published
 
@@ -90,3 +154,76 @@ def check_study(study: StudyOption = None, csv: CsvOption = None) -> None:
     if n_wrong := (table["verdict"] != "ok").sum():
         raise DaltError(f"{n_wrong} of the {len(table)} published numbers differ on {folder}.")
     say(f"All {len(table)} published numbers are reproduced.")
+
+
+def show_against_study(run: "Run") -> None:
+    """For `run-eval`: the proof that our backend answers as the study's did."""
+    from dalt_eval.cli.printing import say, show
+    from dalt_eval.study.published import against_counts
+
+    table = against_counts(run.answers.assign(test_type=run.answers["location"]))
+    if table["n_cells"].any():
+        show(table, title="Our wrong answers beside the study's, for the same model and items")
+        say("A cell is one condition, test type and feature; those answered in part are left out.")
+        say("Close calls can fall either way in another dtype. More than that needs a bug report.")
+
+
+def _answer_study(
+    panel: "Panel",
+    names: list[str],
+    study: Path | None,
+    carrier_phrase: CarrierPhrase,
+    scoring: Scoring,
+    fast: bool,
+) -> "Answers":
+    """The answers of `panel` to the study's audio, with the study's own for the other `names`."""
+    from dalt_eval.base.errors import Problems
+    from dalt_eval.cli.printing import progress_bars
+    from dalt_eval.sources.study import fetch_study
+    from dalt_eval.study.run_eval import answer_study
+    from dalt_eval.study.stores import answers_of, pooled
+
+    problems = Problems()
+    panel.locate(problems)  # a misspelt model must not cost the download
+    problems.raise_any()
+    both = [CarrierPhrase.WITHOUT, CarrierPhrase.WITH]
+    settings = both if carrier_phrase == CarrierPhrase.BOTH else [carrier_phrase]
+    parts = []
+    if others := [name for name in names if name not in panel.names]:
+        parts.append(load_answers(study, None, others, carrier_phrase))
+    with progress_bars() as progress:
+        for has_carrier in (setting == CarrierPhrase.WITH for setting in settings):
+            if study is None:
+                fetch_study(
+                    places.STUDY, progress, audio=not has_carrier, carrier_audio=has_carrier
+                )
+            run = answer_study(panel, study or places.STUDY, has_carrier, scoring, fast, progress)
+            parts.append(answers_of(run))
+    return pooled(parts)
+
+
+def _show_ranking(
+    evidence: "Study | Bundled", metric: Metric, level: Level, max_models: int, csv: Path | None
+) -> None:
+    from dalt_eval.cli.printing import say, show
+    from dalt_eval.study.mappings import rank_ensembles
+
+    title = f"Ensembles that beat every cheaper one ({metric}, level {level})"
+    show(rank_ensembles(evidence, metric, level, max_models), title=title, csv=csv, digits=4)
+    say("Expect rmse_left_out: there, each condition is kept out of the choice too.")
+    say("To fit a row, run this command with its --models and without --rank.")
+
+
+def _show_mapping(mapping: "HumanMapping", path: Path, csv: Path | None) -> None:
+    from dalt_eval.cli.printing import say, show
+    from dalt_eval.study.mappings import lines_table
+
+    holds = mapping.holds_for
+    title = f"{holds.metric}, carrier phrase: {holds.carrier_phrase}"
+    show(lines_table(mapping), title=title, csv=csv, digits=4)
+    if holds.carrier_phrase == CarrierPhrase.BOTH:
+        say(f"Wrote {path}. It holds for pooled answers, so not for one run of take-the-test.")
+        return
+    options = [*holds.options(), "--mapping", str(path)]
+    options += ["--carrier", "YOUR CARRIER"] * (holds.carrier_phrase == CarrierPhrase.WITH)
+    say(f"Wrote {path}. To use it:\n  take-the-test {shlex.join(options)} --audio-folder DIR")

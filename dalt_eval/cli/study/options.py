@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dalt_eval.base import places
-from dalt_eval.base.choices import CarrierPhrase
-from dalt_eval.base.errors import counted
+from dalt_eval.base.choices import CarrierPhrase, Metric
+from dalt_eval.base.ensembles import expand
+from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE, ITEM_COLUMNS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from dalt_eval.scores.study_lines import Bundled
     from dalt_eval.study.joining import Study
-    from dalt_eval.study.reading import Listening
+    from dalt_eval.study.reading import Answers, Listening
 
 ANALYSIS = places.DATA / "analysis"
 
@@ -45,14 +47,14 @@ StudyOption = Annotated[
     typer.Option(
         metavar="DIR",
         help="A folder with the study's two databases, or their tables as CSV.",
-        show_default=f"{places.STUDY}, downloaded if need be",
+        show_default=f"the bundled counts, or else {places.STUDY}, downloaded if need be",
     ),
 ]
 DatabaseOption = Annotated[
     list[Path] | None,
     typer.Option(
         metavar="FILE ...",
-        help="Take the answers from what `dalt run-eval` wrote. Its models are the default.",
+        help="What run-eval or take-the-test stored. Its models are the default.",
     ),
 ]
 RatingsOption = Annotated[
@@ -104,23 +106,44 @@ def load_listening(study: Path | None, ratings: Path | None, behaviour: bool = F
     return read_listening(study_folder(study, HUMAN_DATABASE), behaviour=behaviour)
 
 
-def load_study(
+def load_answers(
     study: Path | None,
     database: list[Path] | None,
-    ratings: Path | None,
     models: list[str] | None,
-    carrier_phrase: CarrierPhrase,
-) -> Study:
-    """Read and join both sides, and say what was kept and what was not."""
-    from dalt_eval.study.joining import join
+    carrier_phrase: CarrierPhrase | None,
+) -> Answers:
     from dalt_eval.study.reading import read_answers
+    from dalt_eval.study.stores import is_store, read_stores
 
+    if database and any(map(is_store, database)):
+        return read_stores(database, models or ())
+    return read_answers(database or study_folder(study, ASR_DATABASE), models, carrier_phrase)
+
+
+def load_study(study: Path | None, ratings: Path | None, answers: Answers) -> Study:
+    """Join the answers with the listeners', and say what was kept and what was not."""
+    from dalt_eval.study.joining import join
+
+    if answers.are_systems and not (ratings or study):
+        raise DaltError("Nobody in the study heard these systems. Give your listeners' --ratings.")
     listening = load_listening(study, ratings)
-    answers = read_answers(database or study_folder(study, ASR_DATABASE), models, carrier_phrase)
     joined = join(listening, answers)
     sizes = f"{counted(len(joined.items), 'item')} and {counted(len(answers.models), 'model')}"
     tell([*joined.notes, f"Joined {sizes}; the listeners are those of {listening.source}."])
     return joined
+
+
+def bundled_study(
+    models: list[str] | None, carrier_phrase: CarrierPhrase, metric: Metric, by: Sequence[str]
+) -> Bundled | None:
+    """What the package holds of the study, if that is enough."""
+    from dalt_eval.scores.study_lines import Bundled
+
+    bundled = Bundled(tuple(expand(models or ["published"])))
+    if carrier_phrase != CarrierPhrase.WITHOUT or not bundled.suffices(metric, by):
+        return None
+    tell(["From the study's bundled counts and points. --study names its databases instead."])
+    return bundled
 
 
 def tell(notes: Iterable[str]) -> None:

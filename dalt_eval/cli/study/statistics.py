@@ -22,7 +22,9 @@ from dalt_eval.cli.study.options import (
     MergeOption,
     RatingsOption,
     StudyOption,
+    bundled_study,
     grouping,
+    load_answers,
     load_listening,
     load_study,
     save_figures,
@@ -64,9 +66,15 @@ def correlate(
     from dalt_eval.study import analyses
 
     by = grouping(merge, analyses.DEFAULT_GROUPING)
-    joined = load_study(study, database, ratings, models, carrier_phrase)
-    result = analyses.correlate(joined, metric, by)
+    bundled = (
+        None if study or database or ratings else bundled_study(models, carrier_phrase, metric, by)
+    )
+    joined = bundled or load_study(
+        study, ratings, load_answers(study, database, models, carrier_phrase)
+    )
+    result = analyses.correlate(joined.points(metric, by))
     summary = result.summary()
+    carrier_phrase = joined.carrier_phrase  # stores have their own
     if csv:
         write_csv(csv, summary)
     title = f"{metric}, carrier phrase: {carrier_phrase}, by {' × '.join(by)}"
@@ -83,7 +91,7 @@ def correlate(
 
         level = "item" if set(by) >= set(ITEM_COLUMNS) else "_".join(by)
         name = f"{metric.lower()}_{carrier_phrase}_{level}"
-        names = short_names(joined.answers.models)
+        names = short_names(joined.models)
         who = names[0] if len(names) == 1 else f"{len(names)} models"
         heading = f"{who}, carrier phrase: {carrier_phrase}"
         write_csv(output_folder / f"correlation_{name}.csv", result.points)
@@ -110,7 +118,7 @@ def steiger_metrics(
 ) -> None:
     """Compare two metrics. Without --merge, a point is an item."""
     a, b = _two("--metrics", metrics or [Metric.HARD_VOTING, Metric.SOFT_VOTING])
-    joined = load_study(study, database, ratings, models, carrier_phrase)
+    joined = load_study(study, ratings, load_answers(study, database, models, carrier_phrase))
     _show_comparison(joined, (a, carrier_phrase), (b, carrier_phrase), merge, csv)
 
 
@@ -130,7 +138,7 @@ def steiger_carrier_phrase(
 ) -> None:
     """Compare two carrier settings. Without --merge, a point is an item."""
     a, b = _two("--carrier-phrases", carrier_phrases or [CarrierPhrase.WITHOUT, CarrierPhrase.WITH])
-    joined = load_study(study, database, ratings, models, CarrierPhrase.BOTH)
+    joined = load_study(study, ratings, load_answers(study, database, models, CarrierPhrase.BOTH))
     _show_comparison(joined, (metric, a), (metric, b), merge, csv)
 
 

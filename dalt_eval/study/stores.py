@@ -1,0 +1,76 @@
+"""Runs as answers to set against listeners. A system is a condition, under its name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from dalt_eval.answers.runs import Run, load_run
+from dalt_eval.base.choices import CarrierPhrase, Metric
+from dalt_eval.base.errors import DaltError, listing
+from dalt_eval.scores.estimate import conditions_of
+from dalt_eval.scores.exports import answer_table
+from dalt_eval.scores.mapping import unordered
+from dalt_eval.study import cells
+from dalt_eval.study.layout import RUN_EVAL_TABLES
+from dalt_eval.study.reading import NO_TALKER, Answers
+from dalt_eval.study.storage import Database
+
+
+def is_store(path: Path) -> bool:
+    """Whether `take-the-test` wrote it. `run-eval` writes a store too, but adds its own tables."""
+    return (
+        path.is_file() and (database := Database(path)).is_ours and RUN_EVAL_TABLES not in database
+    )
+
+
+def answers_of(run: Run) -> Answers:
+    known, table = conditions_of(run.plan, Metric.HARD_VOTING), answer_table(run)
+    table["talker"] = table["talker"].replace("", NO_TALKER)
+    table.attrs["source"] = run.plan.name
+    table = table[["model", "vote", "log_odds"]].assign(
+        item=cells.item_keys(table),
+        recording=run.answers["recording"],
+        carrier_phrase=str(known.carrier_phrase),
+    )
+    return Answers(table, known.models, known.carrier_phrase, known.scoring, runs=(known,))
+
+
+def pooled(parts: Sequence[Answers]) -> Answers:
+    """Answers by one rule: of several systems, models or carrier settings."""
+    settings = {part.carrier_phrase for part in parts}
+    return replace(
+        parts[0],
+        table=pd.concat([part.table for part in parts], ignore_index=True),
+        models=tuple(dict.fromkeys(model for part in parts for model in part.models)),
+        carrier_phrase=settings.pop() if len(settings) == 1 else CarrierPhrase.BOTH,
+        notes=tuple(note for part in parts for note in part.notes),
+        runs=tuple(run for part in parts for run in part.runs),
+    )
+
+
+def read_stores(paths: Sequence[Path], models: Sequence[str] = ()) -> Answers:
+    """The latest run of each store of `take-the-test`. They must have been tested alike."""
+    runs = [load_run(path, models=models) for path in paths]
+    names = [run.plan.name for run in runs]
+    if len({name.casefold() for name in names}) < len(names):
+        found = [f"{path}: {name}" for path, name in zip(paths, names, strict=True)]
+        raise DaltError(listing("Each system needs a --name of its own", found))
+    parts = [answers_of(run) for run in runs]
+    ways = [
+        {"models": set(run.models), "scoring": run.scoring, "carrier": run.carrier_phrase}
+        | {"language": run.language, "fast": run.fast, "design": unordered(run.pairs)}
+        for part in parts
+        for run in part.runs
+    ]
+    differences = [
+        f"{path} differs from {paths[0]} in --{option}"
+        for path, way in zip(paths, ways, strict=True)
+        for option in way
+        if way[option] != ways[0][option]
+    ]
+    if differences:
+        advice = "Run `take-the-test` on each with the same options."
+        raise DaltError(listing("These systems were not tested alike", differences, advice))
+    return replace(pooled(parts), are_systems=True)
