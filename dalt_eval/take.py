@@ -37,7 +37,7 @@ def take_the_test(
     command: str | None = None,
     carrier: str | None = None,
     language: str | None = None,
-    level_dbfs: float | None = DEFAULT_LEVEL_DBFS,
+    level_dbfs: float | str | None = DEFAULT_LEVEL_DBFS,
     missing: Missing | str = Missing.STOP,
     scoring: Scoring | str = Scoring.PUBLISHED,
     metric: Metric | str = Metric.HARD_VOTING,

@@ -22,7 +22,8 @@ from dalt_eval.answers.runs import Effort, Run, assemble
 from dalt_eval.answers.workspace import Workspace
 from dalt_eval.asr.batches import ask
 from dalt_eval.asr.claims import claim_work
-from dalt_eval.asr.panel import Panel, cost
+from dalt_eval.asr.forecast import Work, cpu_notice, download_notice
+from dalt_eval.asr.panel import Panel, cost, pending_bytes
 from dalt_eval.base.audio import Samples
 from dalt_eval.base.choices import Scoring
 from dalt_eval.base.ensembles import KNOWN_MODELS
@@ -201,6 +202,7 @@ def _complete(
     unfinished = [c for c in sorted(checkpoints, key=cost, reverse=True) if n_unanswered(c.name)]
     if unfinished:
         panel.name_device(progress)
+        _forecast(plan, unfinished, panel, workspace.answers(), progress)
     waiting = {checkpoint.name: download(checkpoint) for checkpoint in unfinished}
     following = dict(zip(waiting, list(waiting.values())[1:], strict=False))
     uses, settings = {model.name: model for model in plan.models}, plan.settings
@@ -227,3 +229,28 @@ def _complete(
         del backend
         panel.release()
     return Effort(n_new, len(plan.keys) - n_new, loading_seconds, scoring_seconds)
+
+
+def _forecast(
+    plan: Plan,
+    checkpoints: Sequence[Checkpoint],
+    panel: Panel,
+    stored: Mapping[bytes, Answer],
+    progress: Progress,
+) -> None:
+    import joblib
+
+    notices = [download_notice(pending_bytes(checkpoints))]
+    if panel.device == "cpu":
+        work = [
+            Work(
+                len({q.audio_digest for q in plan.questions[c.name] if q and q.key not in stored}),
+                cost(c),
+                plan.settings.fast and c.family.has_fast_path,
+            )
+            for c in checkpoints
+        ]
+        n_cores = joblib.cpu_count(only_physical_cores=True)
+        notices.append(cpu_notice(work, n_cores, may_be_lean=plan.settings.language == "en"))
+    for notice in filter(None, notices):
+        progress.note(notice)

@@ -18,10 +18,11 @@ from backends.contract import Backend, Checkpoint, Options
 from backends.families.own import Scorer
 from dalt_eval.answers.ranks import ALONE, Rank
 from dalt_eval.asr.batches import out_of_memory
+from dalt_eval.asr.forecast import download_notice
 from dalt_eval.base.choices import Dtype
 from dalt_eval.base.ensembles import ENSEMBLES, KNOWN_MODELS, PUBLISHED, expand
 from dalt_eval.base.errors import DaltError, Problems
-from dalt_eval.base.progress import Progress
+from dalt_eval.base.progress import Progress, no_progress
 
 CPU_BATCH_SIZE = 8
 GPU_BATCH_SIZE = 64
@@ -121,7 +122,7 @@ class Panel:
         if names := [name for error in unreachable for name in error.names]:
             hints = "".join(map(_nearest, names))
             problems.messages.append(f"{HubUnreachable(names, unreachable[0].cause)}{hints}")
-        if needed := sum(size for model in found.values() for size in model.pending.values()):
+        if needed := pending_bytes(found.values()):
             free = shutil.disk_usage(checkpoints.cache_folder()).free
             if needed > free:
                 problems.messages.append(
@@ -130,11 +131,13 @@ class Panel:
                 )
         return list(found.values())
 
-    def fetch(self) -> pd.DataFrame:
+    def fetch(self, progress: Progress = no_progress) -> pd.DataFrame:
         """Download whatever is not cached, once every model is known to be within reach."""
         problems = Problems()
         found = self.locate(problems)
         problems.raise_any()
+        if notice := download_notice(pending_bytes(found)):
+            progress.note(notice)
         rows = [(m.name, m.revision, str(checkpoints.download(m).folder)) for m in found]
         return pd.DataFrame(rows, columns=["model", "revision", "folder"])
 
@@ -192,6 +195,10 @@ def _nearest(name: str) -> str:
     known = {Path(other).name.lower(): other for other in (*ENSEMBLES, *KNOWN_MODELS)}
     close = get_close_matches(Path(name).name.lower(), known, n=1, cutoff=0.8)
     return f" Did you mean {known[close[0]]}?" if close and known[close[0]] != name else ""
+
+
+def pending_bytes(found: Iterable[Checkpoint]) -> int:
+    return sum(size for checkpoint in found for size in checkpoint.pending.values())
 
 
 def cost(checkpoint: Checkpoint) -> float:

@@ -47,10 +47,11 @@ ENSEMBLES = {
 }
 
 
-def expand(names: Iterable[str]) -> list[str]:
+def expand(names: str | Path | Iterable[str | Path]) -> list[str]:
     """Replace each ensemble by its models. A model named twice, in any letter case, counts once."""
     known = {name.casefold(): (name,) for name in KNOWN_MODELS} | ENSEMBLES
-    return list(dict.fromkeys(m for name in names for m in known.get(name.casefold(), (name,))))
+    texts = map(str, [names] if isinstance(names, str | Path) else names)
+    return list(dict.fromkeys(m for name in texts for m in known.get(name.casefold(), (name,))))
 
 
 def contract(models: Collection[str]) -> list[str]:

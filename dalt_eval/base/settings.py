@@ -41,23 +41,31 @@ class Settings:
         scoring: str = Scoring.PUBLISHED,
         language: str = "en",
         carrier: str = "",
-        level_dbfs: float | None = DEFAULT_LEVEL_DBFS,
+        level_dbfs: float | str | None = DEFAULT_LEVEL_DBFS,
         fast: bool = False,
         missing: str = Missing.STOP,
     ) -> "Settings":
         """From values as people type them."""
-        low, high = LEVEL_RANGE_DBFS
-        if level_dbfs is not None and not low <= level_dbfs <= high:
-            raise DaltError(f"A level of {level_dbfs:g} dBFS is not between {low:g} and {high:g}.")
-        level = None if level_dbfs is None else float(level_dbfs)
         return cls(
             Scoring(scoring),
             language_code(language),
             plain_carrier(carrier),
-            level,
+            plain_level(level_dbfs),
             fast,
             Missing(missing),
         )
+
+
+def plain_level(level_dbfs: float | str | None) -> float | None:
+    if level_dbfs is None or (text := str(level_dbfs).lower().replace("−", "-")) == "keep":
+        return None
+    try:
+        level, (low, high) = float(text), LEVEL_RANGE_DBFS
+    except ValueError:
+        raise DaltError(f"--level takes dBFS, such as -26, or `keep`; not {text!r}.") from None
+    if not low <= level <= high:
+        raise DaltError(f"A level of {level:g} dBFS is not between {low:g} and {high:g}.")
+    return level
 
 
 def plain_carrier(text: str) -> str:

@@ -37,9 +37,11 @@ def list_models(csv: CsvOption = None) -> None:
 def fetch_models(models: ModelsOption = None, csv: CsvOption = None) -> None:
     """The ASR models. After this, a run needs no network."""
     from dalt_eval.asr.panel import Panel
-    from dalt_eval.cli.printing import show
+    from dalt_eval.cli.printing import progress_bars, show
 
-    show(Panel(models or "published").fetch(), csv=csv)
+    with progress_bars() as progress:
+        fetched = Panel(models or "published").fetch(progress)
+    show(fetched, csv=csv)
 
 
 @app.command()

@@ -72,7 +72,7 @@ def take_the_test(
 ) -> None:
     """Measure how intelligible a system's recordings are, from 0 (chance) to 1."""
     from dalt_eval import take
-    from dalt_eval.base.settings import SettingOptions
+    from dalt_eval.base.settings import SettingOptions, plain_level
     from dalt_eval.cli import take_output
     from dalt_eval.cli.printing import progress_bars, say
     from dalt_eval.scores.exports import write_tables
@@ -88,7 +88,7 @@ def take_the_test(
     if language:
         given["language"] = language
     if level:
-        given["level_dbfs"] = _level(level)
+        given["level_dbfs"] = plain_level(level)
     if carrier is not None:
         given["carrier"] = carrier
     if fast is not None:
@@ -149,13 +149,6 @@ def take_the_test(
     take_output.print_saved(results, output_folder)
     if demo and not as_json:
         say(take_output.OWN_SYSTEM)
-
-
-def _level(text: str) -> float | None:
-    try:
-        return None if text.lower() == "keep" else float(text.replace("−", "-"))
-    except ValueError:
-        raise DaltError(f"--level takes dBFS, such as -26, or `keep`; not {text!r}.") from None
 
 
 def _refuse_with(flag: str | bool, **others: object) -> None:

@@ -19,6 +19,7 @@ import httpx
 import tenacity
 from pydantic import TypeAdapter, ValidationError
 
+from dalt_eval.asr.forecast import download_notice
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import replacing
 from dalt_eval.base.progress import Progress
@@ -117,6 +118,8 @@ class Downloader:
         """Bring what the folder lacks. `last` follows once all else is there, as a mark of that."""
         every = [*files, *last]
         _check_names(source, [file.name for file in every])
+        if notice := download_notice(sum(f.size for f in every if not (folder / f.name).exists())):
+            progress.note(notice)
         advance = progress(f"Fetching into {folder}", len(every))
         downloaded = 0
         pool = ThreadPoolExecutor(CONNECTIONS)
