@@ -86,6 +86,8 @@ def dalt_trials():
         status="ok",
         audio_digest=trials["recording"],
         source_rate=SAMPLE_RATE,
+        start_s=np.nan,
+        end_s=np.nan,
         snr_db=60.0,
     )
 

@@ -75,7 +75,7 @@ def test_empty_and_silent_clips_count_as_chance_by_default(bench, fake):
 def test_a_folder_with_none_of_the_recordings_gets_no_score(bench):
     shutil.rmtree(bench.audio)
     write_clip(bench.audio / "other.wav", noise(0))
-    assert "None is usable" in bench.take("--missing", "chance").err
+    assert "`--design words`" in bench.take("--missing", "chance").err
 
 
 def test_narrow_band_audio_and_stray_files_are_pointed_out(bench):

@@ -64,6 +64,7 @@ def test_a_plan_is_stored_under_the_same_keys_as_ever(stored):
     for model in new["models"]:
         del model["method"], model["libraries"]
     del new["notes"], new["command"], new["trials"]["snr_db"]
+    del new["trials"]["start_s"], new["trials"]["end_s"]
     assert new == old
 
 

@@ -12,7 +12,7 @@ from dalt_eval.base.settings import Settings
 from dalt_eval.trials.columns import Status
 
 # Raise it when a change to the code changes answers. Stored runs keep their own.
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 
 
 @dataclass(frozen=True)

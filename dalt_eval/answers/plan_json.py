@@ -1,6 +1,6 @@
 """A plan as stores hold it. Every key is spelt out, so that no rename in the code can change it.
 
-Format 1 lacks `method`, `libraries`, `notes`, `command` and the trials' `snr_db`.
+Format 1 lacks `method`, `libraries`, `notes`, `command` and the trials' NUMBERS.
 """
 
 import json
@@ -11,6 +11,8 @@ from dalt_eval.answers.plan import ModelUse, Plan
 from dalt_eval.base.choices import Missing, Scoring
 from dalt_eval.base.settings import Settings
 from dalt_eval.trials.columns import HEARD
+
+NUMBERS = {"start_s": float, "end_s": float, "snr_db": float}  # null where there is none
 
 
 def settings_to_json(settings: Settings) -> dict[str, object]:
@@ -82,7 +84,7 @@ def from_json(text: str) -> Plan:
         design=document["design"],
         n_whole=document["n_whole"],
         settings=settings,
-        trials=pd.DataFrame(HEARD | document["trials"]).astype({"snr_db": float}),
+        trials=pd.DataFrame(HEARD | document["trials"]).astype(NUMBERS),
         models=models,
         notes=tuple(document.get("notes", ())),
         command=document.get("command", ""),

@@ -11,6 +11,7 @@ from backends.families import FAMILIES
 from dalt_eval.answers.decision import CHANCE, Answer
 from dalt_eval.answers.plan import ModelUse, Plan
 from dalt_eval.answers.store import open_store
+from dalt_eval.base.audio import Samples
 from dalt_eval.base.choices import Dtype, Missing
 from dalt_eval.base.ensembles import expand
 from dalt_eval.base.errors import DaltError, counted
@@ -38,9 +39,15 @@ class Run:
     plan: Plan
     answers: pd.DataFrame
     effort: Effort
+    samples: Mapping[str, Samples] | None = None  # by audio_digest, if no file holds them
 
 
-def assemble(plan: Plan, stored: Mapping[bytes, Answer], effort: Effort) -> Run:
+def assemble(
+    plan: Plan,
+    stored: Mapping[bytes, Answer],
+    effort: Effort,
+    samples: Mapping[str, Samples] | None = None,
+) -> Run:
     target, alternative = plan.trials["target"], plan.trials["alternative"]
     trials = plan.trials.assign(
         item=plan.trials["recording"] + " " + alternative,
@@ -54,7 +61,7 @@ def assemble(plan: Plan, stored: Mapping[bytes, Answer], effort: Effort) -> Run:
     )
     if plan.settings.missing == Missing.SKIP:
         answers = answers[~answers["status"].isin(ABSENT)].reset_index(drop=True)
-    return Run(plan, answers, effort)
+    return Run(plan, answers, effort, samples)
 
 
 def load_run(

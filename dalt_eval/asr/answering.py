@@ -63,7 +63,7 @@ def answer(
     if system:
         problems.raise_any()
         material = system(material)
-    trials, samples = read_clips(material, settings, problems)
+    trials, samples, mistakes = read_clips(material, settings, problems)
     problems.raise_any()
 
     for note in left_out:
@@ -74,14 +74,14 @@ def answer(
     stored, design = workspace.answers(), material.design
     models = tuple(_use(*model, panel, trials, settings, earlier, stored) for model in spelt)
     about = material.source, design.label, design.n_whole
-    notes = *left_out, *doubts, *material.notes
+    notes = *left_out, *doubts, *material.notes, *mistakes
     plan = Plan(name, *about, settings, trials, models, notes, material.command)
     with workspace.store() as store:
         store.save_plan(plan)
     effort = _complete(plan, [found for found, _ in spelt], samples, panel, workspace, progress)
     if not workspace.finish(plan):
         raise ShareDone(f"Rank {panel.rank.index} gave {effort.n_new:,} answers; another reports.")
-    return assemble(plan, workspace.answers(), effort)
+    return assemble(plan, workspace.answers(), effort, samples if material.is_in_memory else None)
 
 
 def _spelt(
@@ -118,7 +118,7 @@ def _try_clean_words(
         spellings = _spellings(checkpoint, material.design.trials, settings)
     except Unspellable:
         return []
-    trials, samples = read_clips(material, settings, problems)
+    trials, samples, _ = read_clips(material, settings, problems)
     problems.raise_any()
     use = _use(
         checkpoint, spellings, panel, trials, settings, workspace.plans(), workspace.answers()

@@ -1,44 +1,28 @@
-"""The one audio reader: whatever libsndfile reads, to 16 kHz mono at a set level."""
+"""The one audio reader: a file or an array, to 16 kHz mono at a set level."""
 
 import hashlib
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
 import soxr
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from backends.contract import SAMPLE_RATE as SAMPLE_RATE
 from backends.contract import Samples as Samples
-from dalt_eval.base.errors import DaltError
+from dalt_eval.base.decoding import RefusedAudio, check_size, decode
 from dalt_eval.base.files import replacing
 from dalt_eval.base.names import AUDIO_SUFFIXES, check_unicode
 
-MIN_SOURCE_RATE = 1_000
+MAX_CHANNELS = 64
 DEFAULT_LEVEL_DBFS = -26.0
 LEVEL_FRAME = SAMPLE_RATE // 50  # 20 ms
 ACTIVE_RANGE_DB = 25.0  # frames this close to the loudest count towards the level
 SILENCE_DBFS = -90.0  # one step of 16-bit audio
 DEAD_CHANNEL_DB = 40.0  # a channel this far below the loudest carries no signal
-MAX_SAMPLES = 2**28  # over all channels: 1 GB once decoded
-STREAMED_LENGTH = 0x7FFF_0000  # a WAV written to a pipe claims at least this many bytes
-UNKNOWN_LENGTH = 2**62  # frames
-MAX_TRAILING_BYTES = 1_024  # padding or a tag, after the last chunk
-CLAIMED_AND_PRESENT_BYTES = re.compile(
-    r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE
-)
-NOT_A_CHUNK = re.compile(r"(?:Unknown chunk|Have 0) marker.* at position (\d+)")
-
-
-class UnreadableAudio(DaltError):
-    """A file that is absent, damaged or not audio."""
-
-
-class RefusedAudio(DaltError):
-    """Audio that decodes, but is too long or holds samples that are not finite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +31,8 @@ class Audio:
     source_rate: int
     digest: str  # of the decoded source, so tags, names and lossless formats do not change it
     is_silent: bool  # an empty clip is silent too
+    peak: float = 0.0  # of the source, where 1 is full scale
+    clipped_share: float = 0.0  # of its samples with sound, those at that peak
 
     @property
     def seconds(self) -> float:
@@ -72,64 +58,72 @@ def find_audio(folder: Path) -> list[Path]:
 
 def read_audio(path: Path, *, level_dbfs: float | None, max_seconds: float) -> Audio:
     """Decode a file. A level of None keeps the file's own."""
-    try:
-        if not path.is_file():
-            raise UnreadableAudio(f"{path}: no such file")
-        if path.stat().st_size == 0:
-            raise UnreadableAudio(f"{path}: the file has zero bytes")
-        with soundfile.SoundFile(path) as file:
-            _check_whole(path, file)
-            _check_size(str(path), file.frames, file.channels, file.samplerate, max_seconds)
-            frames = file.read(file.frames, dtype="float32", always_2d=True)
-            # Without a length tag, an MP3's length is only an estimate.
-            if len(frames) < file.frames * (0.9 if file.format == "MP3" else 1):
-                raise UnreadableAudio(
-                    f"{path}: cut short, with {len(frames):,} of {file.frames:,} samples"
-                )
-            rate = file.samplerate
-    except soundfile.LibsndfileError as error:
-        raise UnreadableAudio(f"{path}: not readable as audio ({error.error_string})") from error
-    except OSError as error:
-        raise UnreadableAudio(f"{path}: {error.strerror}") from error
+    frames, rate = decode(path, max_seconds)
     return from_samples(str(path), frames, rate, level_dbfs=level_dbfs, max_seconds=max_seconds)
 
 
+def read_mono(path: Path, max_seconds: float) -> tuple[Samples, int]:
+    """At the file's own rate and level."""
+    samples, rate = decode(path, max_seconds)
+    return mix(to_frames(str(path), samples, rate, max_seconds)), rate
+
+
 def from_samples(
-    name: str, samples: ArrayLike, rate: int, *, level_dbfs: float | None, max_seconds: float
+    name: str, samples: Any, rate: int, *, level_dbfs: float | None, max_seconds: float
 ) -> Audio:
-    """Treat an array, of (frames,) or (frames, channels), exactly as a file's content."""
-    try:
-        frames = np.asarray(samples)
-    except (TypeError, ValueError, RuntimeError) as error:
-        advice = "for a tensor, pass .detach().float().cpu()"
-        raise RefusedAudio(f"{name}: is no array of samples; {advice}") from error
-    if frames.dtype.kind == "i" and frames.itemsize <= 4:
-        frames = frames / -float(np.iinfo(frames.dtype).min)
-    if frames.dtype.kind != "f" or frames.ndim not in (1, 2):
-        raise RefusedAudio(f"{name}: expected samples, not {frames.dtype} of shape {frames.shape}")
-    frames = np.ascontiguousarray(frames[:, None] if frames.ndim == 1 else frames, np.float32)
-    if 0 < len(frames) < frames.shape[1] and frames.shape[1] > 64:
-        raise RefusedAudio(f"{name}: has shape {frames.shape}; transpose it to (frames, channels)")
-    _check_size(name, len(frames), frames.shape[1], rate, max_seconds)
-    if not np.isfinite(frames).all():
-        raise RefusedAudio(f"{name}: holds samples that are not finite (NaN or infinity)")
+    """Treat an array or a tensor exactly as a file's content."""
+    frames = to_frames(name, samples, rate, max_seconds)
     digest = hashlib.sha256(f"{rate} {frames.shape}".encode() + frames.tobytes()).hexdigest()
     if frames.size == 0:
         return Audio(np.zeros(0, np.float32), rate, digest, is_silent=True)
 
-    mono = _mix(frames)
-    centred = _resample(mono - np.float32(mono.mean(dtype=np.float64)), rate)
-    level = active_level_dbfs(centred)
+    mono, size = mix(frames), np.abs(frames)
+    centred = resample(mono - np.float32(mono.mean(dtype=np.float64)), rate)
+    level, peak = active_level_dbfs(centred), float(size.max())
+    clipped_share = (size >= 0.999 * peak).sum() / (size >= 0.05 * peak).sum()
     is_silent = level < SILENCE_DBFS
     if level_dbfs is None or is_silent:
-        return Audio(_resample(mono, rate), rate, digest, is_silent)
-    return Audio(centred * np.float32(10 ** ((level_dbfs - level) / 20)), rate, digest, is_silent)
+        heard = resample(mono, rate)
+    else:
+        heard = centred * np.float32(10 ** ((level_dbfs - level) / 20))
+    return Audio(heard, rate, digest, is_silent, peak, clipped_share)
+
+
+def to_frames(name: str, samples: Any, rate: int, max_seconds: float) -> NDArray[np.float32]:
+    """A copy as (frames, channels), from that, (frames,) or a batch of one such as (1, frames)."""
+    if hasattr(samples, "detach"):  # a tensor: on any device, in bfloat16 or with a gradient
+        samples = samples.detach().cpu()
+        samples = samples.float() if samples.is_floating_point() else samples
+    try:
+        frames = np.asarray(samples)
+    except (TypeError, ValueError) as error:
+        raise RefusedAudio(f"{name}: is no array of samples ({error})") from error
+    while frames.ndim > 1 and len(frames) == 1 and frames.size > MAX_CHANNELS:
+        frames = frames[0]
+    if frames.dtype == np.uint8:
+        frames = (frames ^ 128).view(np.int8)
+    if frames.dtype.kind == "i" and frames.itemsize <= 4:
+        frames = frames / np.float32(-float(np.iinfo(frames.dtype).min))
+    if frames.dtype.kind != "f" or frames.ndim not in (1, 2):
+        raise RefusedAudio(f"{name}: expected samples, not {frames.dtype} of shape {frames.shape}")
+    frames = np.array(frames[:, None] if frames.ndim == 1 else frames, np.float32, order="C")
+    if 0 < len(frames) < frames.shape[1] and frames.shape[1] > MAX_CHANNELS:
+        raise RefusedAudio(f"{name}: has shape {frames.shape}; transpose it to (frames, channels)")
+    check_size(name, len(frames), frames.shape[1], rate, max_seconds)
+    if not np.isfinite(frames).all():
+        raise RefusedAudio(f"{name}: holds samples that are not finite (NaN or infinity)")
+    return frames
+
+
+def frame_power(samples: Samples) -> NDArray[np.float64]:
+    """Of a frame that ends at every sample, and past the last."""
+    energy = np.cumsum(np.pad(np.square(samples, dtype=np.float64), LEVEL_FRAME))
+    return (energy[LEVEL_FRAME:] - energy[:-LEVEL_FRAME]) / LEVEL_FRAME
 
 
 def active_level_dbfs(samples: Samples) -> float:
     """RMS over the frames near the loudest. One starts at every sample, so trimming is moot."""
-    energy = np.cumsum(np.pad(np.square(samples, dtype=np.float64), LEVEL_FRAME))
-    power = (energy[LEVEL_FRAME:] - energy[:-LEVEL_FRAME]) / LEVEL_FRAME
+    power = frame_power(samples)
     loudest = power.max()
     if loudest <= 0:
         return -np.inf
@@ -142,42 +136,9 @@ def write_audio(path: Path, samples: Samples) -> None:
         soundfile.write(file, samples, SAMPLE_RATE, "PCM_16", format=path.suffix[1:])
 
 
-def _check_whole(path: Path, file: soundfile.SoundFile) -> None:
-    """libsndfile reads what it can of a damaged file, and says so only in its log."""
-    header_log = file.extra_info
-    if file.frames >= UNKNOWN_LENGTH:
-        raise UnreadableAudio(
-            f"{path}: has no length, as if written to a pipe; encode it to a file"
-        )
-    if file.format == "NIST":  # here it says nothing at all
-        with path.open("rb") as raw:
-            claimed = re.search(rb"sample_count -i (\d+)", raw.read(1_024))
-        if claimed and file.frames < int(claimed[1]):
-            raise UnreadableAudio(f"{path}: cut short, with {file.frames:,} samples")
-    sizes = CLAIMED_AND_PRESENT_BYTES.search(header_log)
-    if sizes and int(sizes[2]) < int(sizes[1]) < STREAMED_LENGTH:
-        raise UnreadableAudio(f"{path}: cut short, with {sizes[2]} of {sizes[1]} bytes")
-    if "lacks an end-of-stream bit" in header_log:
-        raise UnreadableAudio(f"{path}: cut short, with no end to its Ogg stream")
-    lost = NOT_A_CHUNK.search(header_log)
-    if lost and (left_over := path.stat().st_size - int(lost[1])) > MAX_TRAILING_BYTES:
-        raise UnreadableAudio(f"{path}: its header has a false length, {left_over} bytes too few")
-
-
-def _check_size(name: str, frames: int, channels: int, rate: int, max_seconds: float) -> None:
-    if rate < MIN_SOURCE_RATE:
-        raise RefusedAudio(f"{name}: a sample rate of {rate} Hz cannot carry speech")
-    if frames > max_seconds * rate:
-        raise RefusedAudio(f"{name}: lasts {frames / rate:,.1f} s; the limit is {max_seconds:g} s")
-    if frames * channels > MAX_SAMPLES:
-        raise RefusedAudio(
-            f"{name}: has {frames * channels:,} samples; the limit is {MAX_SAMPLES:,}"
-        )
-
-
-def _mix(frames: NDArray[np.float32]) -> Samples:
+def mix(frames: NDArray[np.float32]) -> Samples:
     """Average the live channels, turning over any whose polarity would cancel the loudest."""
-    if frames.shape[1] == 1:
+    if frames.shape[1] == 1 or not len(frames):
         return frames[:, 0]
     covariance = np.cov(frames, rowvar=False, bias=True)
     power = covariance.diagonal()
@@ -187,5 +148,5 @@ def _mix(frames: NDArray[np.float32]) -> Samples:
     return frames @ weights.astype(np.float32)
 
 
-def _resample(samples: Samples, rate: int) -> Samples:
-    return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
+def resample(samples: Samples, rate: int, to_rate: int = SAMPLE_RATE) -> Samples:
+    return samples if rate == to_rate else soxr.resample(samples, rate, to_rate)

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from dalt_eval.base.audio import SAMPLE_RATE, RefusedAudio, UnreadableAudio, read_audio
+from dalt_eval.base.audio import SAMPLE_RATE, read_audio
+from dalt_eval.base.decoding import RefusedAudio, UnreadableAudio
 from dalt_eval.base.errors import counted
 from dalt_eval.report.comparison import Comparison
 from dalt_eval.scores.result import Result

@@ -20,6 +20,8 @@ HEARD = {
     "status": "missing",
     "audio_digest": "",
     "source_rate": 0,
+    "start_s": float("nan"),  # where only a segment of the file counts
+    "end_s": float("nan"),
     "snr_db": float("nan"),
 }
 # What makes two runs be of the same audio.

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.base.audio import AUDIO_SUFFIXES
 from dalt_eval.base.errors import DaltError, Problems, listing
 from dalt_eval.base.files import write_text
-from dalt_eval.base.names import split_at_id
+from dalt_eval.base.names import AUDIO_SUFFIXES, split_at_id
 from dalt_eval.trials.design import Design
-from dalt_eval.trials.matching import KALDI_LIST, find_recordings, match
+from dalt_eval.trials.kaldi_lists import KALDI_LIST
+from dalt_eval.trials.matching import find_recordings, match
 
 GENDER_LETTERS = {"female": "f", "male": "m"}
 
@@ -49,6 +49,8 @@ def export_kaldi(
 def _utterances(design: Design, audio_folder: Path) -> pd.DataFrame:
     problems = Problems()
     found = match(design.filenames, find_recordings(audio_folder), problems)
+    cut = [audio.name for audio in found.values() if audio.segment]
+    problems.add("Recordings that are segments of a file", cut, "Write each to its own file.")
     paths = {key: Path(audio.label).resolve() for key, audio in found.items()}
     paths = {key: path for key, path in paths.items() if path.is_file()}
     absent = [name for key, name in design.filenames.items() if key not in paths]

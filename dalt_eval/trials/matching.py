@@ -5,17 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from numpy.typing import ArrayLike
+from typing import Any
 
 from dalt_eval.base.audio import find_audio
-from dalt_eval.base.errors import DaltError, Problems, listing
+from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.names import base_name, ends_with, possible_ids
-from dalt_eval.base.tables import MAX_TABLE_BYTES, read_text
+from dalt_eval.trials.kaldi_lists import KALDI_LIST, SEGMENTS, Segment, read_utterances
 
-KALDI_LIST = "wav.scp"
-
-type Waveform = tuple[ArrayLike, int]  # samples, and their rate in Hz
+type Waveform = tuple[Any, int]  # an array or a tensor of samples, and their rate in Hz
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +21,7 @@ class Recording:
 
     name: str  # its Kaldi utterance id, its path, or an array's name
     source: Path | Waveform
+    segment: Segment | None = None  # of the file
 
     @property
     def label(self) -> str:
@@ -38,14 +36,23 @@ class Recording:
 def find_recordings(place: Path, ignoring: Path | None = None) -> list[Recording]:
     """The audio below a folder and in its wav.scp, or in a wav.scp alone."""
     if place.is_file() and place.suffix == ".scp":
-        found = _read_kaldi_list(place)
+        found = [Recording(*utterance) for utterance in read_utterances(place)]
     elif place.is_dir():
         files = [path for path in find_audio(place) if not (ignoring and _is_in(path, ignoring))]
-        found = [Recording(str(path), path) for path in files]
-        for kaldi_list in place.glob(KALDI_LIST) if files else sorted(place.rglob(KALDI_LIST)):
-            listed = _read_kaldi_list(kaldi_list)
+        # Below the top, a list matters only if it is all there is, or if it cuts the files.
+        lists = [
+            path
+            for path in sorted(place.rglob(KALDI_LIST))
+            if path.parent == place or not files or path.with_name(SEGMENTS).is_file()
+        ]
+        found = []
+        for kaldi_list in lists:
+            listed = [Recording(*utterance) for utterance in read_utterances(kaldi_list)]
             _refuse_copied_list(kaldi_list, [Path(audio.label) for audio in listed], files)
             found += listed
+        cut = {os.path.realpath(audio.label) for audio in found if audio.segment}
+        whole = [path for path in files if not cut or os.path.realpath(path) not in cut]
+        found = [Recording(str(path), path) for path in whole] + found
     else:
         fault = "is not a folder" if place.exists() else "does not exist"
         raise DaltError(f"{place} {fault}. Give the folder of the recordings, or their wav.scp.")
@@ -60,7 +67,7 @@ def match(
     """The audio of each recording that has some. `filenames` is the design's, by recording."""
     by_name, by_id = defaultdict(list), defaultdict(list)
     for audio in found:
-        names = [audio.name, audio.label]
+        names = [audio.name, audio.label]  # a segment's own name goes before its file's
         for name in {base_name(name) for name in names}:
             by_name[name].append(audio)
         for hex_id in set(possible_ids(names[0])) or set(possible_ids(names[1])):
@@ -83,13 +90,25 @@ def match(
     return matched
 
 
+def advice_on_missing(n_missing: int, n_recordings: int) -> str:
+    if n_missing > 0.8 * n_recordings:
+        return (
+            "Nearly all are missing, so the design is probably not this audio's. Give its table "
+            "with `--design`, or `--design words` for files named by their word; or a `--subset`."
+        )
+    return "Supply them, or pass `--missing chance` to count them against the system."
+
+
 def distinct(found: Iterable[Recording]) -> list[Recording]:
     """One of each file, however it was reached. A stale path yields to a file that exists."""
     found = list(found)
     if len(set(found)) < 2:
         return found[:1]
     files = {
-        os.path.realpath(audio.source) if isinstance(audio.source, Path) else audio.name: audio
+        (
+            os.path.realpath(audio.source) if isinstance(audio.source, Path) else audio.name,
+            audio.segment,
+        ): audio
         for audio in found
         if not isinstance(audio.source, Path) or os.path.exists(audio.source)  # noqa: PTH110
     }
@@ -109,25 +128,3 @@ def _refuse_copied_list(kaldi_list: Path, listed: Sequence[Path], files: Sequenc
             f"{kaldi_list} lists {elsewhere[0]}, but its folder holds other audio, such as "
             f"{unlisted[0]}. Say which is the system's: give that audio's own folder, or the list."
         )
-
-
-def _read_kaldi_list(path: Path) -> list[Recording]:
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise DaltError(f"{path} is over {MAX_TABLE_BYTES >> 20} MB, the limit for a list.")
-    # A relative path starts at the recipe's root, which is most likely above the list.
-    roots = list(dict.fromkeys([*path.resolve().parents, Path.cwd()]))
-    found, faults = [], []
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
-        match line.strip().split(maxsplit=1):
-            case [utterance, where] if not where.endswith("|") and not where.startswith("|"):
-                places = list(dict.fromkeys(root / where for root in roots))
-                existing = [place for place in places if os.path.isfile(place)]  # noqa: PTH113
-                found += [Recording(utterance, place) for place in existing or places[:1]]
-            case [_, command]:
-                faults.append(f"line {number} is a pipe, which is never run: {command[:80]}")
-            case [utterance]:
-                faults.append(f"line {number} has no path: {utterance[:80]}")
-    if faults:
-        advice = "Write the audio to files, and list each as `utterance path`."
-        raise DaltError(listing(f"{path} must hold paths only", faults, advice))
-    return found

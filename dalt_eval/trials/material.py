@@ -32,6 +32,10 @@ class Material:
     notes: tuple[str, ...] = ()
     command: str = ""  # what made them, if we ran it
 
+    @property
+    def is_in_memory(self) -> bool:
+        return not all(isinstance(audio.source, Path) for audio in self.recordings.values())
+
 
 def gather(
     audio: AudioInput,

@@ -1,14 +1,19 @@
 import struct
+from collections import namedtuple
 
+import av
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dalt_eval.base.audio import RefusedAudio, UnreadableAudio, from_samples, read_audio
+from dalt_eval.base.audio import find_audio, from_samples, read_audio
+from dalt_eval.base.decoding import RefusedAudio, UnreadableAudio
 from simulators.stand_ins import noise, write_clip
 
 PEAK_AT_MINUS_26 = 10 ** (-26 / 20) * np.sqrt(2)  # of a sine
+STREAMS = [("mp3", "mp3"), ("libopus", "opus"), ("flac", "flac")]
 
 
 def tone(rate, seconds=1.0):
@@ -21,8 +26,11 @@ def read(path, level=-26):
 
 def assert_is_the_tone(audio, tolerance):
     expected = tone(16_000) / 0.4 * PEAK_AT_MINUS_26
-    assert len(audio.samples) == 16_000
-    assert np.abs(audio.samples - expected)[800:-800].max() < tolerance * PEAK_AT_MINUS_26
+    assert 15_950 <= len(audio.samples) <= 16_000  # Vorbis loses a few at its end
+    assert (
+        np.abs(audio.samples[:15_200] - expected[:15_200])[800:].max()
+        < tolerance * PEAK_AT_MINUS_26
+    )
 
 
 @pytest.mark.parametrize("rate", [8_000, 16_000, 22_050, 44_100, 96_000])
@@ -100,17 +108,73 @@ def with_length(path, n_bytes):
     return path
 
 
-@pytest.mark.parametrize("claimed", [0, 2_000, 64_000, 10**9])
+@pytest.mark.parametrize("claimed", [2_000, 64_000, 10**8])
 def test_a_false_length_in_the_header_is_refused(tmp_path, claimed):
     with pytest.raises(UnreadableAudio, match="bytes"):
         read(with_length(write_clip(tmp_path / "a.wav", noise(0, 16_000)), claimed))
 
 
-@pytest.mark.parametrize("claimed", [0xFFFF_FFFF, 0x7FFF_FFFF, 0x7FFF_F000])
+@pytest.mark.parametrize("claimed", [0, 2 * 10**9, 0xFFFF_FFFF, 0x7FFF_FFFF, 0x7FFF_F000])
 def test_a_wav_written_to_a_pipe_is_read_whole(tmp_path, claimed):
     assert_is_the_tone(
         read(with_length(write_clip(tmp_path / "a.wav", tone(16_000)), claimed)), 0.02
     )
+
+
+def encode(path, samples, codec, **options):
+    """As a stream: the encoder cannot go back to write the length."""
+    with path.open("ab") as file, av.open(Pipe(file.write), "w", **options) as container:
+        stream = container.add_stream(codec, rate=48_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(samples[None].astype(np.float32), "flt", "mono")
+        frame.sample_rate = 48_000
+        container.mux(stream.encode(frame) + stream.encode(None))
+    return path
+
+
+Pipe = namedtuple("Pipe", "write")
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "form", "n_pieces"),
+    [
+        *((f"a.{form}", codec, form, n) for codec, form in STREAMS for n in (1, 3)),
+        ("a.aac", "aac", "adts", 3),
+        ("a.webm", "libopus", "webm", 1),
+    ],
+)
+def test_streamed_audio_is_read_whole(tmp_path, name, codec, form, n_pieces):
+    for _ in range(n_pieces):
+        encode(tmp_path / name, np.pad(tone(48_000, 0.5), (24_000, 0)), codec, format=form)
+    (path,) = find_audio(tmp_path)
+    assert read(path).seconds == pytest.approx(n_pieces, rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("case", "seconds"),
+    [
+        *{"piped_mp3": 3.9, "joined_mp3": 6.7, "joined_opus": 5.7}.items(),
+        *{"m4a": 5.7, "placeholder_length": 5.7}.items(),
+    ],
+)
+def test_real_streamed_files(shared_data, case, seconds):
+    paths = find_audio(shared_data / "cases/audio" / case)
+    assert sum(read(path).seconds for path in paths) == pytest.approx(seconds, abs=0.1)
+
+
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "ULAW"])
+def test_the_samples_are_those_that_libsndfile_reads(tmp_path, subtype):
+    path = write_clip(tmp_path / "a.wav", noise(0, 6_000).reshape(-1, 2), subtype=subtype)
+    samples = soundfile.read(path, dtype="float32")[0]
+    assert (
+        read(path).digest == from_samples("", samples, 16_000, level_dbfs=0, max_seconds=1).digest
+    )
+
+
+def test_a_playlist_opens_nothing(tmp_path):
+    write_clip(tmp_path / "b.wav", tone(16_000))
+    (tmp_path / "a.wav").write_text("ffconcat version 1.0\nfile b.wav\n")
+    with pytest.raises(UnreadableAudio, match="not readable"):
+        read(tmp_path / "a.wav")
 
 
 def test_tags_after_the_audio_are_no_damage(tmp_path):

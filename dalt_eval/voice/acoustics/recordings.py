@@ -5,14 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.base.audio import (
-    DEFAULT_LEVEL_DBFS,
-    Audio,
-    RefusedAudio,
-    UnreadableAudio,
-    find_audio,
-    read_audio,
-)
+from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, Audio, find_audio, read_audio
+from dalt_eval.base.decoding import RefusedAudio, UnreadableAudio
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics.features import FEATURES, Measures, measure, not_measured

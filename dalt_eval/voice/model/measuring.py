@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dalt_eval.base.audio import RefusedAudio, UnreadableAudio
 from dalt_eval.base.choices import Dtype
+from dalt_eval.base.decoding import RefusedAudio, UnreadableAudio
 from dalt_eval.base.files import replacing
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics import FEATURES, analyse_frames, read_voice

@@ -1,0 +1,129 @@
+"""From a file to its samples: all of them, or an error."""
+
+import math
+import re
+import struct
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from dalt_eval.base.errors import DaltError
+
+MAX_SAMPLES = 2**28  # over all channels: 1 GB once decoded
+PLACEHOLDER_BYTES = 10**9  # a WAV that was streamed claims 0 bytes, or at least this many
+MAX_TRAILING_BYTES = 1_024  # padding or a tag, after the last chunk
+MIN_SHARE = 0.9  # of a compressed file's stated length, which counts the encoder's padding
+OPTIONS = {
+    # No playlists, which would make a file's content open other files and hosts.
+    "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,caf,flac,matroska,mov,mp3,nistsphere,ogg,w64,"
+    "wav,wv",
+    "max_probe_packets": "1",  # more makes a short WAV seven times slower to open
+}
+
+
+class UnreadableAudio(DaltError):
+    """A file that is absent, damaged or not audio."""
+
+
+class RefusedAudio(DaltError):
+    """Audio that decodes, but is too long or holds samples that are not finite."""
+
+
+def decode(path: Path, max_seconds: float) -> tuple[NDArray[np.number], int]:
+    """The samples as (frames, channels), and their rate. Pieces joined end to end all count."""
+    try:
+        if not path.is_file():
+            raise UnreadableAudio(f"{path}: no such file")
+        if path.stat().st_size == 0:
+            raise UnreadableAudio(f"{path}: the file has zero bytes")
+        with path.open("rb") as file:
+            return _decode(path, file, max_seconds)
+    except av.FFmpegError as error:
+        raise UnreadableAudio(f"{path}: not readable as audio ({error.strerror})") from error
+    except OSError as error:
+        raise UnreadableAudio(f"{path}: {error.strerror}") from error
+
+
+def _decode(path: Path, file: BinaryIO, max_seconds: float) -> tuple[NDArray[np.number], int]:
+    head = file.read(4_096)
+    is_riff = head.startswith(b"RIFF")
+    if is_riff:
+        _check_chunks(path, file)
+    elif head.startswith(b"OggS"):
+        _check_last_page(path, file)
+    file.seek(0)
+    with av.open(file, "r", container_options=OPTIONS) as container:
+        if not container.streams.audio or not container.streams.audio[0].codec_context:
+            raise UnreadableAudio(f"{path}: holds no audio that can be decoded")
+        stream = container.streams.audio[0]
+        codec, pieces, n_frames = stream.codec_context, [], 0
+        rate, channels = codec.sample_rate, codec.channels
+        for packet in container.demux(stream):
+            if packet.is_corrupt and not is_riff:
+                raise UnreadableAudio(f"{path}: cut short or damaged")
+            for frame in _frames(packet):
+                if n_frames and (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
+                    raise UnreadableAudio(f"{path}: its sample rate or channels change midway")
+                rate, channels = frame.sample_rate, frame.layout.nb_channels
+                samples = frame.to_ndarray()
+                pieces.append(
+                    samples.T if frame.format.is_planar else samples.reshape(-1, channels)
+                )
+                n_frames += frame.samples
+                check_size(str(path), n_frames, channels, rate, max_seconds)
+        stated = (container.duration or 0) / av.time_base
+        # These two state no length of their own, and FFmpeg's guess from the bit rate is no proof.
+        is_guess = container.format.name in ("aac", "mp3") and not re.search(b"Xing|Info", head)
+        share = 1 if codec.name.startswith("pcm") or codec.name == "flac" else MIN_SHARE
+    slack = 1 if share == 1 else rate // 5
+    if not is_guess and n_frames < math.floor(stated * rate * share) - slack:
+        raise UnreadableAudio(f"{path}: cut short, with {n_frames / rate:.2f} of {stated:.2f} s")
+    return (np.concatenate(pieces) if pieces else np.zeros((0, 1), np.float32)), rate
+
+
+def _frames(packet: av.Packet) -> list[Any]:
+    try:
+        return packet.decode()
+    except av.InvalidDataError:
+        if b"ID3" in bytes(packet):  # the tag of an MP3 that was joined on
+            return []
+        raise
+
+
+def check_size(name: str, frames: int, channels: int, rate: int, max_seconds: float) -> None:
+    if rate < 1_000:
+        raise RefusedAudio(f"{name}: a sample rate of {rate} Hz cannot carry speech")
+    if frames > max_seconds * rate:
+        raise RefusedAudio(f"{name}: too long; the limit is {max_seconds:g} s")
+    if frames * channels > MAX_SAMPLES:
+        raise RefusedAudio(f"{name}: too long; the limit is {MAX_SAMPLES:,} samples")
+
+
+def _check_chunks(path: Path, file: BinaryIO) -> None:
+    """FFmpeg takes a WAV's samples up to its stated length or its end, and minds neither."""
+    position, size = 12, path.stat().st_size
+    while size - position >= 8:
+        file.seek(position)
+        name, length = struct.unpack("<4sI", file.read(8))
+        present = size - position - 8
+        if name == b"data" and not 0 < length < PLACEHOLDER_BYTES:
+            return
+        if name == b"data" and length > present:
+            raise UnreadableAudio(f"{path}: cut short, with {present} of {length} bytes")
+        if name == b"RIFF" or not re.fullmatch(rb"[\w ]{4}", name):
+            if present > MAX_TRAILING_BYTES and not name.startswith(b"ID3"):
+                raise UnreadableAudio(f"{path}: its header leaves out {present + 8} bytes")
+            return
+        position += 8 + length + length % 2
+
+
+def _check_last_page(path: Path, file: BinaryIO) -> None:
+    """An Ogg stream's length is read from its last page, so a stream cut short looks whole."""
+    file.seek(max(0, path.stat().st_size - 2**16))
+    page = file.read().rpartition(b"OggS")[2].ljust(23, b"\0")
+    is_last, n_segments = page[1] & 4, page[22]
+    if not is_last or len(page) < 23 + n_segments + sum(page[23 : 23 + n_segments]):
+        raise UnreadableAudio(f"{path}: cut short, with no end to its Ogg stream")
