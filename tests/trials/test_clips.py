@@ -12,7 +12,7 @@ from dalt_eval.api import DaltError, load_run
 from dalt_eval.base.audio import read_audio
 from dalt_eval.base.errors import Problems
 from dalt_eval.base.settings import Settings
-from dalt_eval.systems.demo import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
 from dalt_eval.systems.mcadams import anonymize
 from dalt_eval.trials.clips import read_clip, read_clips, read_scored_clip
 from dalt_eval.trials.matching import Recording
