@@ -109,7 +109,7 @@ class Family:
         """The study gives bare lower-case text. Otherwise it starts as the model would start it."""
         if as_published or language in UNSPACED_LANGUAGES:
             return list(texts)
-        return [self.own_start + (t[0].upper() + t[1:] if self.capitalises else t) for t in texts]
+        return [self.own_start + (capitalised(t) if self.capitalises else t) for t in texts]
 
     def inputs(self, checkpoint: Checkpoint, processor: Any, clip: Samples, language: str) -> Any:
         """What a decoder's stock forward pass takes to transcribe a clip, with its prompt."""
@@ -122,6 +122,10 @@ class Family:
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
         module = self.name if checkpoint.is_tuned else "general"
         return importlib.import_module(f"backends.models.{module}").load(checkpoint, options)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def read_json(path: Path) -> dict[str, Any]:

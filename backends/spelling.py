@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from backends.contract import UNSPACED_LANGUAGES, Checkpoint
+from backends.contract import UNSPACED_LANGUAGES, Checkpoint, capitalised
 from backends.errors import BackendError, Unspellable
 
 MAX_TEXT_CHARACTERS = 400  # well inside the shortest decoder context, Whisper's 448 tokens
@@ -24,6 +24,29 @@ def spell(
         )
     check_language(checkpoint.name, language, checkpoint.family.languages(checkpoint))
     return checkpoint.family.spell(checkpoint, texts, language, as_published)
+
+
+def spell_both_ways(
+    checkpoint: Checkpoint, phrases: Sequence[tuple[str, str]], *, language: str
+) -> list[tuple[str, ...]]:
+    """Each word in lower case, and with a capital and a full stop: a model may write either.
+
+    A CTC model has one spelling, and an unknown decoder may lack capitals and punctuation.
+    """
+    family, usual = (
+        checkpoint.family,
+        spell(checkpoint, phrases, language=language, as_published=False),
+    )
+    if family.is_ctc or not family.is_tuned:
+        return [(text,) for text in usual]
+    start, stop = ("", "。") if language in UNSPACED_LANGUAGES else (family.own_start, ".")
+
+    def both(carrier: str, word: str) -> tuple[str, str]:
+        carrier = capitalised(carrier) if family.capitalises else carrier
+        lower, upper = (in_carrier(carrier, form, language) for form in (word, capitalised(word)))
+        return start + lower + stop * lower[0].isupper(), start + upper + stop
+
+    return [both(*phrase) for phrase in phrases]
 
 
 def in_carrier(carrier: str, word: str, language: str) -> str:

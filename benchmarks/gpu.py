@@ -78,13 +78,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _time(checkpoint: Checkpoint, panel: Panel, clips: list[Samples], n_sampled: int) -> Timing:
     words = [("", word) for word in dalt_words()]  # pair by pair
-    texts = spell(checkpoint, words, language="en", as_published=True)
+    texts = [*zip(spell(checkpoint, words, language="en", as_published=True))]
     questions = [
         Question(i.to_bytes(4), str(i), texts[i % len(texts)], texts[i % len(texts) ^ 1])
         for i in range(len(clips))
     ]
     samples = {question.audio_digest: clip for question, clip in zip(questions, clips, strict=True)}
-    plain = {text: word for text, (_, word) in zip(texts, words, strict=True)}
+    plain = {text: (word,) for text, (_, word) in zip(texts, words, strict=True)}
     drawn = [questions[i] for i in np.random.default_rng(0).permutation(len(clips))[:n_sampled]]
     sampled = [q._replace(target=plain[q.target], alternative=plain[q.alternative]) for q in drawn]
     on_gpu = panel.device.startswith("cuda")
@@ -132,7 +132,7 @@ def _published(
 
     def choose(question: Question) -> bool:
         clip = samples[question.audio_digest]
-        return reference.choose(clip, question.target, question.alternative).is_first
+        return reference.choose(clip, *question.target, *question.alternative).is_first
 
     # Over a whole test, kernels are planned once for each shape. So only the second round counts.
     for question in questions:

@@ -117,7 +117,7 @@ def simulate(name, skill=2.0, *, models=PUBLISHED[:3], trials=None, seed=0, **se
     dtype, revision = settings.pop("dtype", "float32"), settings.pop("revision", "0" * 40)
     chosen = Settings.parse(**settings)
     words = {*trials["target"], *trials["alternative"]}
-    spellings = {f"{chosen.carrier} {word}".strip(): word for word in words}
+    spellings = {f"{chosen.carrier} {word}".strip(): (word,) for word in words}
     uses = tuple(
         ModelUse(
             m,

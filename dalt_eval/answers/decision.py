@@ -1,9 +1,12 @@
-"""The two scoring rules: from the log-probabilities of two candidates to an answer."""
+"""The scoring rules: from the log-probabilities of two candidates to an answer."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from backends.contract import TextScore
+import numpy as np
+
+from backends.contract import SAMPLE_RATE, Samples, TextScore
 from dalt_eval.base.choices import Scoring
 
 
@@ -17,12 +20,39 @@ class Answer:
 CHANCE = Answer(0, 0.0)
 
 
+@dataclass(frozen=True)
+class NullSound:
+    """White noise, in which a model can hear no word, and so shows which it likes.
+
+    Digital silence would do as well, but some feature extractors divide by its variance.
+    """
+
+    seconds: float = 1.5
+    level_dbfs: float = -70.0
+
+    @property
+    def samples(self) -> Samples:
+        generator = np.random.RandomState(0)  # the one whose numbers no numpy release changes
+        noise = generator.standard_normal(round(self.seconds * SAMPLE_RATE))
+        return (noise * 10 ** (self.level_dbfs / 20)).astype(np.float32)
+
+
+def acoustic_score(
+    heard: Sequence[TextScore | None], prior: Sequence[TextScore]
+) -> TextScore | None:
+    """How much likelier a clip makes a word, in any of its spellings, than the null sound does."""
+    if not (scores := [score for score in heard if score]):
+        return None
+    on_clip, on_null = (np.logaddexp.reduce([*map(_total, texts)]) for texts in (scores, prior))
+    return TextScore(scores[0].tokens, (float(on_clip - on_null),))
+
+
 def decide(target: TextScore | None, alternative: TextScore | None, scoring: Scoring) -> Answer:
     """A clip too short for either text says nothing about the pair, and neither does a tie."""
     if target is None or alternative is None:
         return Answer(0, 0.0, (target, alternative))
-    if scoring == Scoring.POSTERIOR:
-        margin = log_odds = math.fsum(target.log_probs) - math.fsum(alternative.log_probs)
+    if scoring != Scoring.PUBLISHED:
+        margin = log_odds = _total(target) - _total(alternative)
     else:
         # Beam search ranks by the mean per token. The study reads its probability where the texts
         # part, and gives it to the winner even when that token favoured the loser.
@@ -32,8 +62,12 @@ def decide(target: TextScore | None, alternative: TextScore | None, scoring: Sco
     return Answer(vote, abs(vote * log_odds), (target, alternative))
 
 
+def _total(text: TextScore) -> float:
+    return math.fsum(text.log_probs)
+
+
 def _mean(text: TextScore) -> float:
-    return math.fsum(text.log_probs) / len(text.tokens)
+    return _total(text) / len(text.tokens)
 
 
 def _at_fork(first: TextScore, second: TextScore) -> float:

@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from dalt_eval.answers.decision import NullSound
 from dalt_eval.base.settings import Settings
 from dalt_eval.trials.columns import Status
 
 # Raise it when a change to the code changes answers. Stored runs keep their own.
 METHOD_VERSION = 2
+
+type Texts = tuple[str, ...]  # a word as spelt for a model; several only under the acoustic rule
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,10 @@ class ModelUse:
     revision: str
     dtype: str
     is_approximate: bool
-    spellings: dict[str, str]  # by `phrase`
+    spellings: dict[str, Texts]  # by `phrase`
     method: int = METHOD_VERSION
     libraries: dict[str, str] = field(default_factory=dict)  # the versions that gave its answers
+    null_sound: NullSound | None = None  # if its prior is taken out
 
 
 class Question(NamedTuple):
@@ -34,8 +38,8 @@ class Question(NamedTuple):
 
     key: bytes
     audio_digest: str
-    target: str  # as spelt for the model
-    alternative: str
+    target: Texts
+    alternative: Texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +69,16 @@ class Plan:
 def questions(trials: pd.DataFrame, settings: Settings, model: ModelUse) -> list[Question | None]:
     """One for each trial; None where there is nothing to hear. The keys are a stored format."""
     shared = [model.method, model.name, model.revision, model.dtype, model.is_approximate]
-    prefix = json.dumps([*shared, settings.scoring, settings.language, settings.level_dbfs])
+    shared += [settings.scoring, settings.language, settings.level_dbfs]
+    if model.null_sound:
+        shared += [model.null_sound.seconds, model.null_sound.level_dbfs]
+    prefix = json.dumps(shared)
     columns = (trials[c].tolist() for c in ("status", "audio_digest", "carrier"))
     pairs = zip(trials["target"].tolist(), trials["alternative"].tolist(), strict=True)
     asked = []
     for status, digest, carrier, words in zip(*columns, pairs, strict=True):
         target, alternative = (model.spellings[phrase(carrier, word)] for word in words)
-        key = hashlib.sha256("\0".join([prefix, digest, carrier, target, alternative]).encode())
+        key = hashlib.sha256("\0".join([prefix, digest, carrier, *target, *alternative]).encode())
         question = Question(key.digest()[:16], digest, target, alternative)
         asked.append(question if status == Status.OK else None)
     return asked

@@ -1,12 +1,14 @@
 """A plan as stores hold it. Every key is spelt out, so that no rename in the code can change it.
 
-Format 1 lacks `method`, `libraries`, `notes`, `command` and the trials' NUMBERS.
+Format 1 lacks `method`, `libraries`, `null_sound`, `notes`, `command` and the trials' NUMBERS.
+A word with one spelling has it as a string, and a word with several as a list.
 """
 
 import json
 
 import pandas as pd
 
+from dalt_eval.answers.decision import NullSound
 from dalt_eval.answers.plan import ModelUse, Plan
 from dalt_eval.base.choices import Missing, Scoring
 from dalt_eval.base.settings import Settings
@@ -34,9 +36,11 @@ def to_json(plan: Plan) -> str:
             "revision": model.revision,
             "dtype": model.dtype,
             "is_approximate": model.is_approximate,
-            "spellings": model.spellings,
+            "spellings": {k: v[0] if len(v) == 1 else v for k, v in model.spellings.items()},
             "method": model.method,
             "libraries": model.libraries,
+            "null_sound": (null := model.null_sound)
+            and {"seconds": null.seconds, "level_dbfs": null.level_dbfs},
         }
         for model in plan.models
     ]
@@ -72,9 +76,13 @@ def from_json(text: str) -> Plan:
             revision=model["revision"],
             dtype=model["dtype"],
             is_approximate=model["is_approximate"],
-            spellings=model["spellings"],
+            spellings={
+                k: (v,) if isinstance(v, str) else tuple(v) for k, v in model["spellings"].items()
+            },
             method=model.get("method", 1),
             libraries=model.get("libraries", {"dalt-eval": "0.1.0"}),
+            null_sound=(null := model.get("null_sound"))
+            and NullSound(null["seconds"], null["level_dbfs"]),
         )
         for model in document["models"]
     )

@@ -14,13 +14,13 @@ from backends.checkpoint import Checkpoint, download, read_ahead
 from backends.contract import Options
 from backends.errors import Unspellable
 from backends.families.own import Scorer
-from backends.spelling import check_language, spell
+from backends.spelling import check_language, spell, spell_both_ways
 from dalt_eval import __version__
-from dalt_eval.answers.decision import Answer
-from dalt_eval.answers.plan import METHOD_VERSION, ModelUse, Plan, phrase, questions
+from dalt_eval.answers.decision import Answer, NullSound
+from dalt_eval.answers.plan import METHOD_VERSION, ModelUse, Plan, Texts, phrase, questions
 from dalt_eval.answers.runs import Effort, Run, assemble
 from dalt_eval.answers.workspace import Workspace
-from dalt_eval.asr.batches import ask
+from dalt_eval.asr.batches import ask, hear_prior
 from dalt_eval.asr.claims import claim_work
 from dalt_eval.asr.forecast import Work, cpu_notice, download_notice
 from dalt_eval.asr.panel import Panel, cost, pending_bytes
@@ -86,7 +86,7 @@ def answer(
 
 def _spelt(
     panel: Panel, trials: pd.DataFrame, settings: Settings, problems: Problems
-) -> tuple[list[tuple[Checkpoint, dict[str, str]]], list[str]]:
+) -> tuple[list[tuple[Checkpoint, dict[str, Texts]]], list[str]]:
     """The models with their spellings. Outside English, an ensemble is those of it that can."""
     spelt, reasons = [], []
     for checkpoint in panel.locate(problems):
@@ -138,13 +138,18 @@ def _try_clean_words(
     return panel.warnings[key]
 
 
-def _spellings(checkpoint: Checkpoint, trials: pd.DataFrame, settings: Settings) -> dict[str, str]:
+def _spellings(
+    checkpoint: Checkpoint, trials: pd.DataFrame, settings: Settings
+) -> dict[str, Texts]:
     if known := KNOWN_MODELS.get(checkpoint.name):
         check_language(known.name, settings.language, known.only_language.split())
     asked = trials[["carrier", "target", "alternative"]].drop_duplicates().to_numpy().tolist()
     phrases = sorted({(carrier, word) for carrier, *words in asked for word in words})
-    as_published = settings.scoring == Scoring.PUBLISHED
-    spelt = spell(checkpoint, phrases, language=settings.language, as_published=as_published)
+    as_published, language = settings.scoring == Scoring.PUBLISHED, settings.language
+    if settings.scoring == Scoring.ACOUSTIC:
+        spelt = spell_both_ways(checkpoint, phrases, language=language)
+    else:
+        spelt = [*zip(spell(checkpoint, phrases, language=language, as_published=as_published))]
     spellings = {phrase(*parts): text for parts, text in zip(phrases, spelt, strict=True)}
     alike = {
         " and ".join(sorted([target, alternative]))
@@ -162,7 +167,7 @@ def _spellings(checkpoint: Checkpoint, trials: pd.DataFrame, settings: Settings)
 
 def _use(
     checkpoint: Checkpoint,
-    spellings: dict[str, str],
+    spellings: dict[str, Texts],
     panel: Panel,
     trials: pd.DataFrame,
     settings: Settings,
@@ -175,7 +180,9 @@ def _use(
         family = checkpoint.family
         fast = settings.fast and family.has_fast_path and checkpoint.is_tuned
         identity = checkpoint.name, family.name, checkpoint.revision
-        return ModelUse(*identity, dtype, fast, spellings, METHOD_VERSION, libraries)
+        # A CTC model has no decoder to prefer a word, and gains nothing by the null sound.
+        null = NullSound() if settings.scoring == Scoring.ACOUSTIC and not family.is_ctc else None
+        return ModelUse(*identity, dtype, fast, spellings, METHOD_VERSION, libraries, null)
 
     possible = panel.possible_dtypes(checkpoint)
     used = [m for plan in earlier for m in plan.models if m.name == checkpoint.name]
@@ -216,9 +223,16 @@ def _complete(
         if name in following:
             threading.Thread(target=read_ahead, args=[following[name]], daemon=True).start()
         advance = progress(name, n_unanswered(name))
+        prior = hear_prior(backend, use)
         for _, asked in pieces:
             for answers in ask(
-                backend, name, asked, samples, scoring=settings.scoring, batch_size=panel.batch_size
+                backend,
+                name,
+                asked,
+                samples,
+                scoring=settings.scoring,
+                prior=prior,
+                batch_size=panel.batch_size,
             ):
                 with workspace.store() as store:
                     store.save(name, answers)

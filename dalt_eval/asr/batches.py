@@ -3,15 +3,19 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import batched, islice
 
-from backends.contract import Backend, Request
-from dalt_eval.answers.decision import Answer, decide
-from dalt_eval.answers.plan import Question
+from backends.contract import Backend, Request, TextScore
+from dalt_eval.answers.decision import Answer, acoustic_score, decide
+from dalt_eval.answers.plan import ModelUse, Question, Texts
 from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.base.choices import Scoring
 from dalt_eval.base.errors import DaltError
 
 SECONDS_PER_PLACE = 4  # a longer clip takes several places in a batch
+PRIOR_BYTES = 1_000  # of text in one pass over the null sound; bounds the memory of the logits
+
+type Scores = dict[str, TextScore | None]  # of one clip, by text
 
 
 def ask(
@@ -21,18 +25,66 @@ def ask(
     samples: Mapping[str, Samples],
     *,
     scoring: Scoring,
+    prior: Mapping[str, TextScore] | None = None,
     batch_size: int,
 ) -> Iterator[dict[bytes, Answer]]:
     """The answers, a batch at a time. A recording is heard once, however many trials it serves."""
+
+    def word(texts: Texts, heard: Scores) -> TextScore | None:
+        if not prior:
+            return heard[texts[0]]
+        return acoustic_score([heard[text] for text in texts], [prior[text] for text in texts])
+
+    groups = by_clip(questions, samples)
+    requests = [
+        Request(
+            samples[group[0].audio_digest],
+            tuple(sorted({text for q in group for text in q.target + q.alternative})),
+        )
+        for group in groups
+    ]
+    waiting = iter(groups)
+    for batch in score_in_batches(backend, model, requests, batch_size):
+        yield {
+            q.key: decide(word(q.target, heard), word(q.alternative, heard), scoring)
+            for heard, group in zip(batch, islice(waiting, len(batch)), strict=True)
+            for q in group
+        }
+
+
+def hear_prior(backend: Backend, model: ModelUse) -> dict[str, TextScore]:
+    """Its score for each text on the null sound, if it has one.
+
+    Every text is asked, answered or not, so that a resumed run rounds as the first did.
+    """
+    if not model.null_sound:
+        return {}
+    texts = sorted({text for spelt in model.spellings.values() for text in spelt})
+    n_at_once = math.ceil(PRIOR_BYTES / max(len(text.encode()) for text in texts))
+    requests = [Request(model.null_sound.samples, part) for part in batched(texts, n_at_once)]
+    batches = score_in_batches(backend, model.name, requests, batch_size=1)
+    prior = {text: score for (heard,) in batches for text, score in heard.items() if score}
+    if len(prior) < len(texts):
+        raise DaltError(
+            f"{model.name} gives no probabilities on faint noise, which the acoustic rule needs. "
+            "Use `--scoring posterior`."
+        )
+    return prior
+
+
+def score_in_batches(
+    backend: Backend, model: str, requests: Sequence[Request], batch_size: int
+) -> Iterator[list[Scores]]:
+    """In the order given, which should be from long to short. A batch that fails is halved."""
     from backends.hardware import free_memory, is_out_of_memory, own_precision
 
-    waiting = by_clip(questions, samples)
+    waiting = list(requests)
     while waiting:
-        places = max(len(samples[waiting[0][0].audio_digest]) / SAMPLE_RATE / SECONDS_PER_PLACE, 1)
+        places = max(len(waiting[0].samples) / SAMPLE_RATE / SECONDS_PER_PLACE, 1)
         batch = waiting[: max(int(batch_size / places), 1)]
         try:
             with own_precision():
-                answers = _answer(backend, model, batch, samples, scoring)
+                found = backend.score(batch)
         except (RuntimeError, MemoryError) as error:
             # The CPU's allocator and cuBLAS raise no class of their own, so try a smaller batch.
             if len(batch) == 1 and is_out_of_memory(error):
@@ -43,9 +95,9 @@ def ask(
                     f"{model} fails even on one clip ({cause}). Check it with `dalt doctor`. "
                     "The answers so far are saved."
                 ) from error
-            batch_size, answers = math.ceil(len(batch) // 2 * places), {}
-        if answers:
-            yield answers
+            batch_size, found = math.ceil(len(batch) // 2 * places), []
+        if found:
+            yield [_checked(model, *scored) for scored in zip(batch, found, strict=True)]
             del waiting[: len(batch)]
         else:
             free_memory()  # only now: the exception held the batch's tensors
@@ -66,29 +118,12 @@ def out_of_memory(model: str) -> DaltError:
     )
 
 
-def _answer(
-    backend: Backend,
-    model: str,
-    groups: Sequence[Sequence[Question]],
-    samples: Mapping[str, Samples],
-    scoring: Scoring,
-) -> dict[bytes, Answer]:
-    requests = [
-        Request(
-            samples[group[0].audio_digest],
-            tuple(sorted({text for q in group for text in (q.target, q.alternative)})),
-        )
-        for group in groups
-    ]
-    answers = {}
-    for group, request, scores in zip(groups, requests, backend.score(requests), strict=True):
-        if not all(math.isfinite(sum(score.log_probs)) for score in scores if score):
+def _checked(model: str, request: Request, scores: Sequence[TextScore | None]) -> Scores:
+    heard = dict(zip(request.texts, scores, strict=True))
+    for text, score in heard.items():
+        if score and not math.isfinite(sum(score.log_probs)):
             raise DaltError(
-                f"{model} gave probabilities that are not numbers, for {group[0].target!r}. "
+                f"{model} gave probabilities that are not numbers, for {text!r}. "
                 "Try `--dtype float32`, and check the model with `dalt doctor`."
             )
-        by_text = dict(zip(request.texts, scores, strict=True))
-        for question in group:
-            pair = by_text[question.target], by_text[question.alternative]
-            answers[question.key] = decide(*pair, scoring)
-    return answers
+    return heard

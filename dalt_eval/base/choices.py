@@ -36,6 +36,7 @@ class Scoring(_Choice):
 
     PUBLISHED = "published"
     POSTERIOR = "posterior"
+    ACOUSTIC = "acoustic"
 
 
 class Missing(_Choice):

@@ -56,7 +56,12 @@ def take_the_test(
     carrier: Annotated[str | None, _option("TEXT", "The words spoken before each target.")] = None,
     metric: MetricOption = Metric.HARD_VOTING,
     scoring: Annotated[
-        Scoring | None, _option("published|posterior", "The rule for an answer.", "published")
+        Scoring | None,
+        _option(
+            "published|posterior|acoustic",
+            "The rule for an answer. `acoustic` takes out a model's liking for common words.",
+            "published",
+        ),
     ] = None,
     missing: Annotated[
         Missing | None, _option("stop|chance|skip", "For a missing or unreadable file.", "stop")

@@ -23,6 +23,8 @@ METRICS = {
 RULES = {
     Scoring.PUBLISHED: "the higher mean log-probability per token",
     Scoring.POSTERIOR: "the higher total log-probability",
+    Scoring.ACOUSTIC: "the higher total log-probability (for a model with a decoder: over its "
+    "spellings, and less the same on faint noise)",
 }
 
 

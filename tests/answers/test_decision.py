@@ -1,5 +1,6 @@
 """The scoring rules, and the voting on their answers."""
 
+import hashlib
 import math
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.contract import TextScore
-from dalt_eval.answers.decision import CHANCE, Answer, decide
+from dalt_eval.answers.decision import CHANCE, Answer, NullSound, acoustic_score, decide
 from dalt_eval.base.choices import Metric, Scoring
 from dalt_eval.stats.voting import scores, to_log_odds
 
@@ -49,6 +50,35 @@ texts = st.lists(st.tuples(st.integers(0, 2), st.floats(-50, 0)), min_size=1, ma
 def test_it_does_not_matter_which_word_is_the_target(first, second, scoring):
     forth, back = decide(first, second, scoring), decide(second, first, scoring)
     assert (forth.vote, forth.log_odds) == (-back.vote, back.log_odds)
+
+
+def with_probabilities(*probabilities):
+    return [TextScore((1, END), (math.log(p / 0.5), math.log(0.5))) for p in probabilities]
+
+
+def test_the_acoustic_rule_takes_a_rare_word_that_the_sound_favours():
+    rare = acoustic_score(with_probabilities(0.06, 0.02), with_probabilities(0.0005, 0.0015))
+    common = acoustic_score(with_probabilities(0.1, 0.3), with_probabilities(0.01, 0.03))
+    answer = decide(rare, common, Scoring.ACOUSTIC)  # 40 times likelier against 10 times
+    assert (answer.vote, answer.log_odds) == (1, pytest.approx(math.log(4)))
+    assert acoustic_score([None, None], with_probabilities(0.1, 0.1)) is None
+
+
+@given(st.lists(st.tuples(texts, texts), min_size=1, max_size=2), st.floats(-900, 0))
+def test_how_common_a_word_is_does_not_change_its_acoustic_score(spellings, rarity):
+    def rarer(scores):
+        return [TextScore((0, *s.tokens), (rarity, *s.log_probs)) for s in scores]
+
+    heard, prior = zip(*spellings, strict=True)
+    expected = acoustic_score(heard, prior).log_probs
+    assert acoustic_score(rarer(heard), rarer(prior)).log_probs == pytest.approx(expected, abs=1e-9)
+
+
+def test_the_null_sound_is_the_same_everywhere():
+    """Stored answers rest on it, and their keys hold only its length and level."""
+    samples = NullSound().samples
+    assert (len(samples), 20 * np.log10(samples.std())) == (24_000, pytest.approx(-70, abs=0.1))
+    assert hashlib.sha256(samples.tobytes()).hexdigest()[:12] == "83bd103a104d"
 
 
 def score(rows, metric):

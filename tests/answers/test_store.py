@@ -55,6 +55,7 @@ def test_changed_audio_is_answered_again_and_renamed_audio_is_not(bench):
     "option",
     [
         ["--scoring", "posterior"],
+        ["--scoring", "acoustic"],
         ["--language", "de"],
         ["--carrier", "say"],
         ["--level", "keep"],

@@ -1,7 +1,15 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 import torch
 
+from backends.checkpoint import locate
 from backends.contract import TextScore
+from backends.families import FAMILIES
+from backends.spelling import spell_both_ways
+from dalt_eval.answers.decision import NullSound
+from dalt_eval.answers.runs import load_run
 from simulators.stand_ins import write_empty_model
 
 
@@ -57,6 +65,54 @@ def test_the_carrier_reaches_the_model_as_each_rule_spells_it(bench, fake):
     bench.take("--carrier", "please select the word", "--scoring", "posterior")
     texts = {text for batch in fake.batches for request in batch for text in request.texts}
     assert {"please select the word bean", " Please select the word bean"} <= texts
+
+
+@pytest.mark.parametrize(
+    ("family", "language", "carrier", "word", "expected"),
+    [
+        ("whisper", "en", "", "back", (" back", " Back.")),
+        ("whisper", "en", "say {word} again", "back", (" Say back again.", " Say Back again.")),
+        ("whisper", "en", "{word} again", "back", (" back again", " Back again.")),
+        ("qwen", "de", "das wort ist", "öl", ("Das wort ist öl.", "Das wort ist Öl.")),
+        ("qwen", "zh", "请选择", "爸", ("请选择爸", "请选择爸。")),
+        ("granite", "en", "say", "back", ("say back", "say Back.")),
+        ("any_decoder", "en", "say", "back", ("say back",)),
+    ],
+)
+def test_the_acoustic_rules_spellings(family, language, carrier, word, expected, tmp_path):
+    folder = write_empty_model(tmp_path / "model")
+    (folder / "generation_config.json").write_text('{"lang_to_id": {"<|en|>": 1}}')
+    checkpoint = replace(locate(str(folder)), family=FAMILIES[family])
+    assert spell_both_ways(checkpoint, [(carrier, word)], language=language) == [expected]
+
+
+def on_null(request):
+    return np.array_equal(request.samples, NullSound().samples)
+
+
+def test_the_null_sound_is_heard_once_for_each_text_and_only_when_there_is_work(bench, fake):
+    bench.take("--scoring", "acoustic", "--carrier", "please select the word")
+    requests = [request for batch in fake.batches for request in batch]
+    nulls = [text for request in filter(on_null, requests) for text in request.texts]
+    assert sorted(nulls) == sorted({t for r in requests if not on_null(r) for t in r.texts})
+    assert len(requests) == 24 + 2
+    bench.take("--scoring", "acoustic", "--carrier", "please select the word")
+    assert fake.n_heard == len(requests)
+
+
+def test_another_null_sound_is_another_question_and_a_stored_run_keeps_its_own(bench, monkeypatch):
+    first = bench.json("--scoring", "acoustic")
+    monkeypatch.setattr(NullSound.__init__, "__defaults__", (1.5, -40.0))
+    stored = load_run(bench.results / "system.db")
+    assert stored.answers["vote"].mean() == pytest.approx(first["score"])
+    bench.take("--scoring", "acoustic")
+    assert not load_run(bench.results / "system.db").plan.keys & stored.plan.keys
+
+
+def test_a_model_that_says_nothing_of_the_null_sound_is_refused(bench, fake):
+    one = fake.one
+    fake.one = lambda samples, text: None if samples.std() < 1e-3 else one(samples, text)
+    assert "--scoring posterior" in bench.take("--scoring", "acoustic").err
 
 
 @pytest.mark.parametrize(("has_instructions", "dtype"), [(True, "bfloat16"), (False, "float32")])

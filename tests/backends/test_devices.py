@@ -133,7 +133,7 @@ def test_the_runner_backs_off_when_cuda_runs_out_of_memory(checkpoint_of, backen
     backend = backend_of("qwen", device="cuda:0")
     requests = requests_for(checkpoint_of("qwen"), range(60_000, 60_512))
     samples = {str(i): request.samples for i, request in enumerate(requests)}
-    questions = [Question(i.to_bytes(2), str(i), *r.texts) for i, r in enumerate(requests)]
+    questions = [Question(i.to_bytes(2), str(i), *zip(r.texts)) for i, r in enumerate(requests)]
 
     def answers():
         batches = list(

@@ -7,9 +7,11 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from backends.contract import SAMPLE_RATE, Request
+from backends.spelling import spell_both_ways
+from dalt_eval.answers.decision import NullSound
 from tests.support.asr import DECODERS, KINDS, PAIRS, clip, flat, plain_log_probs, requests_for
 
 CARRIER = "please select the word"
@@ -78,6 +80,29 @@ def test_the_posterior_is_that_of_separate_passes(
     margins = totals[:, 0] - totals[:, 1]
     assert_allclose(answers["vote"] * answers["log_odds"], margins, atol=3e-4)
     assert_allclose(answers["probability_generated_text"], expit(abs(margins)), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_acoustic_rule_is_that_of_separate_passes(
+    kind, dalt, tmp_path, checkpoint_of, reference_of
+):
+    checkpoint, reference = checkpoint_of(kind), reference_of(kind, as_published=False)
+    requests = requests_for(checkpoint, WORD_LENGTHS)
+    answers = take_the_test(dalt, tmp_path, checkpoint, requests, "--scoring", "acoustic")
+
+    def margin(samples, pair):
+        first, second = (
+            logsumexp(
+                [sum(plain_log_probs(reference, checkpoint.family.name, samples, t)) for t in texts]
+            )
+            for texts in spell_both_ways(checkpoint, [("", word) for word in pair], language="en")
+        )
+        return first - second
+
+    for request, pair in zip(requests[:2], PAIRS, strict=False):
+        prior = margin(NullSound().samples, pair) if kind in DECODERS else 0
+        vote, log_odds = answers.loc[pair[0], ["vote", "log_odds"]]
+        assert vote * log_odds == pytest.approx(margin(request.samples, pair) - prior, abs=5e-4)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -33,7 +33,7 @@ def write_store(path, answers):
     words = [f"word{index}" for index in range(len(next(iter(answers.values()))))]
     trials = pd.DataFrame({"recording": words, "target": words, "audio_digest": words})
     trials = trials.assign(alternative="other", feature="voicing", status="ok", carrier="")
-    spellings = {word: word for word in [*words, "other"]}
+    spellings = {word: (word,) for word in [*words, "other"]}
     models = tuple(ModelUse(name, "whisper", "0", "float32", False, spellings) for name in answers)
     plan = Plan(path.stem, "simulated", "simulated", len(words), Settings.parse(), trials, models)
     with open_store(path, create=True) as store:
