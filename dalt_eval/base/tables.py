@@ -7,8 +7,8 @@ import unicodedata
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -57,17 +57,25 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
     return tables[0]
 
 
-def read_tables(path: Path, is_header: HeaderTest, wanted: str) -> list[pd.DataFrame]:
-    """Read, as `read_table` does, every sheet that has a header. `wanted` describes one."""
+def read_tables(
+    path: Path, is_header: HeaderTest, wanted: str, ungrouped: Collection[str] = ()
+) -> list[pd.DataFrame]:
+    """Read, as `read_table` does, every sheet that has a header. `wanted` describes one.
+
+    If the columns that belong to no group are given, the header may take two rows.
+    """
     try:
         _check_size(path, path.stat().st_size)
         is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
         tables, seen = [], list[str]()
         for source, rows in _sheets(path) if is_workbook else _splittings(path):
-            for number, row in enumerate(islice(rows, HEADER_WITHIN_ROWS), start=1):
+            head = list(islice(rows, HEADER_WITHIN_ROWS))
+            for number, row in enumerate(head, start=1):
                 names = [column_name(cell) for cell in row]
                 if any(names) and is_header(names):
-                    tables.append(_body(source, names, rows, number + 1))
+                    if ungrouped:
+                        names, number = _with_groups(head, number, ungrouped)
+                    tables.append(_body(source, names, chain(head[number:], rows), number + 1))
                     break
                 seen = max(seen, [name for name in names if name], key=len)
             if tables and not is_workbook:
@@ -154,6 +162,35 @@ def _cell_text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return "" if value is None else unicodedata.normalize("NFC", str(value))
+
+
+def _with_groups(
+    head: list[list[str]], number: int, ungrouped: Collection[str]
+) -> tuple[list[str], int]:
+    """The header in row `number`, joined to a row above or below; and the last row that it takes.
+
+    A header that names each column once needs no second row. A group's name stands in its first
+    cell only, as a merged cell is saved.
+    """
+    above, names, below = (
+        [column_name(cell) for cell in head[at]] if 0 <= at < len(head) else []
+        for at in range(number - 2, number + 1)
+    )
+    pairs = list(zip_longest(names, below, fillvalue=""))
+    has_twins = len(set(filter(None, names))) < sum(map(bool, names))
+    is_upper = all(lower in ("", upper) for upper, lower in pairs if upper in ungrouped)
+    if is_upper and any(lower and (has_twins or not upper) for upper, lower in pairs):
+        number += 1
+    elif has_twins:
+        pairs = list(zip_longest(above, names, fillvalue=""))
+    else:
+        return names, number
+    joined, group = [], ""
+    for upper, lower in pairs:
+        group = "" if upper in ungrouped else upper or group
+        is_grouped = group and lower and lower not in (*ungrouped, group)
+        joined.append(f"{group}_{lower}" if is_grouped else lower or upper)
+    return joined, number
 
 
 def _body(source: str, names: list[str], rows: Lines, first_number: int) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from dalt_eval.stats.bca import Floats
 from dalt_eval.stats.weighted import Ratio, divide, level_counts, mean
 
 KAPPA_BANDS = {0.2: "slight", 0.4: "fair", 0.6: "moderate", 0.8: "substantial"}  # upper edges
-ICC_BANDS = {0.4: "poor", 0.75: "fair"}  # each ends just below its edge
+ICC_BANDS = {0.5: "poor", 0.75: "moderate", 0.9: "good", np.inf: "excellent"}  # below each edge
 
 
 class Cost(StrEnum):
@@ -105,19 +105,25 @@ def two_way_iccs(scores: Floats, weights: Floats) -> dict[str, Ratio]:
     }
 
 
+def measurement_error(scores: Floats, weights: Floats) -> Floats:
+    """The SD of one subject's scores, pooled over subjects. It counts the raters' biases too."""
+    return np.sqrt(_one_way(scores, weights)[1])
+
+
 def others_mean(scores: Floats) -> Floats:
     """For each score, the mean of the subject's other scores; NaN where either is lacking."""
     n_others = np.isfinite(scores).sum(axis=1, keepdims=True) - 1.0
     return divide(np.nansum(scores, axis=1, keepdims=True) - scores, n_others)
 
 
-def verbal_band(statistic: str, value: float) -> str:
-    """Landis and Koch's words for a kappa; Fleiss's for an ICC or a quadratic kappa."""
-    value = round(value, 10)
-    if np.isnan(value) or not ("ICC" in statistic or "kappa" in statistic):
-        return ""
+def verbal_band(statistic: str, value: float, low: float, high: float) -> str:
+    """Koo and Li's words for the interval of an ICC or quadratic kappa; else Landis and Koch's."""
+    value, low, high = np.round([value, low, high], 10)
     if "ICC" in statistic or Cost.QUADRATIC in statistic:
-        return next((word for edge, word in ICC_BANDS.items() if value < edge), "excellent")
+        ends = (next((w for e, w in ICC_BANDS.items() if end < e), "") for end in (low, high))
+        return " to ".join(dict.fromkeys(ends))
+    if np.isnan(value) or "kappa" not in statistic:
+        return ""
     if value < 0:
         return "worse than chance"
     highest = "almost perfect" if value < 1 else "perfect"

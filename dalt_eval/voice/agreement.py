@@ -24,6 +24,7 @@ MAX_NAMED_RATERS = 30  # beyond this, pairs and single raters are not followed
 MAX_CATEGORIES = 11
 COLUMNS = ["scale", "scope", "statistic", "value", "low", "high", "band", "n", "suits", "note"]
 PROPORTION, PEARSON, FISHER = "proportion of agreement", "Pearson r", "Fisher ICC"
+SEM = "standard error of measurement"
 ONE_WAY = ("ICC(1,1)", "ICC(1,k)")
 TWO_WAY = ("ICC(2,1)", "ICC(2,k)", "ICC(3,1)", "ICC(3,k)")
 
@@ -73,6 +74,22 @@ def agreement_table(ratings: Ratings) -> pd.DataFrame:
     return table
 
 
+def disputed_recordings(ratings: Ratings) -> pd.DataFrame:
+    """Each scale's recordings that have two raters or more, the most disputed first."""
+    parts = []
+    for scale in ratings.scales:
+        scores = ratings.by_rater(scale).astype(float)
+        summary = {
+            "scale": scale,
+            "sd": scores.std(axis=1),
+            "lowest": scores.min(axis=1),
+            "highest": scores.max(axis=1),
+            "n_raters": scores.count(axis=1),
+        }
+        parts.append(pd.DataFrame(summary).sort_values("sd", ascending=False, kind="stable"))
+    return pd.concat(parts).dropna(subset="sd").reset_index()
+
+
 def design_advice(ratings: Ratings) -> str:
     if ratings.are_slots:
         return (
@@ -90,17 +107,21 @@ def _suited(ratings: Ratings, scale: str) -> dict[tuple[str, str], str]:
     first = ratings.by_rater(scale, trial=1).dropna(how="all").to_numpy(float)
     is_crossed = not ratings.are_slots and np.isfinite(first).all()
     case = 2 if is_crossed else 1
+    single = FIRST if _has_repeats(ratings, scale) else BETWEEN  # averaged repeats would flatter
     suited = {
-        (BETWEEN, f"ICC({case},1)"): "one rater",
+        (single, f"ICC({case},1)"): "one rater",
+        (single, SEM): "one rating's error",
         (BETWEEN, f"ICC({case},k)"): "the raters' mean",
     }
     levels = np.unique(first[np.isfinite(first)])
     is_fine = scale in SCALES and SCALES[scale].highest > MAX_CATEGORIES
     if is_fine or len(levels) > MAX_CATEGORIES or (levels % 1).any():
-        return suited | {(RETEST, "ICC(2,1)"): "a rater's repeat"}
-    scope = FIRST if _has_repeats(ratings, scale) else BETWEEN
+        return suited | {
+            (RETEST, "ICC(2,1)"): "a rater's repeat",
+            (RETEST, SEM): "a repeat's error",
+        }
     return suited | {
-        (scope, kappa_name("Hubert" if is_crossed else "Fleiss")): "one rating's category",
+        (single, kappa_name("Hubert" if is_crossed else "Fleiss")): "one rating's category",
         (RETEST, kappa_name("Cohen")): "a rater's repeat",
     }
 
@@ -142,6 +163,7 @@ def _between(table: pd.DataFrame, weights: Floats) -> _Findings:
     ratios = stats.one_way_iccs(scores, shared) | {FISHER: stats.fisher_icc(scores, shared)}
     ratios |= {kappa_name("Fleiss", c): k for c, k in stats.fleiss(scores, shared).items()}
     ratios[PROPORTION] = Ratio.of(1 - stats.observed_cost(scores, shared, Cost.UNWEIGHTED))
+    ratios[SEM] = Ratio.of(stats.measurement_error(scores, shared))
     ratios |= _against_others(scores, stats.others_mean(scores), shared)
     return _found(ratios, len(scores)) | _same_raters(table, weights)
 
@@ -225,6 +247,7 @@ def _retest(scores: Floats, weights: Floats) -> _Findings:
         return _undefined([kappa_name("Cohen"), "ICC(2,1)"], "needs two repeats", weights)
     ratios = _pair(scores[:, 0], scores[:, 1], weights)
     ratios |= stats.one_way_iccs(scores, weights) | stats.two_way_iccs(scores, weights)
+    ratios[SEM] = Ratio.of(stats.measurement_error(scores, weights))
     return _found(ratios, len(scores))
 
 
@@ -252,7 +275,7 @@ def _row(scale: str, key: tuple[str, str], finding: _Finding, suits: str) -> tup
     elif finding.n < bca.MIN_UNITS or np.isnan(low):
         low, high = np.nan, np.nan
         note = "; ".join(filter(None, [note, "too few recordings, or too alike, for an interval"]))
-    band = stats.verbal_band(statistic, value)
+    band = stats.verbal_band(statistic, value, low, high)
     return scale, scope, statistic, value, low, high, band, finding.n, suits, note
 
 

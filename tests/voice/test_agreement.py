@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dalt_eval.base.errors import DaltError
-from dalt_eval.voice.agreement import agreement_table
+from dalt_eval.voice.agreement import SEM, agreement_table
 from dalt_eval.voice.ratings import read_ratings
 from dalt_eval.voice.ratings.demographics import describe_speakers
 from dalt_eval.voice.reference import RaterWeights, reference_scores, weighted_reference
@@ -45,8 +45,13 @@ def pvqd(shared_data):
 
 
 @pytest.fixture(scope="module")
-def three_slots(pvqd):
-    table = agreement_table(pvqd.of_raters(["1", "2", "3"]))
+def of_three_slots(shared_data):
+    return read_ratings([shared_data / "pvqd/ratings"], raters=["1", "2", "3"])
+
+
+@pytest.fixture(scope="module")
+def three_slots(of_three_slots):
+    table = agreement_table(of_three_slots)
     return table.set_index(["scale", "scope", "statistic"])
 
 
@@ -85,7 +90,8 @@ def test_pvqd_grade_with_its_fourth_slot(shared_data):
     expected = [0.7676, 0.9127, 0.8362, 0.9108, 0.7668]
     assert list(found.loc[keys, "value"]) == pytest.approx(expected, abs=5.1e-5)
     assert list(found.loc[keys, "n"]) == [296, 296, 937, 937, 296]
-    assert list(found.loc[keys, "suits"] != "") == [True, True, False, False, False]
+    assert list(found.loc[keys, "suits"] != "") == [False, True, False, False, False]
+    assert found.loc[("first ratings", "ICC(1,1)"), "suits"] == "one rater"
 
 
 def test_pvqd_one_slot_against_the_others(three_slots):
@@ -94,8 +100,8 @@ def test_pvqd_one_slot_against_the_others(three_slots):
     assert found["r against the others' mean"] == pytest.approx(0.8308, abs=5.1e-5)
 
 
-def test_pvqd_reference(pvqd):
-    scores = reference_scores(pvqd.of_raters(["1", "2", "3"])).scores
+def test_pvqd_reference(of_three_slots):
+    scores = reference_scores(of_three_slots).scores
     grade = scores[scores["scale"] == "grbas_grade"].set_index("recording")
     found = [grade["reference"].mean(), *grade.loc[["BL01", "BL02"], "reference"]]
     assert found == pytest.approx([1.05855, 0.63913, 2.66329], abs=5.1e-6)
@@ -157,7 +163,7 @@ def test_equal_scores_leave_statistics_undefined_and_say_why(dalt, tmp_path):
     assert "undefined: the scores do not vary enough" in outcome.out
     panel = pd.read_csv("out.csv").query("scope == 'panel'").set_index("statistic")["value"]
     assert panel.dropna().to_dict() == pytest.approx(
-        {"proportion of agreement": 1, "MAE against the others' mean": 0}
+        {"proportion of agreement": 1, "MAE against the others' mean": 0, SEM: 0}, abs=1e-7
     )
 
 
@@ -170,7 +176,7 @@ def test_the_design_picks_the_statistic(dalt, tmp_path, options, suited):
     assert row["low"] < row["value"] < row["high"]
 
 
-def test_a_rotating_panel_has_no_two_way_icc(tmp_path):
+def test_rotating_raters_have_no_two_way_icc(tmp_path):
     scores = np.random.default_rng(0).integers(0, 4, (30, 6)).astype(float)
     scores[(np.arange(30)[:, None] + np.arange(6)) % 6 > 1] = np.nan
     found = statistics(write_wide(tmp_path, scores)).loc[("score", "panel")]
@@ -182,3 +188,49 @@ def test_one_rating_each_is_refused(dalt, tmp_path):
     outcome = dalt("voice", "agreement", write(tmp_path, "file,severity\na,1\nb,2\n"))
     assert outcome.code == 1
     assert "scored twice" in outcome.err
+
+
+def test_the_standard_error_of_measurement_of_shrout_and_fleiss(tmp_path):
+    """Their mean square within subjects is 6.26."""
+    scores = [[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]]
+    found = statistics(write_wide(tmp_path, scores)).loc[("score", "panel", SEM)]
+    assert found["value"] ** 2 == pytest.approx(6.26, abs=0.005)
+    assert found["suits"] == "one rating's error"
+
+
+def test_the_most_disputed_recordings_come_first(dalt, tmp_path):
+    ratings = write_wide(tmp_path, [[10, 12, 14], [0, 30, 60], [5, np.nan, np.nan]], "pitch.csv")
+    outcome = dalt("voice", "agreement", ratings, "--csv", "out.csv")
+    assert outcome.out.index("disputed") < outcome.out.rindex("v001") < outcome.out.rindex("v000")
+    assert pd.read_csv("out_disputed.csv").to_numpy().tolist() == [
+        ["v001", "pitch", 30, 0, 60, 3],
+        ["v000", "pitch", 2, 10, 14, 3],
+    ]
+
+
+def test_ratings_that_are_unclear_are_not_written_over(dalt, tmp_path):
+    ratings = write_wide(tmp_path, [[1, 2], [3, 4]])
+    other = write(tmp_path, "file,KT,weight\na,1,90\nb,50,80\n", "other.csv")
+    assert "Will not write over" in dalt("voice", "agreement", "--csv", other, ratings).err
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "icc_of_mean"),
+    [
+        ("covariates.csv", ["--raters", "KT", "MV", "RD"], 0.918),
+        ("raters_above_scales.xlsx", [], 0.918),
+        ("scales_above_raters.xlsx", [], 0.918),
+        ("sessions_wide.csv", [], 0.953),
+        ("sessions_long.csv", [], 0.953),
+        ("session_column.csv", [], 0.953),
+        ("session_headers.csv", [], 0.953),
+    ],
+)
+def test_the_same_raters_in_seven_layouts(dalt, shared_data, name, options, icc_of_mean):
+    path = shared_data / "cases/ratings" / name
+    outcome = dalt("voice", "agreement", path, "--scale", "severity", "--csv", "o.csv", *options)
+    assert "3 raters (kt, mv, rd)" in outcome.out
+    quoted = pd.read_csv("o.csv").query("scale == 'severity'").set_index("suits")
+    assert quoted.loc["one rater", "value"] == pytest.approx(0.788, abs=5e-4)
+    assert quoted.loc["one rater", "band"] == "moderate to good"
+    assert quoted.loc["the raters' mean", "value"] == pytest.approx(icc_of_mean, abs=5e-4)

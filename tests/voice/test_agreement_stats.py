@@ -155,17 +155,18 @@ def test_a_speakers_recordings_are_resampled_together():
 
 
 @pytest.mark.parametrize(
-    ("statistic", "value", "band"),
+    ("statistic", "interval", "band"),
     [
-        ("Cohen kappa (linear)", -0.01, "worse than chance"),
-        ("Cohen kappa (linear)", 0.2 + 0.4, "moderate"),
-        ("Cohen kappa (linear)", 0.61, "substantial"),
-        ("Cohen kappa (linear)", 1.0, "perfect"),
-        ("Cohen kappa (quadratic)", 0.61, "fair"),
-        ("ICC(1,k)", 0.75, "excellent"),
-        ("ICC(1,k)", 0.39, "poor"),
-        ("Pearson r", 0.9, ""),
+        ("Cohen kappa (linear)", (-0.01, -1, 1), "worse than chance"),
+        ("Cohen kappa (linear)", (0.2 + 0.4, 0, 1), "moderate"),
+        ("Cohen kappa (linear)", (0.61, np.nan, np.nan), "substantial"),
+        ("Cohen kappa (linear)", (1.0, 1, 1), "perfect"),
+        ("Cohen kappa (quadratic)", (0.61, 0.5, 0.74), "moderate"),
+        ("ICC(1,k)", (0.93, 0.88, 0.97), "good to excellent"),
+        ("ICC(1,k)", (0.6, 0.49, 0.75), "poor to good"),
+        ("ICC(1,k)", (0.95, np.nan, np.nan), ""),
+        ("Pearson r", (0.9, 0.8, 1), ""),
     ],
 )
-def test_verbal_bands(statistic, value, band):
-    assert agreement.verbal_band(statistic, value) == band
+def test_verbal_bands(statistic, interval, band):
+    assert agreement.verbal_band(statistic, *interval) == band

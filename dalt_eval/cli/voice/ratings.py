@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 app = App()
 
+N_DISPUTED = 10  # rows to print, shared among the scales
+
 RatingsArgument = Annotated[
     list[Path],
     typer.Argument(metavar="RATINGS...", help="CSV or xlsx files, long or wide, or their folder."),
@@ -28,7 +30,8 @@ ScaleOption = Annotated[
     ),
 ]
 RatersOption = Annotated[
-    list[str] | None, typer.Option(metavar="A B ...", help="Use only these raters.")
+    list[str] | None,
+    typer.Option(metavar="A B ...", help="The raters, or their columns. No others are read."),
 ]
 
 
@@ -56,7 +59,7 @@ def agreement(
     """How far raters agree: kappas and ICCs with intervals, between and within raters."""
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import say, show
-    from dalt_eval.voice.agreement import agreement_table, design_advice
+    from dalt_eval.voice.agreement import agreement_table, design_advice, disputed_recordings
     from dalt_eval.voice.ratings.demographics import describe_speakers
 
     _keep_off_ratings(csv)
@@ -70,9 +73,14 @@ def agreement(
         show(table)
     else:
         _show_agreement(table)
-    say(design_advice(read))
+    say(design_advice(read) + "\n")
+    disputed = disputed_recordings(read)
+    if csv:
+        write_csv(beside(csv, "disputed"), disputed)
+    if len(disputed):
+        worst = disputed.groupby("scale").head(max(2, N_DISPUTED // disputed["scale"].nunique()))
+        show(worst, title="The most disputed recordings, by the SD of the raters' means", digits=1)
     if speakers:
-        say()
         if csv:
             write_csv(beside(csv, "demographics"), speakers.table)
         counts = speakers.table.select_dtypes("number").round(1)
@@ -117,32 +125,33 @@ def read_and_describe(
     from dalt_eval.cli.printing import remark, say
     from dalt_eval.voice.ratings import read_ratings
 
-    ratings = read_ratings(paths, scale)
-    ratings = ratings.of_raters(raters) if raters else ratings
+    ratings = read_ratings(paths, scale, raters or ())
     for line in ratings.remarks:
         remark(line)
     names = sorted(ratings.scores["rater"].unique())
     shown = f" ({', '.join(names)})" if 0 < len(names) <= 12 else ""
     means = f", and {counted(len(ratings.means), 'mean rating')}" if len(ratings.means) else ""
+    repeats = f", in up to {n} trials" if (n := ratings.scores["trial"].max()) > 1 else ""
     say(
         f"{counted(len(ratings.recordings), 'recording')} on "
         f"{counted(len(ratings.scales), 'scale')}: {counted(len(ratings.scores), 'score')} by "
-        f"{counted(len(names), 'rater')}{shown}{means}.\n"
+        f"{counted(len(names), 'rater')}{shown}{repeats}{means}.\n"
     )
     return ratings
 
 
 def _keep_off_ratings(csv: Path | None) -> None:
     """In `--csv anna.csv ben.csv`, Anna's ratings would be left out and then replaced."""
-    from dalt_eval.voice.ratings import read_ratings
+    from dalt_eval.base.tables import NoHeader
+    from dalt_eval.voice.ratings.reading import tables_with_ids
 
     if not (csv and csv.is_file()) or csv.read_bytes().startswith(b"recording,scale,reference,"):
         return
     try:
-        read_ratings([csv], "any")
-    except DaltError:
+        tables_with_ids(csv)
+    except NoHeader:
         return
-    raise DaltError(f"Will not write over {csv}: it holds ratings. Give --csv another file.")
+    raise DaltError(f"Will not write over {csv}: it may hold ratings. Give --csv another file.")
 
 
 def beside(csv: Path, name: str) -> Path:
@@ -176,13 +185,13 @@ def _show_agreement(table: "pd.DataFrame") -> None:
     title = f"Each rater against the others, and on repeats: {kappa_name('Cohen')}"
     by_scale(table[is_single & (table["statistic"] == kappa_name("Cohen"))], "scope", title)
 
-    suited = table[table["suits"] != ""].rename(columns={"suits": "reliability of"})
-    columns = ["scale", "reliability of", "scope", "statistic", "value", "low", "high", "band", "n"]
+    suited = table[table["suits"] != ""].rename(columns={"suits": "describes"})
+    columns = ["scale", "describes", "scope", "statistic", "value", "low", "high", "band", "n"]
     show(suited[columns].dropna(subset="value"), title="What to quote, with 95% intervals")
     noted = table[
         table["value"].isna() | ((table["statistic"] == "ICC(2,1)") & (table["note"] != ""))
     ]
-    for note, rows in noted.groupby("note", sort=False):
+    for note, rows in noted[noted["scale"].isin(suited["scale"])].groupby("note", sort=False):
         scales, statistics = (", ".join(rows[name].unique()) for name in ("scale", "statistic"))
         scopes = ", ".join(rows["scope"].unique()[:5])
         say(f"{scales} ({scopes}): {statistics}: {note}.")

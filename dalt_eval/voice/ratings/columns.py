@@ -1,40 +1,46 @@
-"""What each column of a table of ratings holds, judged by its header."""
+"""What each column of a table of ratings holds.
+
+A header of scores names up to three things, in any order: a scale, a trial and a rater. The rater
+is what is left of it. Only the form of that rest, and never its meaning, says how sure that is.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
+import pandas as pd
+
+from dalt_eval.base.tables import column_name, fold
 from dalt_eval.voice.ratings.identifiers import ID_COLUMNS, SPEAKER_COLUMNS, id_column
-from dalt_eval.voice.scales import GRBAS_INITIALS, SCALES, scales_named, words
+from dalt_eval.voice.scales import GRBAS_INITIALS, SCALES, words
 
 RATER_WORDS = ("rater", "listener", "judge", "clinician", "annotator", "expert", "slp")
-TRIAL_WORDS = ("trial", "time", "repeat", "repetition", "round", "attempt")
 ROLES = {
     "scale": ("scale", "characteristics", "characteristic", "quality", "attribute", "dimension"),
     "rater": tuple(f"{word}{end}" for word in RATER_WORDS for end in ("", "_id", "_name")),
-    "trial": TRIAL_WORDS,
+    "trial": ("trial", "time", "repeat", "repetition", "round", "attempt", "session"),
     "speaker": SPEAKER_COLUMNS,
     "site": ("site", "clinic", "centre", "center"),
+    "notes": ("notes", "note", "comments", "comment"),
 }
-SCORE_WORDS = {"score", "rating", "value"}
-MEAN_WORDS = {"average", "mean", "avg", "consensus"}
-SUMMARY_WORDS = {"minimum", "min", "maximum", "standard", "sd", "std", "stdev", "mode"}
-SUMMARY_WORDS |= {"median", "category", "range", "total", "sum", "band"}
-RANGE_WORDS = (("min", "max"), ("low", "high"))
-VISIT_WORDS = {"pre", "post", "before", "after", "baseline", "followup", "pretest", "posttest"}
-REMARK_WORDS = {"note", "notes", "comment", "comments", "date", "index", "order", "unnamed"}
-DETAIL_WORDS = {"age", "sex", "gender", "diagnosis", "group", "name", "duration"}
-DETAIL_WORDS |= {"session", "visit", "condition", "task"}
-SCALE_WORDS = {"capev", "grbas", "overall", *(scale.quality for scale in SCALES.values())}
+ROLE_COLUMNS = frozenset(ID_COLUMNS).union(*ROLES.values())
+TRIAL = f"(?:{'|'.join(ROLES['trial'])}|(?<=.)t)_?(\\d+)"
+SCALE = "|".join(["cape_?v", "grbas", "overall", *(scale.quality for scale in SCALES.values())])
+RATER_PREFIX = re.compile(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)")
+VISIT = "pre|post|before|after|baseline|follow_?up|pretest|posttest"
+NOT_IN_A_WORD = r"(?!(?<=[^\W\d_])[^\W\d_])"
+RANGE = r"\(0[_–]\d+\)"  # as in Severity (0-100)
+NUMBER = r"[-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?"
 
 
 @dataclass(frozen=True)
 class ScoreColumn:
-    """What the header says of a column's scores; "" where it says nothing."""
+    """What a header says of its column's scores; "" where it says nothing."""
 
     name: str
     scale: str = ""
-    rater: str = ""
+    rater: str = ""  # as it is written, so `rater_1`
     trial: str = ""
     is_mean: bool = False
 
@@ -43,85 +49,153 @@ class ScoreColumn:
 class Layout:
     roles: dict[str, str]  # the column for `recording`, and for any of ROLES
     scores: list[ScoreColumn]
-    unread: list[str]  # columns that might matter, but have no role
-    is_guess: bool  # headers that say nothing known were taken for names
+    unread: list[str]
+    is_marked: bool  # its headers speak of raters, scales or scores, and are not mere names
+    names_are_sure: bool  # else a "rater" might be the patients' weight, and the scores must tell
+    objection: str  # why it cannot be read, if it is a table of ratings at all
 
 
-def read_layout(names: Sequence[str]) -> Layout | None:
-    """None unless there is a column of ids and one of scores."""
-    if not (recording := id_column(names)):
-        return None
-    roles = {"recording": recording}
+def rater_name(text: str) -> str:
+    """`Rater 1` and `1` are one rater."""
+    return RATER_PREFIX.sub("", fold(text))
+
+
+def rater_key(text: str) -> str:
+    return column_name(rater_name(text))
+
+
+def read_layout(table: pd.DataFrame, raters: Collection[str]) -> Layout:
+    """`raters` holds the `rater_key` of each rater whom the user named."""
+    roles = _roles(table)
+    names = [name for name in table if words(name) and name not in ROLE_COLUMNS]
+    columns = _split_headers(names)
+    plain = [column for column in columns if not (column.rater or column.is_mean)]
+    means = [column for column in columns if column.is_mean and not column.rater]
+    others = [c for c in columns if c.rater and not c.is_mean and _has_numbers(table[c.name])]
+    is_sure, objection = True, ""
+    if "rater" in roles:
+        own = [ScoreColumn(c.name, c.name) for c in others if not (c.scale or "scale" in roles)]
+        chosen, is_marked = plain or own, bool(plain)
+        objection = _visits(plain or others, roles)
+    elif chosen := _named(others, raters):
+        is_marked = True
+    else:
+        chosen, is_marked = _most_marked(others, plain, means)
+        chosen, objection = _with_sessions(chosen)
+        objection = _visits(chosen, roles) or objection
+        forms = {_form(column.rater) for column in chosen if column.rater}
+        is_sure = len(forms) <= 1 and "" not in forms
+    used = {*roles.values(), *(column.name for column in chosen + means)}
+    unread = [name for name in table if name not in used and table[name].any()]
+    return Layout(roles, chosen + means, unread, is_marked, is_sure, objection)
+
+
+def _roles(table: pd.DataFrame) -> dict[str, str]:
+    roles = {"recording": str(id_column(table.columns))}
     for role, spellings in ROLES.items():
-        if found := [name for name in spellings if name in names and name != recording]:
+        if found := [name for name in spellings if name in table and name != roles["recording"]]:
             roles[role] = found[0]
-    taken = {*roles.values(), *ID_COLUMNS, *SPEAKER_COLUMNS, *ROLES["rater"]}
-    rest = [name for name in names if words(name) and name not in taken]
-    details = [name for name in rest if DETAIL_WORDS & set(words(name))]
-    # Without its opposite, Max or Low is a rater.
-    seen = set(words(" ".join(rest)))
-    ends = {word for pair in RANGE_WORDS if seen.issuperset(pair) for word in pair}
-    passed_over = SUMMARY_WORDS | REMARK_WORDS | ends
-    rest = [name for name in rest if name not in details and not passed_over & set(words(name))]
-    # The letters a, b and c are raters; g, r, b, a and s are scales.
-    letters = {word for name in rest for word in _ends(name) if len(word) == 1 and word.isalpha()}
-    has_initials = "g" in letters and letters <= GRBAS_INITIALS.keys()
-    known = [column for name in rest if (column := _score_column(name, has_initials))]
-    known = [column for column in known if not _is_side_note(column, known)]
-    unknown = [name for name in rest if name not in {column.name for column in known}]
-    if any(not column.is_mean for column in known) or (known and not unknown):
-        return Layout(roles, known, unknown + details, is_guess=False)
-    guessed = [
-        ScoreColumn(name, scale=name) if "rater" in roles else _named_rater(name)
-        for name in unknown
-    ]
-    return Layout(roles, guessed + known, details, is_guess=True) if guessed else None
-
-
-def _ends(name: str) -> tuple[str, str]:
-    return words(name)[0], words(name)[-1]
-
-
-def _is_side_note(column: ScoreColumn, columns: Sequence[ScoreColumn]) -> bool:
-    """Beside a plain `pitch`, `pitch_direction` is not the score of a rater called Direction."""
-    plain = {other.scale for other in columns if not (other.rater or other.is_mean)}
-    is_named = column.rater.isdecimal() or set(RATER_WORDS) & set(words(column.name))
-    return bool(column.rater and not is_named and plain and column.scale in {*plain, ""})
-
-
-def _named_rater(name: str) -> ScoreColumn:
-    rest, trial = _split_trial(words(name))
-    return ScoreColumn(name, rater=" ".join(rest) if trial else name, trial=trial)
-
-
-def _split_trial(found: list[str]) -> tuple[list[str], str]:
-    text = " ".join(found)
-    if match := re.search(rf"\b(?:{'|'.join(TRIAL_WORDS)}|(?<=\w )t) (\d+)\b", text):
-        return (text[: match.start()] + text[match.end() :]).split(), match[1]
-    return found, ""
-
-
-def _score_column(name: str, has_initials: bool) -> ScoreColumn | None:
-    found, trial = _split_trial(words(name))
-    is_mean = bool(MEAN_WORDS & set(found))
-    is_score = bool(SCORE_WORDS & set(found))
-    found = [word for word in found if word not in MEAN_WORDS | SCORE_WORDS]
-    if found and found[-1] in RATER_WORDS:  # as in "rater"; `rater_a` is no asthenia
-        found = found[:-1]
-    rater = ""
-    if at := next((i + 1 for i, word in enumerate(found[:-1]) if word in RATER_WORDS), 0):
-        rater, found = found[at], found[: at - 1] + found[at + 1 :]
-    scale = [word for word in found if word in SCALE_WORDS]
-    others = [word for word in found if word not in SCALE_WORDS]
-    may_be_initial = has_initials or is_mean or rater or scale == ["grbas"]
-    if may_be_initial and len(found) - ("grbas" in found) == 1 and scales_named(" ".join(found)):
-        scale, others = found, []
-    elif (
-        has_initials and not scale and (initial := [w for w in _ends(name) if w in GRBAS_INITIALS])
+    # A patient's second session is another recording, where a recording's is a repeat.
+    if roles.get("trial") == "session" and (
+        roles["recording"] in SPEAKER_COLUMNS
+        or not table["session"].str.fullmatch(r"\d*(?:[.,]0+)?").all()
     ):
-        scale, others = initial[:1], [word for word in others if word != initial[0]]  # G1, anna_G
-    if scale == ["overall"]:
-        scale = ["severity"]
-    if not (rater or scale or is_score or is_mean) or (is_mean and others):
-        return None
-    return ScoreColumn(name, " ".join(scale), " ".join([rater, *others]).strip(), trial, is_mean)
+        del roles["trial"]
+    return roles
+
+
+def _has_numbers(cells: pd.Series) -> bool:
+    return bool(cells.str.fullmatch(NUMBER).any())
+
+
+def _visits(columns: list[ScoreColumn], roles: dict[str, str]) -> str:
+    for column in columns:
+        is_session = "session" in words(column.name) and roles["recording"] in SPEAKER_COLUMNS
+        if is_session or _take(VISIT, column.rater)[0]:
+            return (
+                f"the column {column.name} seems to be a visit. Give each visit's recording a row "
+                "and an id of its own, or head repeats of one recording `Time 1`, `Time 2`."
+            )
+    return ""
+
+
+def _take(pattern: str, name: str) -> tuple[list[str], str]:
+    """The pattern's matches as whole words, and the name without them."""
+    whole = re.compile(f"{NOT_IN_A_WORD}(?:{pattern}){NOT_IN_A_WORD}")
+    return whole.findall(name), re.sub(r"^[\W_]+|[\W_]+$|_(?=_)", "", whole.sub("_", name))
+
+
+def _split_headers(names: Sequence[str]) -> list[ScoreColumn]:
+    # The letters a, b and c are raters; g, r, b, a and s are scales.
+    ends = {words(name)[end] for name in names for end in (0, -1)}
+    has_initials = "g" in ends and "c" not in ends
+    columns = []
+    for name in names:
+        trials, rest = _take(TRIAL, re.sub(RANGE, "", name))
+        mean, rest = _take("average|mean|avg|consensus", rest)
+        scale, rest = _take(SCALE, _take("score|rating|value", rest)[1])
+        if scale == ["grbas"] or (not scale and (has_initials or mean)):
+            initial, rest = _take_initial(rest)
+            scale += initial
+        text = "severity" if scale == ["overall"] else " ".join(scale)
+        columns.append(ScoreColumn(name, text, rest, "".join(trials[:1]), bool(mean)))
+    return columns
+
+
+def _take_initial(name: str) -> tuple[list[str], str]:
+    """As in G1 and anna_G. `rater_a` is no asthenia."""
+    initial = f"[{''.join(GRBAS_INITIALS)}]"
+    found, rest = _take(f"^{initial}", name)
+    found, rest = (found, rest) if found else _take(f"{initial}$", name)
+    return ([], name) if rest in RATER_WORDS else (found, rest)
+
+
+def _named(columns: list[ScoreColumn], raters: Collection[str]) -> list[ScoreColumn]:
+    """`KT` names the column KT, and also KT_1 and KT_2 as that rater's trials."""
+    readings = [c if rater_key(c.rater) in raters else _as_session(c) for c in columns]
+    return [column for column in readings if rater_key(column.rater) in raters]
+
+
+def _most_marked(
+    others: list[ScoreColumn], plain: list[ScoreColumn], means: list[ScoreColumn]
+) -> tuple[list[ScoreColumn], bool]:
+    """Beside `Rater 1` or `severity`, a column `age` or `severity_confidence` holds no scores."""
+    marked = [c for c in others if _form(_as_session(c).rater).startswith("rater")]
+    if marked or plain:
+        return plain if plain and len(marked) < 2 else marked, True
+    if means and len({column.rater for column in others}) < 2:
+        return [], True
+    on_scales = [column for column in others if column.scale]
+    return on_scales or others, bool(on_scales) or any(column.trial for column in others)
+
+
+def _form(rater: str) -> str:
+    """What the members of a series share: R1 and R2, or rater_a and rater_b; "" for a mere name."""
+    name = rater_name(rater)
+    if name != fold(rater) and re.fullmatch(r"[^\W_]+", name):
+        return "rater #" if name.isdecimal() else "rater"
+    return re.sub(r"\d+$", "#", name) if name[-1].isdecimal() else ""
+
+
+def _as_session(column: ScoreColumn) -> ScoreColumn:
+    match = re.fullmatch(r"(.+?)(?:[\W_]+|(?<=\D))(\d+)", column.rater)
+    if not match or column.trial or match[1] in RATER_WORDS:
+        return column
+    return replace(column, rater=match[1], trial=match[2])
+
+
+def _with_sessions(columns: list[ScoreColumn]) -> tuple[list[ScoreColumn], str]:
+    """KT_1, MV_1, KT_2 and MV_2 are two raters twice. R_1, R_2 and R_3 are three raters."""
+    split = [_as_session(column) for column in columns]
+    spellings = {(column.rater, part.rater) for column, part in zip(columns, split, strict=True)}
+    counts = Counter(stem for _, stem in spellings)
+    if len(counts) < 2 or len(counts) == len(spellings):
+        return columns, ""
+    if len(set(counts.values())) == 1:
+        return split, ""
+    stem = counts.most_common(1)[0][0]
+    series = " ".join(sorted(whole for whole, part in spellings if part == stem))
+    return columns, (
+        f"it is unclear which columns are raters. Name them all with --raters: `{series}` for "
+        f"different people, or `{stem}` for one rater's trials."
+    )

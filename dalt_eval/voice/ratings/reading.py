@@ -8,20 +8,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.base.errors import DaltError, counted, listing
-from dalt_eval.base.tables import WORKBOOK_SUFFIXES, NoHeader, read_tables
-from dalt_eval.voice.ratings.columns import Layout, read_layout
-from dalt_eval.voice.ratings.identifiers import pvqd_sites
-from dalt_eval.voice.ratings.score_rows import KEY, rater_name, score_rows
-from dalt_eval.voice.scales import CAPEV_QUALITIES, SCALES, SEVERITY, in_order
+from dalt_eval.base.errors import DaltError, listing
+from dalt_eval.base.tables import WORKBOOK_SUFFIXES, NoHeader, column_name, read_tables
+from dalt_eval.voice.ratings import checks
+from dalt_eval.voice.ratings.columns import ROLE_COLUMNS, Layout, rater_key, read_layout
+from dalt_eval.voice.ratings.identifiers import id_column, pvqd_sites
+from dalt_eval.voice.ratings.score_rows import KEY, score_rows
+from dalt_eval.voice.scales import SCALES, in_order
 
-MAX_RECORDINGS = 20_000
-MAX_RATERS = 1_000
-MAX_SCALES = 50
 MAX_SCORES = 2_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
-MIN_TWIN_CORRELATION = 0.6  # of one quality on both instruments; on PVQD, each pair reaches 0.96
-MIN_TWIN_RECORDINGS = 30
 WANTED = "a column of ids (file, recording or id) and columns of scores"
 
 
@@ -64,33 +60,24 @@ class Ratings:
             recordings=self.recordings.loc[list(recordings)],
         )
 
-    def of_raters(self, raters: Sequence[str]) -> "Ratings":
-        known, wanted = set(self.scores["rater"]), {rater_name(rater) for rater in raters}
-        if unknown := sorted(wanted - known):
-            names = ", ".join(sorted(known, key=_natural))
-            raise DaltError(f"There is no rater {unknown[0]}. The ratings have: {names}.")
-        return replace(
-            self, scores=self.scores[self.scores["rater"].isin(wanted)], means=self.means[:0]
-        )
 
+def read_ratings(
+    paths: Sequence[Path], scale: str | None = None, raters: Sequence[str] = ()
+) -> Ratings:
+    """Read files, and the tables in folders. `scale` serves for scores whose table names none.
 
-def read_ratings(paths: Sequence[Path], scale: str | None = None) -> Ratings:
-    """Read files, and the tables in folders. `scale` serves for scores whose table names none."""
-    remarks, parts, n_scores = list[str](), [], 0
-    for table, layout, label in _tables(paths, remarks):
-        parts.append(score_rows(table, layout, label, scale, remarks))
-        if (n_scores := n_scores + len(parts[-1])) > MAX_SCORES:
-            raise DaltError(f"The ratings hold over {MAX_SCORES:,} scores, which is the limit.")
-    if not n_scores:
-        raise DaltError(
-            "\n".join([f"There are no ratings in {', '.join(map(str, paths))}.", *remarks])
-        )
-    rows = pd.concat([part for part in parts if len(part)], ignore_index=True)
-    rows["recording"] = rows.groupby(rows["recording"].str.casefold())["recording"].transform(
-        "first"
-    )
-    _check_limits(rows)
-    _check_ranges(rows)
+    `raters` says which columns are raters, and leaves out everyone else's scores.
+    """
+    remarks = list[str]()
+    rows = _all_rows(paths, scale, {rater_key(rater) for rater in raters}, remarks)
+    for name, key in (("recording", str.casefold), ("rater", column_name)):
+        keys = rows[name].map({spelling: key(spelling) for spelling in rows[name].unique()})
+        rows[name] = rows.groupby(keys)[name].transform("first")
+    rows = _of_raters(rows, raters) if raters else rows
+    checks.check_limits(rows)
+    if not raters:
+        checks.check_raters(rows)
+    checks.check_ranges(rows)
     recordings = _recordings(rows)
     sites = pvqd_sites(recordings.index)
     if sites and not recordings["site"].any():
@@ -106,91 +93,77 @@ def read_ratings(paths: Sequence[Path], scale: str | None = None) -> Ratings:
             f"Not a CAPE-V or GRBAS scale, so its range was not checked: {', '.join(others)}."
         )
     are_slots = bool(sites) or bool(rows["is_slot"].any())
-    remarks += _suspicions(pd.concat([scores, means]).pivot_table("score", "recording", "scale"))
+    remarks += checks.suspicions(
+        pd.concat([scores, means]).pivot_table("score", "recording", "scale")
+    )
     return Ratings(scores[[*KEY, "score"]], means, recordings, are_slots, tuple(remarks))
 
 
+def _all_rows(
+    paths: Sequence[Path], scale: str | None, raters: set[str], remarks: list[str]
+) -> pd.DataFrame:
+    parts, unread, n_scores = [], dict[str, None](), 0
+    for table, layout, label in _tables(paths, raters, remarks):
+        if layout.objection:
+            raise DaltError(f"{table.attrs['source']}: {layout.objection}")
+        unread |= dict.fromkeys(layout.unread)
+        if layout.scores and len(part := score_rows(table, layout, label, scale, remarks)):
+            parts.append(part)
+            if (n_scores := n_scores + len(part)) > MAX_SCORES:
+                raise DaltError(f"The ratings hold over {MAX_SCORES:,} scores, which is the limit.")
+    if unread:
+        remarks.append(f"These columns were not read as scores: {', '.join(unread)}.")
+    if not parts:
+        headline = f"There are no ratings in {', '.join(map(str, paths))}."
+        advice = "Head scores with their scale or rater, or name the raters' columns with --raters."
+        raise DaltError("\n".join([headline, *remarks, advice]))
+    return pd.concat(parts, ignore_index=True)
+
+
 def _tables(
-    paths: Sequence[Path], remarks: list[str]
+    paths: Sequence[Path], raters: set[str], remarks: list[str]
 ) -> Iterator[tuple[pd.DataFrame, Layout, str]]:
-    """Each table with its layout, and the names of its file and sheet."""
+    """Each table with its layout, and the names of its file and sheet.
+
+    In a folder, or beside a sheet that is marked as ratings, a table must be marked too.
+    """
     for path in paths:
-        is_folder = path.is_dir()
-        files = sorted(path.rglob("[!.~]*")) if is_folder else [path]
-        for file in files:
-            if is_folder and file.suffix.lower() not in TABLE_SUFFIXES:
-                continue
-            tables = _tables_in(file, may_be_other=is_folder)
-            if not tables:
+        inside = (file for file in path.rglob("[!.~]*") if file.suffix.lower() in TABLE_SUFFIXES)
+        for file in sorted(inside) if path.is_dir() else [path]:
+            try:
+                tables = tables_with_ids(file)
+            except NoHeader:
+                if file == path:
+                    raise
                 remarks.append(f"No ratings were recognised in {file}.")
-            has_clear_sheet = not all(layout.is_guess for _, layout in tables)
-            for table, layout in tables:
+                continue
+            layouts = [read_layout(table, raters) for table in tables]
+            needs_mark = file != path or any(layout.is_marked for layout in layouts)
+            for table, layout in zip(tables, layouts, strict=True):
                 source = table.attrs["source"]
-                if layout.is_guess and has_clear_sheet:
+                if needs_mark and not layout.is_marked:
                     remarks.append(f"No ratings were recognised in {source}.")
                 else:
-                    label = file.stem + source.removeprefix(str(file))
-                    yield table, layout, label
+                    yield table, layout, file.stem + source.removeprefix(str(file))
 
 
-def _tables_in(file: Path, *, may_be_other: bool) -> list[tuple[pd.DataFrame, Layout]]:
-    """In a folder, a table counts only if its header speaks of raters, scales or scores."""
-    layouts = []
-
+def tables_with_ids(file: Path) -> list[pd.DataFrame]:
     def is_header(names: list[str]) -> bool:
-        layout = read_layout(names)
-        if layout is None or (may_be_other and layout.is_guess):
-            return False
-        layouts.append(layout)
-        return True
+        return bool(id_column(names)) and len(set(names) - {""}) > 1
 
-    try:
-        return list(zip(read_tables(file, is_header, WANTED), layouts, strict=True))
-    except NoHeader:
-        if may_be_other:
-            return []
-        raise
+    return read_tables(file, is_header, WANTED, ungrouped=ROLE_COLUMNS)
+
+
+def _of_raters(rows: pd.DataFrame, raters: Sequence[str]) -> pd.DataFrame:
+    known = {column_name(name): name for name in rows.loc[~rows["is_mean"], "rater"].unique()}
+    if unknown := [rater for rater in raters if rater_key(rater) not in known]:
+        names = ", ".join(sorted(known.values(), key=_natural)) or "only means"
+        raise DaltError(f"There are no scores by a rater {unknown[0]}. Found: {names}.")
+    return rows[rows["rater"].isin([known[rater_key(r)] for r in raters]) & ~rows["is_mean"]]
 
 
 def _natural(name: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
-
-
-def _cells(rows: pd.DataFrame, column: str = "column") -> pd.Series:
-    return rows["source"] + ", row " + rows["row"].astype(str) + ", column " + rows[column]
-
-
-def _check_limits(rows: pd.DataFrame) -> None:
-    limits = {"recording": MAX_RECORDINGS, "rater": MAX_RATERS, "scale": MAX_SCALES}
-    for name, limit in limits.items():
-        if (number := rows[name].nunique()) > limit:
-            raise DaltError(f"The ratings have {counted(number, name)}; the limit is {limit:,}.")
-
-
-def _check_ranges(rows: pd.DataFrame) -> None:
-    highest = rows["scale"].map({name: scale.highest for name, scale in SCALES.items()})
-    wrong = rows[highest.notna() & ~rows["score"].between(0, highest)]
-    if len(wrong):
-        cells = [
-            f"{cell}: {score:g}, where {scale} runs from 0 to {SCALES[scale].highest:g}"
-            for cell, score, scale in zip(
-                _cells(wrong), wrong["score"], wrong["scale"], strict=True
-            )
-        ]
-        advice = "Correct them; leave a missing rating blank."
-        raise DaltError(listing("These scores are outside their scale", cells, advice))
-
-
-def _suspicions(consensus: pd.DataFrame) -> Iterator[str]:
-    """The same quality on both instruments should rank the recordings alike."""
-    for capev in CAPEV_QUALITIES:
-        grbas = "grbas_grade" if capev == SEVERITY else f"grbas_{capev}"
-        both = consensus.reindex(columns=[capev, grbas])
-        if (r := both.corr(min_periods=MIN_TWIN_RECORDINGS).iloc[0, 1]) < MIN_TWIN_CORRELATION:
-            yield (
-                f"Warning: {capev} and {grbas} rate the same quality, but correlate at only "
-                f"{r:.2f}. Check that each score stands beside the right id."
-            )
 
 
 def _without_copies(rows: pd.DataFrame) -> pd.DataFrame:
@@ -200,7 +173,7 @@ def _without_copies(rows: pd.DataFrame) -> pd.DataFrame:
     differs = (rows["score"] - earlier["score"]).abs() > 1e-6
     if differs.any():
         here, there = (
-            _cells(part) + " has " + part["score"].map("{:g}".format)
+            checks.cells(part) + " has " + part["score"].map("{:g}".format)
             for part in (rows[differs], earlier[differs])
         )
         advice = "Remove one, or tell them apart with a `rater` or a `trial` column."
@@ -211,15 +184,16 @@ def _without_copies(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _recordings(rows: pd.DataFrame) -> pd.DataFrame:
     firsts = rows.drop_duplicates("recording").set_index("recording")
-    recordings = pd.DataFrame({"cell": _cells(firsts, "id_column")})
+    recordings = pd.DataFrame({"cell": checks.cells(firsts, "id_column")})
     for name in ("speaker", "site"):
         stated = rows[rows[name] != ""]
         stated = stated.assign(**{name: stated[name].str.upper()})
         stated = stated.drop_duplicates(["recording", name])
         if len(twice := stated[stated.duplicated("recording")]):
+            cell, row = checks.cells(twice, "id_column").iloc[0], twice.iloc[0]
             raise DaltError(
-                f"{_cells(twice, 'id_column').iloc[0]}: {twice['recording'].iloc[0]} has a second "
-                f"{name}, {twice[name].iloc[0]}. Give each recording an id of its own."
+                f"{cell}: {row['recording']} has a second {name}, {row[name]}. "
+                "Give each recording an id of its own."
             )
         recordings[name] = stated.set_index("recording")[name].reindex(firsts.index).fillna("")
     return recordings.sort_index(key=lambda ids: ids.str.casefold())

@@ -1,15 +1,13 @@
 """One table of ratings, in any layout, as a row for each score."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from dalt_eval.base.errors import DaltError, counted, listing
-from dalt_eval.base.tables import BLANKS, cell_name, fold, numbers
-from dalt_eval.voice.ratings.columns import RATER_WORDS, VISIT_WORDS, Layout
+from dalt_eval.base.tables import BLANKS, cell_name, numbers
+from dalt_eval.voice.ratings.columns import Layout, rater_name
 from dalt_eval.voice.ratings.identifiers import SUMMARY_ROWS, bare_id
-from dalt_eval.voice.scales import instrument_named, scales_named, words
+from dalt_eval.voice.scales import instrument_named, scales_named
 
 UNNAMED_SCALE = "score"
 KEY = ["recording", "scale", "rater", "trial"]
@@ -20,7 +18,6 @@ def score_rows(
 ) -> pd.DataFrame:
     """`label` names the file and the sheet. What the user should know joins `remarks`."""
     source, roles = table.attrs["source"], layout.roles
-    _check_raters(layout, source)
     table = _without_summary(table, roles["recording"], remarks)
     given = {role: table[column] for role, column in roles.items()}
     if "trial" in roles:
@@ -36,24 +33,13 @@ def score_rows(
     if rows.empty:
         return rows
     _check_filled(rows, table, roles)
-    if layout.unread:
-        remarks.append(f"{source}: these columns were not read: {', '.join(layout.unread)}.")
     rows["source"], rows["id_column"] = source, roles["recording"]
+    rows["is_sure"] = layout.names_are_sure
     rows["recording"] = rows["recording"].map({i: bare_id(i) for i in rows["recording"].unique()})
     rows["rater"] = rows["rater"].map({r: rater_name(r) for r in rows["rater"].unique()})
     rows["scale"] = _scale_names(rows, label, scale)
     _check_repeats(rows, table[layout.unread])
     return _number_repeats(rows, remarks)
-
-
-def _check_raters(layout: Layout, source: str) -> None:
-    """The rest of a header names a rater, unless it is a visit or a column gives the rater."""
-    for column in layout.scores:
-        if VISIT_WORDS & set(words(column.rater)) or (column.rater and "rater" in layout.roles):
-            raise DaltError(
-                f"{source}, column {column.name}: {column.rater!r} is not a rater here. Give each "
-                "visit's recording a row and an id of its own, or head repeats `Time 1`, `Time 2`."
-            )
 
 
 def _without_summary(table: pd.DataFrame, column: str, remarks: list[str]) -> pd.DataFrame:
@@ -131,7 +117,3 @@ def _scale_names(rows: pd.DataFrame, label: str, default: str | None) -> pd.Seri
             )
         names[text] = scales[0].name if scales else text.casefold()
     return texts.map(names)
-
-
-def rater_name(text: str) -> str:
-    return re.sub(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)", "", fold(text))

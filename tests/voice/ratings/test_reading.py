@@ -10,8 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dalt_eval.base.errors import DaltError
-from dalt_eval.voice.ratings import read_ratings
-from dalt_eval.voice.ratings import reading as reader
+from dalt_eval.voice.ratings import checks, read_ratings
 from dalt_eval.voice.ratings.identifiers import match_audio
 from simulators.ratings import write
 
@@ -56,17 +55,15 @@ def test_wide_grbas_headers_give_both_the_scale_and_the_rater(tmp_path, header):
     [
         "patient,rater,severity_pre,severity_post\na,1,50,20\n",
         "patient,severity_pre,severity_post\na,50,20\n",
+        "patient,rater,session,severity\na,1,1,50\na,1,2,20\n",
+        "patient,KT session 1,KT session 2\na,50,20\n",
+        "file,rater,session,severity\na,1,pre,50\na,1,post,20\n",
         "patient,rater,visit_date,severity\na,1,May,50\na,1,June,20\n",
     ],
 )
 def test_two_visits_are_neither_two_raters_nor_repeats(tmp_path, text):
     with pytest.raises(DaltError, match="id of its own"):
         scores(write(tmp_path, text))
-
-
-def test_a_rater_may_be_called_low(tmp_path):
-    found = scores(write(tmp_path, "file,Smith,Low\na,1,2\n"), "severity")
-    assert {row[2] for row in found} == {"smith", "low"}
 
 
 def test_the_scale_may_come_from_the_files_name_or_an_option(tmp_path):
@@ -87,7 +84,7 @@ def test_the_scale_may_come_from_the_files_name_or_an_option(tmp_path):
         ("rater,CAPE-V strain,GRBAS strain", "x,1,2", ["strain", "grbas_strain"]),
         ("rater,strain", "x,40", ["strain"]),
         ("Average_G,Mode_G,Average_A", "0.5,1,2", ["grbas_grade", "grbas_asthenia"]),
-        ("a,b,c", "1,2,3", ["score"]),
+        ("rater,Severity (0-100)", "x,1", ["severity"]),
         ("rater_a,rater_b,rater_s", "1,2,3", ["score"]),
         ("rater,nasality", "x,5", ["nasality"]),
     ],
@@ -105,8 +102,7 @@ def test_a_rater_counts_once_however_often_she_repeats(tmp_path):
 
 
 def test_max_is_a_name(tmp_path):
-    found = scores(write(tmp_path, "file,Ann,Max\nlea,1,2\nmax,3,4\n"))
-    assert len(found) == 4
+    assert len(scores(write(tmp_path, "file,Ann,Max\nlea,1,2\nmax,30,40\n"))) == 4
 
 
 def test_results_saved_among_the_ratings_are_not_taken_for_raters(tmp_path):
@@ -144,7 +140,7 @@ def test_faults_name_their_cell(tmp_path, text, message):
 
 
 def test_ratings_past_a_limit_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_RECORDINGS", 1)
+    monkeypatch.setattr(checks, "MAX_RECORDINGS", 1)
     with pytest.raises(DaltError, match="2 recordings; the limit is 1"):
         read_ratings([write(tmp_path, "file,severity\na,1\nb,2\n")])
 
@@ -213,7 +209,7 @@ def test_a_column_beside_the_wrong_ids_is_noticed(tmp_path, shift, n_warnings):
 
 
 def test_the_misaligned_export_of_pvqd_draws_the_warning(shared_data):
-    (remark,) = read_ratings([shared_data / "pvqd/ratings"]).remarks
+    remark = read_ratings([shared_data / "pvqd/ratings"]).remarks[-1]
     assert "strain and grbas_strain rate the same quality, but correlate at only 0.46" in remark
 
 
