@@ -11,6 +11,7 @@ from dalt_eval.scores.result import Result, summarise
 from dalt_eval.scores.study_lines import ensemble_table
 from dalt_eval.systems.mcadams import anonymize
 from dalt_eval.take import take_the_test
+from dalt_eval.trials.material import word_list
 
 __all__ = [
     "Comparison",
@@ -28,5 +29,6 @@ __all__ = [
     "load_run",
     "summarise",
     "take_the_test",
+    "word_list",
     "write_report",
 ]

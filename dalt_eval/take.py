@@ -1,106 +1,201 @@
 """The main job, from a system's audio to its result."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from dalt_eval.answers.plan import Plan
 from dalt_eval.answers.runs import Run, load_run
 from dalt_eval.answers.workspace import open_workspace
-from dalt_eval.asr.answering import answer
+from dalt_eval.asr.answering import Entry, answer
 from dalt_eval.asr.panel import Models, Panel, as_panel
-from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, SAMPLE_RATE
+from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.base.choices import Dtype, Metric, Missing, Scoring
-from dalt_eval.base.errors import DaltError, Problems, listing
+from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.base.settings import SettingOptions, Settings, plain_carrier
 from dalt_eval.scores.exports import table_paths, write_tables
 from dalt_eval.scores.mapping import read_mapping
 from dalt_eval.scores.result import Result, summarise
+from dalt_eval.systems.audio_folder import record_path
+from dalt_eval.systems.command import GO_ON, Command
+from dalt_eval.systems.function import AudioFunction, through_function
+from dalt_eval.systems.program import Program
 from dalt_eval.trials.design import Design
-from dalt_eval.trials.matching import Recording
-from dalt_eval.trials.material import AudioInput, Material, Subset, describes, gather
+from dalt_eval.trials.material import (
+    AudioInput,
+    DesignInput,
+    Material,
+    Subset,
+    describes,
+    fetched_design,
+    gather,
+    gather_words,
+)
 
 MAX_NAME_BYTES = 200
 
 
+@dataclass(frozen=True, kw_only=True)
+class TakeOptions:
+    """Those of the command, which `take-the-test --help` explains."""
+
+    output_folder: Path | str | None = None  # None: nothing is written
+    design: DesignInput = None
+    subset: Subset | None = None
+    carrier: str | None = None
+    language: str | None = None
+    level_dbfs: float | str | None = DEFAULT_LEVEL_DBFS
+    missing: Missing | str = Missing.STOP
+    scoring: Scoring | str = Scoring.PUBLISHED
+    metric: Metric | str = Metric.HARD_VOTING
+    mapping: Path | str | None = None
+    fast: bool = False
+    overwrite: bool = False
+    reuse_audio: bool = False
+    jobs: int = 1
+    timeout: float | None = None
+    sample_rate: int | None = None  # of arrays, and of what a function takes and gives
+
+
+class System(NamedTuple):
+    """Audio to test, as it is or through a command line or a function."""
+
+    name: str | None
+    audio: AudioInput | None  # None: the fetched corpus
+    through: str | AudioFunction | None = None
+
+
 def take_the_test(
-    audio: AudioInput,
+    audio: AudioInput | None = None,
     models: Panel | Models = "published",
     *,
     name: str | None = None,
-    output_folder: Path | str | None = None,
-    design: Path | str | None = None,
-    subset: Subset | None = None,
     command: str | None = None,
-    carrier: str | None = None,
-    language: str | None = None,
-    level_dbfs: float | str | None = DEFAULT_LEVEL_DBFS,
-    missing: Missing | str = Missing.STOP,
-    scoring: Scoring | str = Scoring.PUBLISHED,
-    metric: Metric | str = Metric.HARD_VOTING,
-    mapping: Path | str | None = None,
-    fast: bool = False,
-    overwrite: bool = False,
-    sample_rate: int = SAMPLE_RATE,
+    system: AudioFunction | None = None,
     progress: Progress = no_progress,
+    **options: Any,
 ) -> Result:
-    """Test a folder, a wav.scp, or arrays at `sample_rate` under their file names.
+    """Test a folder, a wav.scp, or arrays under their file names. `TakeOptions` has the options.
 
-    The options are those of the command. Without an output folder, nothing is written.
+    A `command` line, or a `system` that is a function from audio to audio, runs on them first.
     """
-    panel, name_given, name = as_panel(models), name, system_name(name, audio)
-    folder = None if output_folder is None else Path(output_folder)
-    made = folder / f"{name}_audio" if command and folder else None
-    if command and not (name_given and made and isinstance(audio, Path | str)):
-        raise DaltError("--command needs a --name, and files to read and write.")
-    metric, problems = Metric(metric), Problems()
-    own_mapping = None if mapping is None else read_mapping(Path(mapping))
-    material = gather(
-        audio,
-        design=design,
-        language=language,
-        subset=subset,
-        carrier=plain_carrier(carrier or ""),
-        sample_rate=sample_rate,
-        ignoring=made,
+    if command and system:
+        raise DaltError("Give a `command` or a `system`, not both.")
+    tested = System(name, audio, command or system)
+    return take_tests([tested], as_panel(models), TakeOptions(**options), progress)[0]
+
+
+def take_tests(
+    systems: Sequence[System],
+    panel: Panel,
+    options: TakeOptions,
+    progress: Progress,
+    outdated: Sequence[Path] = (),
+) -> list[Result]:
+    """Each model is loaded once for all the systems. `outdated` are files made from old results."""
+    folder = None if options.output_folder is None else Path(options.output_folder)
+    metric, problems = Metric(options.metric), Problems()
+    mapping = None if options.mapping is None else read_mapping(Path(options.mapping))
+    names = list(map(system_name, systems))
+    makers = [
+        _maker(s, n, folder, panel, options, progress) for s, n in zip(systems, names, strict=True)
+    ]
+    own = [maker.folder for maker in makers if isinstance(maker, Command)]
+    materials = [
+        _material(s, m, own, options, problems) for s, m in zip(systems, makers, strict=True)
+    ]
+    settings = Settings.parse(
+        scoring=options.scoring,
+        language=materials[0].language,
+        carrier=options.carrier or "",
+        level_dbfs=options.level_dbfs,
+        fast=options.fast,
+        missing=options.missing,
+    )
+    with ExitStack() as held:
+        entries = []
+        for system, name, material, maker in zip(systems, names, materials, makers, strict=True):
+            files = [*table_paths(folder, name), *outdated] if folder else []
+            if isinstance(maker, Command) and not maker.reuse_audio:
+                files.append(record_path(maker.folder))
+            store = folder and folder / f"{name}.db"
+            workspace = held.enter_context(open_workspace(store, panel.rank, files))
+            if system.name is None and (earlier := workspace.plans()):
+                _refuse_other_source(earlier[0], material.source)
+            entries.append(Entry(name, material, workspace, maker))
+        try:
+            runs = answer(
+                entries,
+                panel,
+                settings,
+                overwrite=options.overwrite,
+                problems=problems,
+                progress=progress,
+            )
+        except (KeyboardInterrupt, SystemExit):
+            has_audio = own and entries[-1].workspace.has_begun
+            progress.note(f"Stopped. {GO_ON if has_audio else 'To go on, run it again.'}")
+            raise
+        results = [summarise(run, metric, mapping) for run in runs]
+        if folder:
+            for result in results:
+                write_tables(result, folder)
+    return results
+
+
+def _maker(
+    system: System,
+    name: str,
+    folder: Path | None,
+    panel: Panel,
+    options: TakeOptions,
+    progress: Progress,
+) -> Callable[[Material], Material] | None:
+    through, missing = system.through, Missing(options.missing)
+    if not isinstance(through, str):
+        if options.reuse_audio or options.jobs != 1 or options.timeout:
+            raise DaltError("--reuse-audio, --jobs and --timeout need a --command.")
+        if through is None:
+            return None
+        if not options.sample_rate:
+            raise DaltError("Give the `sample_rate` at which the system takes and gives audio.")
+        return partial(through_function, through, options.sample_rate, missing, progress)
+    if folder is None:
+        raise DaltError("A `command` needs an `output_folder` for its audio.")
+    if panel.rank.count > 1:
+        raise DaltError(
+            "--command needs a single process. Run it without the launcher, or make the audio "
+            "first and give its --audio-folder."
+        )
+    how = options.reuse_audio, options.jobs, options.timeout
+    return Command(Program.parse(through), folder / f"{name}_audio", missing, *how, progress)
+
+
+def _material(
+    system: System, maker: object, own: Sequence[Path], options: TakeOptions, problems: Problems
+) -> Material:
+    carrier = plain_carrier(options.carrier or "")
+    if isinstance(maker, Command) and maker.program.takes == "text":
+        if system.audio is not None:
+            raise DaltError("A command with {text} reads no audio. Leave out --audio-folder.")
+        return gather_words(options.design, options.language, options.subset, carrier)
+    if system.audio is None and not maker:
+        raise DaltError("Give the recordings with --audio-folder DIR, or try --demo.")
+    return gather(
+        fetched_design(options.language or "en").parent if system.audio is None else system.audio,
+        design=options.design,
+        language=options.language,
+        subset=options.subset,
+        carrier=carrier,
+        sample_rate=options.sample_rate,
+        ignoring=own,
         problems=problems,
     )
-    settings = Settings.parse(
-        scoring=scoring,
-        language=material.language,
-        carrier=carrier or "",
-        level_dbfs=level_dbfs,
-        fast=fast,
-        missing=missing,
-    )
-    system = None
-    if command and made:
-        if panel.rank.count > 1:
-            raise DaltError("--command needs a single process.")
-        system = partial(_through, command, made, settings.missing, overwrite, progress)
-
-    tables = table_paths(folder, name) if folder else ()
-    with open_workspace(folder and folder / f"{name}.db", panel.rank, tables) as workspace:
-        if name_given is None and (earlier := workspace.plans()):
-            _refuse_other_source(earlier[0], material.source)
-        run = answer(
-            material,
-            panel,
-            settings,
-            workspace,
-            name=name,
-            system=system,
-            overwrite=overwrite,
-            problems=problems,
-            progress=progress,
-        )
-        result = summarise(run, metric, own_mapping)
-        if folder:
-            write_tables(result, folder)
-    return result
 
 
 def load_stored(
@@ -126,14 +221,17 @@ def load_stored(
     return replace(run, plan=replace(plan, name=store.stem))
 
 
-def system_name(name: str | None, audio: AudioInput | None) -> str:
+def system_name(system: System) -> str:
     """As typed, or else the folder's. It becomes part of file names, so it cannot be a path."""
+    name, audio, through = system
+    if name is None and isinstance(through, str):
+        raise DaltError("--command needs a --name for the system.")
+    if name is None and (through or isinstance(audio, Mapping)):
+        return "system"
     if name is None and isinstance(audio, Path | str):
         place = Path(audio).absolute()
         place = place.parent if place.suffix == ".scp" else place
         name = place.resolve().name if place.name == ".." else place.name
-    elif name is None and audio is not None:
-        name = "system"
     if name is None:
         raise DaltError("Say which system: give --audio-folder, or --name. Or try --demo.")
     if not name.strip(". ") or re.search(r"[/\\]", name) or not name.isprintable():
@@ -151,39 +249,3 @@ def _refuse_other_source(earlier: Plan, source: str) -> None:
             f"not of {source or 'arrays'}. To test this system, give it a --name: a new one, or "
             "that one to replace them. --skip-asr reports only what was tested."
         )
-
-
-def _through(
-    command: str,
-    folder: Path,
-    missing: Missing,
-    overwrite: bool,
-    progress: Progress,
-    material: Material,
-) -> Material:
-    """The material once the user's program has run over it."""
-    from dalt_eval.systems.command import run_command
-
-    filenames = material.design.filenames
-    absent = [name for recording, name in filenames.items() if recording not in material.recordings]
-    problems = Problems()
-    if missing != Missing.SKIP:  # not the program's failure, so never counted against it
-        problems.add("Missing inputs", absent, "Supply them, or choose a part with `--subset`.")
-    problems.raise_any()
-    inputs = {recording: Path(found.label) for recording, found in material.recordings.items()}
-    outcome = run_command(command, inputs, folder, overwrite=overwrite, progress=progress)
-    notes = [*material.notes, *filter(None, [outcome.note])]
-    if failures := [f"{inputs[key].name}: {why}" for key, why in outcome.failures.items()]:
-        headline = f"The command failed on {len(failures):,} of {len(inputs):,} files"
-        if missing == Missing.STOP or not outcome.outputs:
-            advice = "Correct it, or pass `--missing chance` to count these against it."
-            raise DaltError(listing(headline, failures, advice))
-        notes.append(listing(headline, failures))
-    matched = {recording: Recording(str(path), path) for recording, path in outcome.outputs.items()}
-    return replace(
-        material,
-        recordings=matched,
-        source=str(folder.resolve()),
-        notes=tuple(notes),
-        command=command,
-    )

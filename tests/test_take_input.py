@@ -136,7 +136,7 @@ def test_a_default_name_does_not_take_over_another_folders_results(bench, tmp_pa
         (["--level", "loud"], "--level takes dBFS"),
         (["--level", "26"], "not between"),
         (["--level", "nan"], "not between"),
-        (["--carrier", "say {word} now"], "placeholder"),
+        (["--carrier", "say {target} now"], "placeholder"),
         (["--language", "klingon"], "not a language"),
         (["--models", "no such thing"], "not a folder"),
         (["--device", "cuda:9"], "cannot be used"),

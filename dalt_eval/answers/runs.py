@@ -1,7 +1,8 @@
 """A finished run: its plan and a table of its answers. Reading one needs no audio or torch."""
 
+import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +29,11 @@ class Effort:
     loading_seconds: float = 0.0
     scoring_seconds: float = 0.0
 
+    def __add__(self, other: "Effort") -> "Effort":
+        return Effort(*map(operator.add, astuple(self), astuple(other)))
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """`answers` has a row for each model and trial that counts: the columns of `plan.trials`,
     those that `stats.voting` reads, `model`, and `pair` (its two words, in alphabetical order).
@@ -40,6 +44,10 @@ class Run:
     answers: pd.DataFrame
     effort: Effort
     samples: Mapping[str, Samples] | None = None  # by audio_digest, if no file holds them
+
+    def __repr__(self) -> str:
+        sizes = counted(len(self.plan.trials), "trial"), counted(len(self.plan.models), "model")
+        return f"<Run of {self.plan.name}: {', '.join(sizes)}>"
 
 
 def assemble(

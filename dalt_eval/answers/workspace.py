@@ -18,10 +18,10 @@ from dalt_eval.base.files import Busy, locked
 
 
 class Workspace:
-    def __init__(self, path: Path, rank: Rank, tables: Sequence[Path]) -> None:
-        self.path, self.rank, self._tables = path, rank, tables
+    def __init__(self, path: Path, rank: Rank, outdated: Sequence[Path]) -> None:
+        self.path, self.rank, self._outdated = path, rank, outdated
         self._locks = path.with_name(f".{path.name}.writers")
-        self._has_peers, self._rows_read = False, 0
+        self.has_begun, self._has_peers, self._rows_read = False, False, 0
         self._answers: dict[bytes, Answer] = {}
 
     @contextmanager
@@ -39,9 +39,9 @@ class Workspace:
             joined = store.unfinished() if self._has_peers else None
             after_row = store.last_row() if joined is None else joined
             store.mark_unfinished(after_row)
-            for table in filter(Path.exists, self._tables):
-                table.replace(f"{table}.bak")
-        self._rows_read = after_row if overwrite else 0
+            for file in filter(Path.exists, self._outdated):
+                file.replace(f"{file}.bak")
+        self.has_begun, self._rows_read = True, after_row if overwrite else 0
 
     def answers(self) -> Mapping[bytes, Answer]:
         """Those that this run may use, whichever rank gave them."""
@@ -68,8 +68,8 @@ class Workspace:
                 return False
             store.save_plan(plan)
             store.mark_unfinished(None)
-            for table in self._tables:
-                Path(f"{table}.bak").unlink(missing_ok=True)
+            for file in self._outdated:
+                Path(f"{file}.bak").unlink(missing_ok=True)
         return True
 
     @contextmanager
@@ -101,14 +101,14 @@ class Workspace:
 
 @contextmanager
 def open_workspace(
-    path: Path | None, rank: Rank = ALONE, tables: Sequence[Path] = ()
+    path: Path | None, rank: Rank = ALONE, outdated: Sequence[Path] = ()
 ) -> Iterator[Workspace]:
-    """Refuses at once if another run is writing. `tables` are the files made from its result.
+    """Refuses at once if another run is writing. `outdated` files are set aside when it begins.
 
     With a path of None, nothing is kept.
     """
     with ExitStack() as held:
         path = path or Path(held.enter_context(tempfile.TemporaryDirectory()), "answers.db")
-        workspace = Workspace(path, rank, tables)
+        workspace = Workspace(path, rank, outdated)
         held.enter_context(workspace._joined())
         yield workspace

@@ -89,15 +89,20 @@ def from_samples(
     return Audio(heard, rate, digest, is_silent, peak, clipped_share)
 
 
-def to_frames(name: str, samples: Any, rate: int, max_seconds: float) -> NDArray[np.float32]:
-    """A copy as (frames, channels), from that, (frames,) or a batch of one such as (1, frames)."""
-    if hasattr(samples, "detach"):  # a tensor: on any device, in bfloat16 or with a gradient
+def to_array(name: str, samples: Any) -> NDArray[Any]:
+    """A copy. A tensor may be on any device, be in bfloat16 or have a gradient."""
+    if hasattr(samples, "detach"):
         samples = samples.detach().cpu()
         samples = samples.float() if samples.is_floating_point() else samples
     try:
-        frames = np.asarray(samples)
+        return np.asarray(samples).copy()
     except (TypeError, ValueError) as error:
-        raise RefusedAudio(f"{name}: is no array of samples ({error})") from error
+        raise RefusedAudio(name, f"is no array of samples ({error})") from error
+
+
+def to_frames(name: str, samples: Any, rate: int, max_seconds: float) -> NDArray[np.float32]:
+    """As (frames, channels), from that, from (frames,) or from a batch of one, as (1, frames)."""
+    frames = samples if isinstance(samples, np.ndarray) else to_array(name, samples)
     while frames.ndim > 1 and len(frames) == 1 and frames.size > MAX_CHANNELS:
         frames = frames[0]
     if frames.dtype == np.uint8:
@@ -105,13 +110,13 @@ def to_frames(name: str, samples: Any, rate: int, max_seconds: float) -> NDArray
     if frames.dtype.kind == "i" and frames.itemsize <= 4:
         frames = frames / np.float32(-float(np.iinfo(frames.dtype).min))
     if frames.dtype.kind != "f" or frames.ndim not in (1, 2):
-        raise RefusedAudio(f"{name}: expected samples, not {frames.dtype} of shape {frames.shape}")
-    frames = np.array(frames[:, None] if frames.ndim == 1 else frames, np.float32, order="C")
+        raise RefusedAudio(name, f"expected samples, not {frames.dtype} of shape {frames.shape}")
+    frames = np.ascontiguousarray(frames[:, None] if frames.ndim == 1 else frames, np.float32)
     if 0 < len(frames) < frames.shape[1] and frames.shape[1] > MAX_CHANNELS:
-        raise RefusedAudio(f"{name}: has shape {frames.shape}; transpose it to (frames, channels)")
+        raise RefusedAudio(name, f"has shape {frames.shape}; transpose it to (frames, channels)")
     check_size(name, len(frames), frames.shape[1], rate, max_seconds)
     if not np.isfinite(frames).all():
-        raise RefusedAudio(f"{name}: holds samples that are not finite (NaN or infinity)")
+        raise RefusedAudio(name, "holds samples that are not finite (NaN or infinity)")
     return frames
 
 

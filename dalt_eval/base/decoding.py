@@ -24,11 +24,20 @@ OPTIONS = {
 }
 
 
-class UnreadableAudio(DaltError):
+class AudioFault(DaltError):
+    def __init__(self, name: object, fault: str) -> None:
+        super().__init__(name, fault)
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: {self.fault}"
+
+
+class UnreadableAudio(AudioFault):
     """A file that is absent, damaged or not audio."""
 
 
-class RefusedAudio(DaltError):
+class RefusedAudio(AudioFault):
     """Audio that decodes, but is too long or holds samples that are not finite."""
 
 
@@ -36,15 +45,15 @@ def decode(path: Path, max_seconds: float) -> tuple[NDArray[np.number], int]:
     """The samples as (frames, channels), and their rate. Pieces joined end to end all count."""
     try:
         if not path.is_file():
-            raise UnreadableAudio(f"{path}: no such file")
+            raise UnreadableAudio(path, "no such file")
         if path.stat().st_size == 0:
-            raise UnreadableAudio(f"{path}: the file has zero bytes")
+            raise UnreadableAudio(path, "the file has zero bytes")
         with path.open("rb") as file:
             return _decode(path, file, max_seconds)
     except av.FFmpegError as error:
-        raise UnreadableAudio(f"{path}: not readable as audio ({error.strerror})") from error
+        raise UnreadableAudio(path, f"not readable as audio ({error.strerror})") from error
     except OSError as error:
-        raise UnreadableAudio(f"{path}: {error.strerror}") from error
+        raise UnreadableAudio(path, f"{error.strerror}") from error
 
 
 def _decode(path: Path, file: BinaryIO, max_seconds: float) -> tuple[NDArray[np.number], int]:
@@ -57,16 +66,16 @@ def _decode(path: Path, file: BinaryIO, max_seconds: float) -> tuple[NDArray[np.
     file.seek(0)
     with av.open(file, "r", container_options=OPTIONS) as container:
         if not container.streams.audio or not container.streams.audio[0].codec_context:
-            raise UnreadableAudio(f"{path}: holds no audio that can be decoded")
+            raise UnreadableAudio(path, "holds no audio that can be decoded")
         stream = container.streams.audio[0]
         codec, pieces, n_frames = stream.codec_context, [], 0
         rate, channels = codec.sample_rate, codec.channels
         for packet in container.demux(stream):
             if packet.is_corrupt and not is_riff:
-                raise UnreadableAudio(f"{path}: cut short or damaged")
+                raise UnreadableAudio(path, "cut short or damaged")
             for frame in _frames(packet):
                 if n_frames and (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
-                    raise UnreadableAudio(f"{path}: its sample rate or channels change midway")
+                    raise UnreadableAudio(path, "its sample rate or channels change midway")
                 rate, channels = frame.sample_rate, frame.layout.nb_channels
                 samples = frame.to_ndarray()
                 pieces.append(
@@ -80,7 +89,7 @@ def _decode(path: Path, file: BinaryIO, max_seconds: float) -> tuple[NDArray[np.
         share = 1 if codec.name.startswith("pcm") or codec.name == "flac" else MIN_SHARE
     slack = 1 if share == 1 else rate // 5
     if not is_guess and n_frames < math.floor(stated * rate * share) - slack:
-        raise UnreadableAudio(f"{path}: cut short, with {n_frames / rate:.2f} of {stated:.2f} s")
+        raise UnreadableAudio(path, f"cut short, with {n_frames / rate:.2f} of {stated:.2f} s")
     return (np.concatenate(pieces) if pieces else np.zeros((0, 1), np.float32)), rate
 
 
@@ -95,11 +104,11 @@ def _frames(packet: av.Packet) -> list[Any]:
 
 def check_size(name: str, frames: int, channels: int, rate: int, max_seconds: float) -> None:
     if rate < 1_000:
-        raise RefusedAudio(f"{name}: a sample rate of {rate} Hz cannot carry speech")
+        raise RefusedAudio(name, f"a sample rate of {rate} Hz cannot carry speech")
     if frames > max_seconds * rate:
-        raise RefusedAudio(f"{name}: too long; the limit is {max_seconds:g} s")
+        raise RefusedAudio(name, f"too long; the limit is {max_seconds:g} s")
     if frames * channels > MAX_SAMPLES:
-        raise RefusedAudio(f"{name}: too long; the limit is {MAX_SAMPLES:,} samples")
+        raise RefusedAudio(name, f"too long; the limit is {MAX_SAMPLES:,} samples")
 
 
 def _check_chunks(path: Path, file: BinaryIO) -> None:
@@ -112,10 +121,10 @@ def _check_chunks(path: Path, file: BinaryIO) -> None:
         if name == b"data" and not 0 < length < PLACEHOLDER_BYTES:
             return
         if name == b"data" and length > present:
-            raise UnreadableAudio(f"{path}: cut short, with {present} of {length} bytes")
+            raise UnreadableAudio(path, f"cut short, with {present} of {length} bytes")
         if name == b"RIFF" or not re.fullmatch(rb"[\w ]{4}", name):
             if present > MAX_TRAILING_BYTES and not name.startswith(b"ID3"):
-                raise UnreadableAudio(f"{path}: its header leaves out {present + 8} bytes")
+                raise UnreadableAudio(path, f"its header leaves out {present + 8} bytes")
             return
         position += 8 + length + length % 2
 
@@ -126,4 +135,4 @@ def _check_last_page(path: Path, file: BinaryIO) -> None:
     page = file.read().rpartition(b"OggS")[2].ljust(23, b"\0")
     is_last, n_segments = page[1] & 4, page[22]
     if not is_last or len(page) < 23 + n_segments + sum(page[23 : 23 + n_segments]):
-        raise UnreadableAudio(f"{path}: cut short, with no end to its Ogg stream")
+        raise UnreadableAudio(path, "cut short, with no end to its Ogg stream")

@@ -69,10 +69,12 @@ def plain_level(level_dbfs: float | str | None) -> float | None:
 
 
 def plain_carrier(text: str) -> str:
-    if "{" in text:
-        raise DaltError("The carrier is the words before the target, with no {placeholder}.")
+    """`{word}` marks the target's place, and is left out where that is last."""
     text = unicodedata.normalize("NFC", text).lower().replace("’", "'")
-    return " ".join(re.findall(r"\w+(?:'\w+)*", text))
+    words = re.findall(r"\{word\}|\w+(?:'\w+)*", text)
+    if text.count("{") != words.count("{word}") or text.count("{") > 1:
+        raise DaltError("A carrier takes one placeholder at most, as in 'say {word} again'.")
+    return " ".join(words).removesuffix("{word}").strip()
 
 
 def language_code(language: str) -> str:

@@ -53,6 +53,33 @@ def anonymize(
         raise DaltError(listing(headline, result.failures))
 
 
+@app.command()
+def words(
+    language: Annotated[
+        str | None, typer.Option(metavar="CODE", help="en, or a fetched corpus's: de, fr, es, zh.")
+    ] = None,
+    design: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="A design in place of the corpus's.")
+    ] = None,
+    plain: Annotated[
+        bool, typer.Option("--plain", help="Print each word once, and no more.")
+    ] = False,
+    csv: CsvOption = None,
+) -> None:
+    """List the test's words, for a speech synthesizer to say."""
+    from dalt_eval.base.files import write_csv
+    from dalt_eval.cli import printing
+    from dalt_eval.trials.material import word_list
+
+    table = word_list(language, design)
+    if csv:
+        write_csv(csv, table)
+    if plain:
+        printing.say("\n".join(table["word"].unique()))
+    else:
+        printing.show(table)
+
+
 @app.command("export-kaldi")
 def export_kaldi(
     output_folder: Annotated[

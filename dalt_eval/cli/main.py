@@ -1,6 +1,7 @@
 """The two console scripts."""
 
 import io
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -27,6 +28,8 @@ def take_the_test(arguments: Sequence[str] | None = None) -> None:
 def _run(commands: App, arguments: Sequence[str] | None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    # A time limit's SIGTERM then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         commands(args=arguments)
     except ShareDone as done:

@@ -46,14 +46,27 @@ def take_the_test(
     ] = None,
     command: Annotated[
         str | None,
-        _option("TEXT", "Run 'program {input} {output}' on the corpus or --audio-folder first."),
+        _option(
+            "TEXT",
+            "Your program. 'p {input} {output}' runs on each recording of the corpus or "
+            "of --audio-folder, "
+            "'p {input_dir} {output_dir}' once on all, and 'p {text} {output}' on each word.",
+        ),
     ] = None,
+    jobs: Annotated[int, _option("N", "Calls of the program at once.", True)] = 1,
+    timeout: Annotated[float | None, _option("SECONDS", "The limit for one call.")] = None,
+    reuse_audio: Annotated[
+        bool,
+        typer.Option("--reuse-audio", help="Keep what the program made earlier; make the rest."),
+    ] = False,
     output_folder: Annotated[Path, _option("DIR", "Where results go.", True)] = places.RESULTS,
     overwrite: OverwriteOption = False,
     skip_asr: Annotated[
         bool, typer.Option("--skip-asr", help="Report from stored answers, without the audio.")
     ] = False,
-    carrier: Annotated[str | None, _option("TEXT", "The words spoken before each target.")] = None,
+    carrier: Annotated[
+        str | None, _option("TEXT", "The words before the target, or 'say {word} again'.")
+    ] = None,
     metric: MetricOption = Metric.HARD_VOTING,
     scoring: Annotated[
         Scoring | None,
@@ -83,7 +96,6 @@ def take_the_test(
     from dalt_eval.scores.exports import write_tables
     from dalt_eval.scores.mapping import read_mapping
     from dalt_eval.scores.result import summarise
-    from dalt_eval.trials.material import fetched_design
 
     given = SettingOptions()
     if scoring:
@@ -106,7 +118,7 @@ def take_the_test(
 
     if skip_asr:
         run = take.load_stored(
-            output_folder / f"{take.system_name(name, audio_folder)}.db",
+            output_folder / f"{take.system_name(take.System(name, audio_folder))}.db",
             models=models or (),
             dtype=dtype,
             settings=given,
@@ -119,37 +131,28 @@ def take_the_test(
         write_tables(result, output_folder)  # afterwards, so that a read-only store still reports
         take_output.print_saved([result], output_folder)
         return
-    systems: list[tuple[str | None, Path]]
+    systems = [take.System(name, audio_folder, command)]
     if demo:
         from dalt_eval.resources import DEMO_DESIGN
         from dalt_eval.systems.demo import demo_systems
 
-        systems = list(demo_systems(output_folder).items())
+        systems = [take.System(*system) for system in demo_systems(output_folder).items()]
         design, models = str(DEMO_DESIGN), models or ["small"]
-    elif command or audio_folder:
-        systems = [(name, audio_folder or fetched_design(language or "en").parent)]
-    else:
-        raise DaltError("Give the recordings with --audio-folder DIR, or try --demo.")
-
+    options = take.TakeOptions(
+        output_folder=output_folder,
+        design=design,
+        subset=subset,
+        metric=metric,
+        mapping=mapping,
+        overwrite=overwrite,
+        reuse_audio=reuse_audio,
+        jobs=jobs,
+        timeout=timeout,
+        **given,
+    )
     panel = panel_from(models, device, dtype, batch_size)
     with progress_bars() as progress:
-        results = [
-            take.take_the_test(
-                audio,
-                panel,
-                name=system,
-                output_folder=output_folder,
-                design=design,
-                subset=subset,
-                command=command,
-                metric=metric,
-                mapping=mapping,
-                overwrite=overwrite,
-                progress=progress,
-                **given,
-            )
-            for system, audio in systems
-        ]
+        results = take.take_tests(systems, panel, options, progress)
     take_output.print_results(results, as_json)
     take_output.print_saved(results, output_folder)
     if demo and not as_json:

@@ -67,6 +67,7 @@ def to_json(result: Result) -> str:
         "score": result.score,
         "approximate": is_approximate(plan),
         "design": plan.design,
+        "command": plan.command or None,
         "settings": settings_to_json(plan.settings),
         "mapping": result.mapping and result.mapping.name,
         "coverage": coverage(plan),

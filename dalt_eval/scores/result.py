@@ -16,13 +16,14 @@ from dalt_eval.base.errors import counted
 from dalt_eval.scores.estimate import Estimator, estimator_for
 from dalt_eval.scores.mapping import HumanMapping, read_mapping
 from dalt_eval.stats import bootstrap, voting
+from dalt_eval.stats.intervals import with_interval
 from dalt_eval.trials import design
 from dalt_eval.trials.columns import ABSENT, Status
 
 SHORT_REVISION = 8
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     run: Run
     metric: Metric
@@ -31,6 +32,14 @@ class Result:
     own_mapping: HumanMapping | None  # the one that was asked for
     signature: str
     notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        overall = self.estimates.iloc[0]
+        line = f"{self.name}: {with_interval(*overall[['ASR_score', 'ASR_low', 'ASR_high']])}"
+        line += f" ({self.metric} of {counted(len(self.run.plan.models), 'model')})"
+        human = overall[["estimated_human_intelligibility", "estimate_low", "estimate_high"]]
+        line += f"; human estimate {with_interval(*human)}" if pd.notna(human.iloc[0]) else ""
+        return "\n".join([line, *self.notes])
 
     @property
     def name(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from backends.checkpoint import Checkpoint
 from dalt_eval.answers.runs import Run
 from dalt_eval.answers.workspace import Workspace, open_workspace
-from dalt_eval.asr.answering import answer
+from dalt_eval.asr.answering import Entry, answer
 from dalt_eval.asr.panel import Models, Panel, as_panel
 from dalt_eval.base import places
 from dalt_eval.base.choices import CarrierPhrase, Metric, Missing, Scoring
@@ -60,15 +60,13 @@ def run_eval(
             headline = f"Tables of {database} made by another rule or revision"
             problems.add(headline, replaced, "Choose another --database, or pass --overwrite.")
         run = answer(
-            material,
+            [Entry(database.stem, material, workspace)],
             panel,
             settings,
-            workspace,
-            name=database.stem,
             overwrite=overwrite,
             problems=problems,
             progress=progress,
-        )
+        )[0]
         _write_tables(workspace, run, with_carrier, replaced)
     return run
 
@@ -83,15 +81,13 @@ def answer_study(
         with workspace.store() as store:
             store.connection.execute(INDEX_SCHEMA)  # marks it as no store of `take-the-test`
         return answer(
-            material,
+            [Entry(database.stem, material, workspace)],
             panel,
             settings,
-            workspace,
-            name=database.stem,
             overwrite=False,
             problems=Problems(),
             progress=progress,
-        )
+        )[0]
 
 
 def database_path(study: Path, chosen: Path | None = None) -> Path:

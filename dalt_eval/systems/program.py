@@ -1,29 +1,40 @@
-"""A user's command line, and the files that decide what it does."""
+"""A user's command line, and one call of it."""
 
-import hashlib
+import itertools
 import os
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from dalt_eval.base.errors import DaltError
 
-PLACEHOLDER = re.compile(r"\{(input|output)\}")
+FORMS = (("input", "output"), ("input_dir", "output_dir"), ("text", "output"))
+PLACEHOLDER = re.compile(r"\{(input|output|input_dir|output_dir|text)\}")
 SHELL_OPERATOR = re.compile(r"[|;&]+|\d?[<>]+(&\d|\{\w+\})?")
 THROUGH_A_SHELL = """For a pipeline, write: sh -c 'first "$1" | second "$2"' _ {input} {output}"""
-CODE_SUFFIXES = frozenset({".py", ".sh", ".m", ".r", ".jl", ".pl", ".js", ".praat"})
-TEXT_SUFFIXES = CODE_SUFFIXES | {".yaml", ".yml", ".toml", ".json", ".ini", ".cfg", ".conf"}
-PART_SUFFIXES = TEXT_SUFFIXES | {".pt", ".pth", ".ckpt", ".safetensors", ".onnx", ".bin", ".npz"}
-MAX_READ_BYTES = 2**20  # a larger file is known by its size and time
+TAIL_BYTES, TAIL_LINES = 1_000, 5
+SLOW_SECONDS = 15  # a call is named after this long, and then at every doubling
+
+
+class CallFailed(Exception):
+    """The program made no audio. Says how it ended, and its last output."""
 
 
 @dataclass(frozen=True)
 class Program:
+    line: str
     words: tuple[str, ...]
+    takes: str  # input, input_dir or text
 
     @classmethod
     def parse(cls, template: str) -> Self:
@@ -31,78 +42,109 @@ class Program:
             words = [os.path.expanduser(word) for word in shlex.split(template)]  # noqa: PTH111
         except ValueError as error:
             raise DaltError(f"Cannot split the command {template!r}: {error}.") from error
-        if set(PLACEHOLDER.findall(" ".join(words[1:]))) != {"input", "output"}:
+        named = set(PLACEHOLDER.findall(" ".join(words[1:])))
+        form = max(FORMS, key=lambda form: len(named.intersection(form)))
+        if named != set(form):
+            lacking = " and ".join(f"{{{name}}}" for name in form if name not in named)
             raise DaltError(
-                f"The command {template!r} must name both files: 'program {{input}} {{output}}'."
+                f"The command {template!r} {f'lacks {lacking}' if lacking else 'mixes two forms'}. "
+                "It takes {input} {output}, {input_dir} {output_dir}, or {text} {output}."
             )
         for word in words:
             if SHELL_OPERATOR.fullmatch(word):
                 raise DaltError(f"No shell runs the command, so {word} fails. {THROUGH_A_SHELL}")
-            if PLACEHOLDER.search(word) and re.search(r"\s", word):
+            if (found := PLACEHOLDER.search(word)) and re.search(r"\s", word):
                 raise DaltError(
-                    f"In {word!r} a file name could be run as code. Give {{input}} and {{output}} "
-                    f"as arguments of their own. {THROUGH_A_SHELL}"
+                    f"In {word!r}, {found[0]} could be run as code. Give it as an argument of its "
+                    f"own. {THROUGH_A_SHELL}"
                 )
         if not shutil.which(words[0]):
             raise DaltError(
                 f"{words[0]!r} is no executable file here or on the PATH. "
                 "Begin with its interpreter, as in 'python anonymize.py {input} {output}'."
             )
-        return cls(tuple(words))
+        return cls(template, tuple(words), form[0])
 
-    def arguments(self, source: Path, target: Path) -> list[str]:
+    def arguments(self, source: Path | str, target: Path) -> list[str]:
         """The paths are absolute, so that none can be taken for an option."""
-        paths = {"input": str(source.absolute()), "output": str(target.absolute())}
-        return [PLACEHOLDER.sub(lambda found: paths[found[1]], word) for word in self.words]
+        given = str(source.absolute()) if isinstance(source, Path) else source
 
-    def parts(self) -> dict[str, str]:
-        """A digest, by path, of each file that the command line names or leads to."""
+        def fill(found: re.Match[str]) -> str:
+            return given if found[1] == self.takes else str(target.absolute())
+
+        return [PLACEHOLDER.sub(fill, word) for word in self.words]
+
+    def named_files(self) -> dict[str, tuple[int, int]]:
+        """The size and time of each file on the command line, but for logs."""
         values = {value for word in self.words[1:] for value in (word, word.partition("=")[2])}
-        # Path.exists raises on a word too long for a name, such as the code after `python -c`.
-        named = {Path(value).absolute() for value in values if os.path.exists(value)}  # noqa: PTH110
-        executable = Path(shutil.which(self.words[0]) or self.words[0]).absolute()
-        files = {path for path in named if path.is_file() and path.suffix != ".log"}
-        files |= {
-            path
-            for folder in filter(Path.is_dir, named)
-            for path in folder.glob("*")
-            if path.suffix.lower() in PART_SUFFIXES and path.is_file()
-        }
-        found = _with_mentioned(files | {executable}, self.words)
-        return {str(path): _digest(path) for path in sorted(found)}
+        values.add(shutil.which(self.words[0]) or "")
+        # Path.is_file raises on a word too long for a name, such as the code after `python -c`.
+        files = {v: Path(v).stat() for v in filter(os.path.isfile, values) if v[-4:] != ".log"}
+        return {name: (status.st_size, status.st_mtime_ns) for name, status in files.items()}
 
 
-def _with_mentioned(files: set[Path], command: Sequence[str]) -> set[Path]:
-    """Add the code, settings and weights near these files whose names they hold, and so on.
+def call(
+    arguments: list[str],
+    timeout: float | None,
+    stop: threading.Event,
+    on_slow: Callable[[str], None],
+) -> str:
+    """Run without a shell, and return the last lines of the error output, or else of the other."""
+    # Files, not pipes: a talkative program costs no memory, and a stray child holds up nothing.
+    with (
+        tempfile.TemporaryFile("a+b") as out,
+        tempfile.TemporaryFile("a+b") as errors,
+        ThreadPoolExecutor(1) as waiter,
+        _started(arguments, out, errors) as process,
+    ):
+        ended, started = waiter.submit(process.wait), time.monotonic()
+        doublings = (SLOW_SECONDS * 2**n for n in itertools.count())
+        next_word = next(doublings)
+        while wait([ended], timeout=0.1).not_done:
+            seconds = time.monotonic() - started
+            if stop.is_set() or (timeout and seconds > timeout):
+                raise CallFailed(f"stopped after {seconds:.0f} s{_tail(errors) or _tail(out)}")
+            if seconds > next_word:
+                on_slow(f"{seconds:.0f} s{_tail(errors) or _tail(out)}")
+                next_word = next(doublings)
+        said = _tail(errors) or _tail(out)
+    if status := ended.result():
+        cause = f"exit status {status}" if status > 0 else f"killed by signal {-status}"
+        raise CallFailed(cause + said)
+    return said
 
-    A name is how every language reaches a module or a package, so this needs to know none.
-    """
-    names = {"__init__", "__main__", "src"} | _names(" ".join(command))
-    searched = ["", *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    folders = {Path(folder).absolute() for folder in searched} | {path.parent for path in files}
-    read = set[Path]()
-    while True:
-        for path in files - read:
-            with path.open("rb") as file:
-                start = file.read(MAX_READ_BYTES)
-            if path.suffix.lower() in TEXT_SUFFIXES or start.startswith(b"#!"):
-                names |= _names(start.decode(errors="replace"))
-        read = set(files)
-        nearby = (path for folder in folders for path in folder.glob("[!.]*"))
-        mentioned = [path for path in nearby if _names(path.stem) <= names]
-        packages = {path.resolve() for path in mentioned if path.is_dir()}
-        files = files | {p for p in mentioned if p.suffix.lower() in PART_SUFFIXES and p.is_file()}
-        if files == read and packages <= folders:
-            return files
-        folders |= packages
+
+@contextmanager
+def _started(arguments: list[str], out: IO[bytes], errors: IO[bytes]) -> Iterator[subprocess.Popen]:
+    """The program and all that it starts end with this block, or with us, however we end."""
+    with _process_group() as group:
+        try:
+            process = subprocess.Popen(
+                arguments, stdin=subprocess.DEVNULL, stdout=out, stderr=errors, process_group=group
+            )
+        except OSError as error:
+            raise DaltError(
+                f"Cannot start {arguments[0]}: {error.strerror}. If a script, check its #! line."
+            ) from error
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
-def _names(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text))
+@contextmanager
+def _process_group() -> Iterator[int | None]:
+    """Its leader kills it when its input closes, which the system does even if we are killed."""
+    if os.name != "posix":
+        yield None
+        return
+    leader = ["/bin/sh", "-c", "trap '' TERM INT HUP; read line; kill -KILL 0"]
+    with subprocess.Popen(leader, stdin=subprocess.PIPE, process_group=0) as process:
+        yield process.pid
 
 
-def _digest(path: Path) -> str:
-    status = path.stat()
-    if status.st_size > MAX_READ_BYTES:
-        return f"{status.st_size} bytes at {status.st_mtime_ns}"
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def _tail(file: IO[bytes]) -> str:
+    """A program may print any bytes, and the cut may fall within a character."""
+    file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+    lines = file.read().decode(errors="replace").strip().splitlines()[-TAIL_LINES:]
+    return "".join(f"\n      {line}" for line in lines)

@@ -98,7 +98,7 @@ def _waveform(recording: Recording, decode: Callable[[Path, float], Waveform]) -
         (whole, rate), (start, end) = decode(source, math.inf), recording.segment
         seconds = len(whole) / rate
         if start >= seconds or end > seconds + SEGMENT_OVERHANG_SECONDS:
-            raise UnreadableAudio(f"{source}: lasts {seconds:g} s, too short for {recording.name}")
+            raise UnreadableAudio(source, f"lasts {seconds:g} s, too short for {recording.name}")
         samples = whole[round(start * rate) : None if end < 0 else round(end * rate)]
     return to_frames(recording.label, samples, rate, MAX_CLIP_SECONDS), rate
 

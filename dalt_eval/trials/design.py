@@ -5,16 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
 from dalt_eval.base.choices import GENDERS
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.names import plain_name, split_at_id
-from dalt_eval.base.tables import cell_name, read_table
+from dalt_eval.base.tables import cell_name, column_name, read_table
 from dalt_eval.resources import RESOURCES
 from dalt_eval.trials.columns import OPTIONAL, REQUIRED
 
+ANY_WORDS = "words"  # the label of a design that takes any number of recordings a word
+MIN_ENGLISH_SHARE = 0.7  # the English sets have 0.98 or more, and the others 0.43 or less
 TALKER_LANGUAGES = {"EN": "en", "DE": "de", "FR": "fr", "ES": "es", "CN": "zh"}
 
 
@@ -35,6 +38,7 @@ class Design:
     def language(self) -> str | None:
         """What the corpus's talker ids say."""
         prefixes = self.trials["talker"].str.upper().str.extract(r"^([A-Z]{2})_")[0]
+        prefixes = prefixes[:0] if self.label == ANY_WORDS else prefixes  # those are voices' names
         languages = sorted(set(prefixes.map(TALKER_LANGUAGES).dropna()))
         if len(languages) > 1:
             raise DaltError(
@@ -42,6 +46,23 @@ class Design:
                 "Test one language at a time."
             )
         return languages[0] if languages else None
+
+
+def check_english(design: Design) -> None:
+    """For a design of which nothing says the language."""
+    pairs = english_pairs()
+    texts = {*design.trials["target"], *design.trials["alternative"]}
+    words = {word for text in texts for word in text.split()}
+    if not (others := words - {*pairs["word_a"], *pairs["word_b"]}):
+        return
+    from spellchecker import SpellChecker
+
+    unknown = sorted(others - SpellChecker().known(others))
+    if len(unknown) > (1 - MIN_ENGLISH_SHARE) * len(words):
+        raise DaltError(
+            f"The words of {design.label} do not look English, such as {', '.join(unknown[:5])}. "
+            "Say which language they are in with --language (`en`, if they are meant as English)."
+        )
 
 
 def english_pairs() -> pd.DataFrame:
@@ -55,8 +76,9 @@ def digest(trials: pd.DataFrame) -> str:
     return hashlib.sha256("\n".join(rows).encode()).hexdigest()[:8]
 
 
-def read_design(path: Path) -> Design:
-    table = read_table(path, REQUIRED)
+def read_design(source: Path | pd.DataFrame) -> Design:
+    path = source if isinstance(source, Path) else Path("DataFrame")
+    table = read_table(source, REQUIRED) if isinstance(source, Path) else _as_text(source)
     if table.empty:
         raise DaltError(f"{path} has a header but no trials.")
     trials = table[list(REQUIRED)].copy()
@@ -81,6 +103,16 @@ def read_design(path: Path) -> Design:
         problems.add(f"{path} {fault}", rows, "Correct or remove these rows.")
     problems.raise_any()
     return Design(path.name, trials.reset_index(drop=True), len(trials))
+
+
+def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """As `read_table` would give it."""
+    table = frame.rename(columns=lambda name: column_name(str(name))).reset_index(drop=True)
+    if absent := [column for column in REQUIRED if [*table].count(column) != 1]:
+        raise DaltError(f"The design needs one column each for {', '.join(absent)}.")
+    table = table.astype(object).fillna("").map(lambda cell: normalize("NFC", str(cell).strip()))
+    table.attrs["source"] = "the design"
+    return table
 
 
 def recording_keys(filenames: Sequence[str]) -> list[str]:

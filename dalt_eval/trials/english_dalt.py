@@ -9,13 +9,12 @@ from pathlib import Path
 import pandas as pd
 
 from dalt_eval.base.errors import DaltError, listing
-from dalt_eval.base.names import HEX_RUN, base_name, split_at_id
+from dalt_eval.base.names import HEX_RUN, base_name, plain_name, split_at_id
 from dalt_eval.trials.columns import OPTIONAL, REQUIRED
-from dalt_eval.trials.design import Design, english_pairs, recording_keys
+from dalt_eval.trials.design import ANY_WORDS, Design, english_pairs, recording_keys
 from dalt_eval.trials.matching import Recording, distinct
 
 ENGLISH_DALT = "english-dalt"
-ANY_WORDS = "words"
 RECORDINGS_PER_WORD = 6
 
 
@@ -62,7 +61,34 @@ def design_from_names(found: Sequence[Recording], *, any_number: bool) -> Design
     rows = [(name, *side) for side in sides for name in files[side[0]]]
     trials = pd.DataFrame(rows, columns=[*REQUIRED, *OPTIONAL])
     trials["recording"] = recording_keys(trials["filename"].tolist())
+    if any_number:
+        trials["talker"] = _voices(trials)
     return Design(ANY_WORDS if any_number else ENGLISH_DALT, trials, len(trials))
+
+
+def word_design(design: Design | None = None) -> Design:
+    """One recording of each word of a design, or of the English DALT, as a synthesizer makes."""
+    if design is None:
+        words = english_pairs()[["word_a", "word_b"]].to_numpy().ravel()
+        design = design_from_names(
+            [Recording(w, Path(w)) for w in sorted({*words})], any_number=True
+        )
+    trials = design.trials.drop_duplicates(["target", "alternative"], ignore_index=True)
+    trials = trials.assign(
+        filename=trials["target"], recording=trials["target"], talker="", gender=""
+    )
+    return Design(ANY_WORDS, trials, len(trials))
+
+
+def _voices(trials: pd.DataFrame) -> pd.Series:
+    """What a name holds besides its word, if other words' names hold that too."""
+    rests = [
+        re.sub(rf"(?<![a-z]){word}(?![a-z])(?=[^/]*$)", "", HEX_RUN.sub("", plain_name(name)))
+        for name, word in zip(trials["filename"], trials["target"], strict=True)
+    ]
+    voices = pd.Series(rests).str.replace(r"[\W_]*/[\W_]*", "/", regex=True).str.strip("/_-. ")
+    is_shared = trials["target"].groupby(voices).transform("nunique") > 1
+    return voices.where(is_shared & ~voices.str.startswith("(recording"), "")
 
 
 def _by_corpus_name(found: Sequence[Recording], words: set[str]) -> dict[str, list[str]]:

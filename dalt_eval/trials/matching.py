@@ -33,12 +33,12 @@ class Recording:
         return str(self.source.absolute()) if isinstance(self.source, Path) else self.name
 
 
-def find_recordings(place: Path, ignoring: Path | None = None) -> list[Recording]:
+def find_recordings(place: Path, ignoring: Sequence[Path] = ()) -> list[Recording]:
     """The audio below a folder and in its wav.scp, or in a wav.scp alone."""
     if place.is_file() and place.suffix == ".scp":
         found = [Recording(*utterance) for utterance in read_utterances(place)]
     elif place.is_dir():
-        files = [path for path in find_audio(place) if not (ignoring and _is_in(path, ignoring))]
+        files = [path for path in find_audio(place) if not any(_is_in(path, f) for f in ignoring)]
         # Below the top, a list matters only if it is all there is, or if it cuts the files.
         lists = [
             path

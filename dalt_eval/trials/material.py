@@ -1,23 +1,26 @@
 """What a test is made of: a design, and the audio that a system gave for it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from dalt_eval.base import places
 from dalt_eval.base.audio import SAMPLE_RATE
+from dalt_eval.base.choices import Missing
 from dalt_eval.base.errors import DaltError, Problems, counted
 from dalt_eval.base.settings import language_code
 from dalt_eval.base.tables import read_text
-from dalt_eval.trials.design import Design, digest, read_design
-from dalt_eval.trials.english_dalt import ANY_WORDS, ENGLISH_DALT, design_from_names
+from dalt_eval.trials.design import ANY_WORDS, Design, check_english, digest, read_design
+from dalt_eval.trials.english_dalt import ENGLISH_DALT, design_from_names, word_design
 from dalt_eval.trials.matching import Recording, distinct, find_recordings, match
 
 CORPUS_DESIGN = "test_design.csv"
 
 type AudioInput = Path | str | Mapping[str, ArrayLike]
+type DesignInput = Path | str | pd.DataFrame | None
 type Subset = Path | str | Iterable[Path | str]
 
 
@@ -40,38 +43,71 @@ class Material:
 def gather(
     audio: AudioInput,
     *,
-    design: Path | str | None = None,
+    design: DesignInput = None,
     language: str | None = None,
     subset: Subset | None = None,
     carrier: str = "",
-    sample_rate: int = SAMPLE_RATE,
-    ignoring: Path | None = None,
+    sample_rate: int | None = None,
+    ignoring: Sequence[Path] = (),
     problems: Problems,
 ) -> Material:
-    if isinstance(audio, Mapping):
-        found = [Recording(str(name), (samples, sample_rate)) for name, samples in audio.items()]
-        if not found:
-            raise DaltError("No audio was given.")
-    else:
+    if not isinstance(audio, Mapping):
         found = find_recordings(Path(audio), ignoring)
-    language = language and language_code(language)
-    whole = _choose_design(design, language or "en", found)
-    if language and whole.language not in (None, language):
-        raise DaltError(
-            f"--language is {language}, but the talker ids of {whole.label} say {whole.language}. "
-            "Leave it out."
+    elif not audio:
+        raise DaltError("No audio was given.")
+    elif not sample_rate:
+        raise DaltError("Give the arrays' `sample_rate`: at a wrong one they would score low.")
+    else:
+        found = [Recording(str(name), (samples, sample_rate)) for name, samples in audio.items()]
+    whole = _choose_design(design, language_code(language or "en"), found)
+    spoken, matched = _language(whole, language), match(whole.filenames, found, problems)
+    notes = []
+    if unused := _unmatched(found, matched):
+        notes.append(
+            f"Ignored {counted(len(unused), 'file')} that the design does not name, such as "
+            f"{Path(unused[0]).name}."
         )
-    matched = match(whole.filenames, found, problems)
-    n_unused = len(distinct(found)) - len(matched)
-    notes = [f"Ignored {counted(n_unused, 'file')} that the design does not name."] * (n_unused > 0)
-    part = whole if subset is None else _subset(whole, subset)
+    part = _part(whole, subset, carrier)
     return Material(
-        Design(part.label, part.trials.assign(carrier=carrier), part.n_whole),
+        part,
         {key: matched[key] for key in part.filenames if key in matched},
         "" if isinstance(audio, Mapping) else str(Path(audio).resolve()),
-        language or whole.language or "en",
+        spoken,
         tuple(notes),
     )
+
+
+def gather_words(
+    design: DesignInput = None,
+    language: str | None = None,
+    subset: Subset | None = None,
+    carrier: str = "",
+) -> Material:
+    """The words of a design or of a language's corpus, for a synthesizer to speak."""
+    if design is not None and not _is_any_words(design):
+        table = _read(design)
+    elif language and language_code(language) != "en":
+        table = read_design(fetched_design(language))
+    else:
+        table = None
+    spoken = _language(table, language) if table else "en"
+    return Material(_part(word_design(table), subset, carrier), {}, "", spoken)
+
+
+def word_list(language: str | None = None, design: DesignInput = None) -> pd.DataFrame:
+    """Each word of the test, with an alternative that it is offered against."""
+    trials = gather_words(design, language).design.trials.rename(columns={"target": "word"})
+    columns = ["word", "alternative", "feature", "location"]
+    return trials[columns].sort_values(columns, ignore_index=True)
+
+
+def require_inputs(material: Material, missing: Missing) -> None:
+    """What a system is never given is not its failure, so cannot count against it."""
+    filenames, problems = material.design.filenames, Problems()
+    absent = [name for key, name in filenames.items() if key not in material.recordings]
+    if missing != Missing.SKIP or not material.recordings:
+        problems.add("Missing inputs", absent, "Supply them, or choose a part with `--subset`.")
+    problems.raise_any()
 
 
 def describes(stored: Design, design: str | None, subset: Path | None) -> bool:
@@ -97,13 +133,44 @@ def fetched_design(language: str) -> Path:
     return path
 
 
-def _choose_design(design: Path | str | None, language: str, found: list[Recording]) -> Design:
-    if isinstance(design, str) and design.lower() == ANY_WORDS:
+def _is_any_words(design: DesignInput) -> bool:
+    return isinstance(design, str) and design.lower() == ANY_WORDS
+
+
+def _read(design: Path | str | pd.DataFrame) -> Design:
+    return read_design(design if isinstance(design, pd.DataFrame) else Path(design))
+
+
+def _language(design: Design, given: str | None) -> str:
+    if not given:
+        if not design.language:
+            check_english(design)
+        return design.language or "en"
+    if design.language not in (None, code := language_code(given)):
+        raise DaltError(
+            f"--language is {code}, but the talker ids of {design.label} say {design.language}. "
+            "Leave it out."
+        )
+    return code
+
+
+def _part(whole: Design, subset: Subset | None, carrier: str) -> Design:
+    part = whole if subset is None else _subset(whole, subset)
+    return replace(part, trials=part.trials.assign(carrier=carrier))
+
+
+def _unmatched(found: list[Recording], matched: Mapping[str, Recording]) -> list[str]:
+    used = set(matched.values())
+    return [audio.label for audio in distinct([*found, *used]) if audio not in used]
+
+
+def _choose_design(design: DesignInput, language: str, found: list[Recording]) -> Design:
+    if _is_any_words(design):
         if language != "en":
             raise DaltError("`--design words` has the English words only. Give a design's table.")
         return design_from_names(found, any_number=True)
     if design is not None:
-        return read_design(Path(design))
+        return _read(design)
     if language == "en" and not (places.CORPUS / language / CORPUS_DESIGN).exists():
         return design_from_names(found, any_number=False)
     table = read_design(fetched_design(language))
@@ -127,10 +194,7 @@ def _subset(design: Design, subset: Subset) -> Design:
         named = [Recording(name, ([], SAMPLE_RATE)) for name in names if name]
     problems = Problems()
     matched = match(design.filenames, named, problems)
-    known = {audio.label for audio in matched.values()}
-    strangers = [
-        audio.label for audio in distinct([*named, *matched.values()]) if audio.label not in known
-    ]
+    strangers = _unmatched(named, matched)
     problems.add(
         f"Names in {place} that {design.label} lacks", strangers, "Correct or remove them."
     )

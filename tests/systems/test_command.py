@@ -1,7 +1,6 @@
 import os
 import signal
-import subprocess
-import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +9,16 @@ import soundfile
 from filelock import FileLock
 
 from dalt_eval.base.errors import DaltError
-from dalt_eval.systems.command import run_command
+from dalt_eval.systems import program
+from dalt_eval.systems.command import Command
 from dalt_eval.systems.program import Program
+from tests.support.processes import finish, start
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the anonymizers are shell scripts")
 
 OUT = Path("out")
 COMMAND = "sh anonymize.sh {input} {output}"
 COPY = 'cp "$1" "$2"'
-RANDOM = f'{COPY}; head -c 16 /dev/urandom | dd of="$2" bs=1 seek=60 conv=notrunc'
-STOP_AT_4 = (
-    'case "$STOP$1" in yes*4.wav) head -c 99 "$1" > "$2"; kill -$SIGNAL $PPID; exit 1;; esac'
-)
 
 
 @pytest.fixture(autouse=True)
@@ -37,8 +34,12 @@ def clip(name, level):
     return Path(name)
 
 
+def run(template, inputs, folder=OUT, **options):
+    return Command(Program.parse(template), folder, **options).run(inputs)
+
+
 def levels(outcome):
-    return [soundfile.read(path, dtype="int16")[0][0] for path in outcome.outputs.values()]
+    return [soundfile.read(path, dtype="int16")[0][0] for _, path in sorted(outcome[0].items())]
 
 
 def script(*lines):
@@ -52,30 +53,30 @@ def calls():
     return count
 
 
-def interrupt(inputs, how):
-    """Run in another process, which the script stops half-way through the fifth output."""
-    code = (
-        "from pathlib import Path, PosixPath\nfrom dalt_eval.systems.command import run_command\n"
-    )
-    code += f"run_command({COMMAND!r}, {inputs!r}, Path('out'))"
-    stop = os.environ | {"STOP": "yes", "SIGNAL": how.name.removeprefix("SIG")}
-    assert subprocess.run([sys.executable, "-c", code], env=stop, capture_output=True).returncode
-    assert sorted(path.stem for path in OUT.glob("*.wav")) == list("0123")
+def test_every_run_makes_its_audio_anew_unless_told_to_reuse_it(inputs):
+    script('cp "$(cat weights)" "$2"')
+    for voice, level in (("in/3.wav", 3), ("other.wav", 99)):
+        Path("weights").write_text(voice)
+        assert (levels(run(COMMAND, inputs)), calls()) == ([level] * 8, 8)
+    (OUT / "2.wav").unlink()
+    clip("in/1.wav", 50)
+    assert (run(COMMAND, inputs, reuse_audio=True)[2], calls()) == (6, 2)
+    with pytest.raises(DaltError, match=r"another command: sh anonymize\.sh"):
+        run("cp {input} {output}", inputs, reuse_audio=True)
 
 
-def test_a_rerun_only_spot_checks_and_overwrite_runs_all(inputs):
-    script(COPY)
-    first = run_command(COMMAND, inputs | {"again": inputs["7"]}, OUT)
-    assert (levels(first), first.failures, first.reused, calls()) == ([*range(8), 7], {}, 0, 8)
-    assert (run_command(COMMAND, inputs, OUT).reused, calls()) == (8, 3)
-    assert (run_command(COMMAND, inputs, OUT, overwrite=True).reused, calls()) == (0, 8)
+def test_what_the_first_release_made_can_be_reused(inputs):
+    run("cp {input} {output}", inputs)
+    record = '{"version":1,"command":["cp","{input}","{output}"],"parts":{},"is_finished":true}'
+    (OUT / ".dalt-command/record.json").write_text(record)
+    assert run("cp {input} {output}", inputs, reuse_audio=True)[2] == 8
 
 
 def test_a_name_is_one_argument_and_never_an_option_or_code():
-    names = ["-rf.wav", "a b;touch x.wav", "$(touch x)'\".wav", "{output}\\1.wav", "é%s\n.flac"]
-    odd = {name: clip(name, level) for level, name in enumerate(names)}
+    names = ["-rf", "a b;touch x", "$(touch x)'\"", "{output}\\1", "é%s\n"]
+    odd = {name: clip(f"{name}.wav", level) for level, name in enumerate(sorted(names))}
     for command in ("cp {input} {output}", "dd if={input} of={output}"):
-        assert levels(run_command(command, odd, OUT)) == list(range(len(names)))
+        assert levels(run(command, odd)) == list(range(len(names)))
     assert not Path("x").exists()
 
 
@@ -87,6 +88,7 @@ def test_a_name_is_one_argument_and_never_an_option_or_code():
         (f"{COPY}; kill -9 $$", ["signal 9"]),
         ("echo skipped >&2; exit", ["no such file", "skipped"]),
         ('head -c 99 "$1" > "$2"; exit', ["cut short"]),
+        ("echo loading; sleep 60", ["stopped after", "loading"]),
     ],
 )
 def test_a_failure_is_described_leaves_no_output_and_is_tried_again(
@@ -94,112 +96,65 @@ def test_a_failure_is_described_leaves_no_output_and_is_tried_again(
 ):
     script(f'case "$BREAK$1" in yes*5.wav) {action};; esac', COPY)
     monkeypatch.setenv("BREAK", "yes")
-    outcome = run_command(COMMAND, inputs, OUT)
-    assert list(outcome.failures) == ["5"]
-    assert all(word in outcome.failures["5"] for word in words)
-    assert len(outcome.failures["5"]) < 200
-    assert "5" not in outcome.outputs
+    outputs, failures, _ = run(COMMAND, inputs, timeout=2)
+    assert list(failures) == ["5"]
+    assert all(word in failures["5"] for word in words)
+    assert len(failures["5"]) < 200
+    assert "5" not in outputs
     assert not (OUT / "5.wav").exists()
     monkeypatch.delenv("BREAK")
-    outcome = run_command(COMMAND, inputs, OUT)
-    assert (levels(outcome), outcome.reused) == (list(range(8)), 7)
+    outcome = run(COMMAND, inputs, reuse_audio=True)
+    assert (levels(outcome), outcome[2]) == (list(range(8)), 7)
 
 
-@pytest.mark.parametrize(("body", "how"), [(COPY, signal.SIGKILL), (RANDOM, signal.SIGTERM)])
-def test_an_interrupted_run_resumes(inputs, body, how):
-    script(STOP_AT_4, body)
-    interrupt(inputs, how)
-    outcome = run_command(COMMAND, inputs, OUT)
-    assert (levels(outcome), outcome.reused) == (list(range(8)), 4)
+def test_jobs_run_at_once(inputs):
+    script('until [ "$(wc -l < calls)" -ge 4 ]; do sleep 0.02; done', COPY)
+    assert levels(run(COMMAND, inputs, jobs=4, timeout=30)) == list(range(8))
 
 
-def test_an_interrupted_run_is_not_resumed_by_a_program_that_acts_otherwise(inputs, monkeypatch):
-    script(STOP_AT_4, 'cp "${VOICE:-$1}" "$2"')
-    interrupt(inputs, signal.SIGKILL)
-    monkeypatch.setenv("VOICE", "other.wav")
-    assert levels(run_command(COMMAND, inputs, OUT)) == [99] * 8
-
-
-def test_a_finished_run_of_a_random_program_is_never_reused(inputs):
-    script(RANDOM)
-    run_command(COMMAND, inputs, OUT)
-    outcome = run_command(COMMAND, inputs, OUT)
-    assert outcome.reused == 0
-    assert "--audio-folder" in outcome.note
-
-
-@pytest.mark.parametrize("edited", ["anonymize.sh", "lib/steps.sh"])
-def test_an_edit_that_no_spot_check_would_meet_is_noticed(inputs, edited):
-    Path("lib").mkdir()
-    Path("lib/steps.sh").write_text(f"{COPY}\n")
-    script(". lib/steps.sh")
-    run_command(COMMAND, inputs, OUT)
-    with Path(edited).open("a") as file:
-        file.write('case "$1" in *7.wav) cp other.wav "$2";; esac\n')
-    outcome = run_command(COMMAND, inputs, OUT)
-    assert (levels(outcome), outcome.reused) == ([*range(7), 99], 0)
-    assert edited in outcome.note
-
-
-def test_a_random_program_resumes_after_a_failure(inputs):
-    script('case "$1" in *4.wav) exit 1;; esac', RANDOM)
-    run_command(COMMAND, inputs, OUT)
-    assert run_command(COMMAND, inputs, OUT).reused == 7
-
-
-def test_an_edit_during_the_run_is_an_error(inputs):
-    script(COPY, "case \"$1\" in *3.wav) echo '# edited' >> anonymize.sh;; esac")
-    with pytest.raises(DaltError, match="changed during the run"):
-        run_command(COMMAND, inputs, OUT)
-
-
-def test_another_command_line_input_or_output_is_not_reused(inputs):
-    run_command("cp {input} {output}", inputs, OUT)
-    assert run_command("cp -f {input} {output}", inputs, OUT).reused == 0
-    clip("in/1.wav", 50)
-    clip("out/3.wav", 60)
-    outcome = run_command("cp -f {input} {output}", inputs, OUT)
-    assert (levels(outcome), outcome.reused) == ([0, 50, *range(2, 8)], 6)
+@pytest.mark.parametrize("edited", ["anonymize.sh", "voice.npy"])
+def test_a_named_file_that_changes_during_the_run_is_an_error(inputs, edited):
+    Path("voice.npy").touch()
+    script(COPY, f'case "$1" in *3.wav) echo "#" >> {edited};; esac', "echo >> run.log")
+    Path("run.log").touch()
+    command = f"{COMMAND} --voice=voice.npy run.log"
+    with pytest.raises(DaltError, match=f"{edited} changed during the run"):
+        run(command, inputs)
+    script(COPY, "echo >> run.log")
+    assert run(command, inputs, reuse_audio=True)[2] == 0
 
 
 def test_the_folder_never_mixes_two_systems(inputs):
-    run_command("cp {input} {output}", inputs, OUT)
+    run("cp {input} {output}", inputs)
     script('case "$1" in *0.wav) exit 1;; esac', 'cp other.wav "$2"')
-    run_command(COMMAND, {key: inputs[key] for key in "01"}, OUT)
+    run(COMMAND, {key: inputs[key] for key in "01"})
     assert [path.name for path in OUT.glob("*.wav")] == ["1.wav"]
 
 
 def test_a_hopeless_command_stops_early_and_destroys_nothing():
-    many = {number: clip(f"in/{number}.wav", number) for number in range(30)}
-    run_command("cp {input} {output}", many, OUT)
+    many = {f"{number:02}": clip(f"in/{number}.wav", number) for number in range(40)}
+    run("cp {input} {output}", many)
     script("echo typo >&2; exit 2")
     with pytest.raises(DaltError, match=r"(?s)first 20 files.*typo"):
-        run_command(COMMAND, many, OUT)
-    assert calls() == 20
-    assert run_command("cp {input} {output}", many, OUT).reused == 30
+        run(COMMAND, many)
+    assert calls() < 30
+    assert len(list(OUT.glob("*.wav"))) == 40
 
 
-def test_inputs_of_one_name_keep_their_folders(inputs):
-    outcome = run_command("cp {input} {output}", {"a": inputs["1"], "b": clip("1.wav", 9)}, OUT)
-    assert outcome.outputs == {"a": OUT / "in/1.wav", "b": OUT / "1.wav"}
-    with pytest.raises(DaltError, match="share an output"):
-        run_command("cp {input} {output}", {"a": clip("a.wav", 1), "b": clip("a.flac", 2)}, OUT)
-
-
-def test_refuses_a_folder_of_inputs_of_other_audio_or_of_a_live_run(inputs):
-    with pytest.raises(DaltError, match="within the output"):
-        run_command("cp {input} {output}", inputs, Path("in"))
+def test_refuses_a_folder_of_other_audio_or_of_a_live_run(inputs):
     with pytest.raises(DaltError, match="did not make"):
-        run_command("cp {input} {output}", {"a": Path("other.wav")}, Path("in"))
+        run("cp {input} {output}", {"a": Path("other.wav")}, Path("in"))
     with FileLock(OUT / ".dalt-command/lock"), pytest.raises(DaltError, match="Another run"):
-        run_command("cp {input} {output}", inputs, OUT)
+        run("cp {input} {output}", inputs)
 
 
 @pytest.mark.parametrize(
     ("template", "cause"),
     [
-        ("", "both files"),
-        ("cp {input} out.wav", "both files"),
+        ("", "lacks {input} and {output}"),
+        ("cp {input} out.wav", "lacks {output}"),
+        ("cp {input_dir} out", "lacks {output_dir}"),
+        ("cp {input} {text} {output}", "mixes two forms"),
         ("cp '{input} {output}", "closing quotation"),
         ("cat {input} > {output}", "No shell"),
         ("cat {input} >{output}", "No shell"),
@@ -210,22 +165,94 @@ def test_refuses_a_folder_of_inputs_of_other_audio_or_of_a_live_run(inputs):
 )
 def test_a_faulty_command_line_is_refused(inputs, template, cause):
     with pytest.raises(DaltError, match=cause):
-        run_command(template, inputs, OUT)
+        run(template, inputs)
 
 
-def test_parts_follow_names_through_packages_and_leave_the_rest_alone():
-    parts = {
-        "system/__init__.py": "",
-        "system/__main__.py": "from system.nets.vocoder import load",
-        "system/nets/vocoder.py": "load('weights/voice-v2.pt')",
-        "weights/voice-v2.pt": "",
-        "settings.txt": "",
-        "checkpoint/model.safetensors": "",
-    }
-    others = {"plot.py": "", "system/nets/unused.py": "", "weights/voice-v1.pt": "", "run.log": ""}
-    for name, text in (parts | others).items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
-    command = "env python -m system --with=settings.txt checkpoint run.log {input} {output}"
-    found = map(Path, Program.parse(command).parts())
-    assert {str(p.relative_to(Path.cwd())) for p in found if Path.cwd() in p.parents} == set(parts)
+def through(bench, command=COMMAND, *options):
+    return bench.json("--name", "mine", "--command", command, *options)
+
+
+def test_a_deterministic_program_costs_no_asr_and_its_line_is_kept(bench, fake):
+    script(COPY)
+    first, second = through(bench), through(bench)
+    assert (calls(), fake.n_heard, second["command"]) == (48, 24, COMMAND)
+    assert first["score"] == second["score"] == bench.json()["score"]
+
+
+def test_a_folder_program_runs_once_on_copies_of_just_the_recordings(bench):
+    expected = bench.json()["score"]
+    clip(bench.audio / "stray.wav", 1)
+    script(
+        'mkdir "$2/wav"; for f in "$1"/*; do mv "$f" "$2/wav/anon_${f##*/}"; done',
+        'ls "$2/wav" > seen',
+    )
+    assert through(bench, "sh anonymize.sh {input_dir} {output_dir}")["score"] == expected
+    assert (calls(), len(Path("seen").read_text().split()), len(bench.files)) == (1, 24, 25)
+
+
+def test_what_a_folder_program_leaves_out_counts_against_it(bench):
+    script('ln -s "$1"/* "$2"; rm "$2"/bean_*; echo too short')
+    options = ["--name", "mine", "--command", "sh anonymize.sh {input_dir} {output_dir}"]
+    assert "too short" in bench.take(*options).err
+    assert bench.json(*options, "--missing", "chance")["coverage"]["ok"] == 23
+
+
+def test_inputs_of_one_name_keep_their_folders(bench):
+    for side in ("a", "b"):
+        (bench.audio / side).mkdir()
+        clip(bench.audio / side / "x.wav", 1)
+    bench.design.write_text(
+        "filename,target,alternative,feature,location\na/x.wav,bean,peen,v,i\nb/x.wav,peen,bean,v,i"
+    )
+    for command in ("cp {input} {output}", "cp -rT {input_dir} {output_dir}"):
+        assert through(bench, command)["coverage"]["missing"] == 0
+        assert len(list(bench.results.glob("mine_audio/[ab]/x.wav"))) == 2
+
+
+def test_a_synthesizer_is_given_each_word_in_its_carrier(bench, fake):
+    script(f'cp {bench.files[0]} "$2"')
+    command = [
+        "--name",
+        "tts",
+        "--command",
+        "sh anonymize.sh {text} {output}",
+        "--models",
+        bench.model,
+    ]
+    outcome = bench.dalt("take-the-test", *command, "--carrier", "Say {word}, again.")
+    assert "192 of 192 trials heard" in outcome.out
+    listed = bench.dalt("words", "--plain").out.split()
+    assert sorted(Path("calls").read_text().splitlines()) == sorted(
+        f"say {w} again" for w in listed
+    )
+    assert len(listed) == 190
+    assert "say bean again" in fake.batches[0][0].texts
+
+
+def test_a_slow_call_is_named_with_its_last_output(bench, monkeypatch):
+    monkeypatch.setattr(program, "SLOW_SECONDS", 0.05)
+    script(COPY, 'case "$1" in *bean_*) echo warming up; sleep 1;; esac')
+    said = bench.take("--name", "mine", "--command", COMMAND).err
+    assert "still on bean_" in said
+    assert "warming up" in said
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_run_ends_its_programs_and_goes_on_from_its_own_audio_alone(bench, how):
+    script(COPY)
+    through(bench)
+    hang = f"sleep 600 & echo $! > sleeper; kill -{int(how)} $PPID; wait"
+    script(COPY, f'if [ "$(wc -l < calls)" = 29 ]; then {hang}; fi')
+    code, said = finish(start(*bench.arguments, "--name", "mine", "--command", COMMAND))
+    assert (abs(code) % 128, "--reuse-audio" in said) == (how, how == signal.SIGTERM)
+    state, deadline = Path(f"/proc/{Path('sleeper').read_text().strip()}/cwd"), time.time() + 30
+    while state.exists() and time.time() < deadline:
+        time.sleep(0.01)
+    assert not state.exists()
+    assert (
+        bench.take(
+            "--name", "mine", "--skip-asr", "--audio-folder", bench.results / "mine_audio"
+        ).code
+        == 1
+    )
+    assert "Kept 4 recordings" in " ".join(through(bench, COMMAND, "--reuse-audio")["notes"])

@@ -150,8 +150,36 @@ def test_the_corpus_designs_give_their_words_and_language(shared_data, name, cod
     assert len(design.trials) == len(Path(path).read_text().splitlines()) - 1
     assert word in set(design.trials["target"])
     assert set(design.trials["gender"]) <= {"female", "male"}
-    options = {"design": path, "subset": None, "problems": Problems()}
+    options = {"sample_rate": 16_000, "design": path, "subset": None, "problems": Problems()}
     assert gather({"x": []}, language=None, **options).language == code
     assert gather({"x": []}, language=name, **options).language == code
     with pytest.raises(DaltError, match=f"talker ids .* say {code}"):
         gather({"x": []}, language="it", **options)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "talkers"),
+    [
+        ("de_thorsten{take}/{word}.wav", {"de_thorsten0", "de_thorsten1"}),
+        ("{word}_Ryan-{take}.wav", {"ryan-0", "ryan-1"}),
+        ("back/v{take}/{word}_{id}.wav", {"v0", "v1"}),
+        ("{word}_{id}.wav", {""}),
+    ],
+)
+def test_a_voices_folder_or_suffix_is_its_talker(pattern, talkers):
+    names = [pattern.format(word=w, take=n, id=hex_id(w, n)) for w in WORDS for n in range(2)]
+    audio = dict.fromkeys(names, ())
+    material = gather(audio, design="words", sample_rate=16_000, problems=Problems())
+    assert (set(material.design.trials["talker"]), material.language) == (talkers, "en")
+
+
+@pytest.mark.parametrize(
+    "words", ["bein pein dorf torf dank tank", "丈 葬", "bande monde gère chère"]
+)
+def test_words_that_are_plainly_not_english_need_a_language(bench, words):
+    rows = [
+        f"{bench.files[i].name},{w},{words.split()[i ^ 1]},v,i" for i, w in enumerate(words.split())
+    ]
+    bench.design.write_text("\n".join(["filename,target,alternative,feature,location", *rows]))
+    assert "do not look English" in bench.take().err
+    assert bench.json("--language", "de")["settings"]["language"] == "de"

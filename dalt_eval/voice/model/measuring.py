@@ -141,7 +141,9 @@ def _analyse(
     audio = read_voice(file)
     latest = max((start for spans in (segments or {}).values() for start, _ in spans), default=0)
     if latest > audio.seconds:
-        raise RefusedAudio(f"lasts {audio.seconds:.1f} s, but a segment starts at {latest:g} s")
+        raise RefusedAudio(
+            file, f"lasts {audio.seconds:.1f} s, but a segment starts at {latest:g} s"
+        )
     if audio.is_silent:
         raise Unratable("silent")
     frames = analyse_frames(audio.samples, is_brief=True)

@@ -1,0 +1,39 @@
+"""A Python function from audio to audio as the system."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from dalt_eval.base.audio import Samples, mix, resample, to_array
+from dalt_eval.base.choices import Missing
+from dalt_eval.base.errors import DaltError, Problems
+from dalt_eval.base.progress import Progress
+from dalt_eval.trials.clips import load_waveforms
+from dalt_eval.trials.matching import Recording
+from dalt_eval.trials.material import Material, require_inputs
+
+type AudioFunction = Callable[[Samples], Any]
+
+
+def through_function(
+    function: AudioFunction, rate: int, missing: Missing, progress: Progress, material: Material
+) -> Material:
+    """It takes mono float32 at `rate`, and gives audio at that rate, or `(audio, its rate)`."""
+    require_inputs(material, missing)
+    inputs, problems = load_waveforms(material.recordings), Problems()
+    faults = [str(error) for error in inputs.values() if isinstance(error, DaltError)]
+    problems.add("Unusable inputs", faults, "Correct them, or choose a part with `subset`.")
+    problems.raise_any()
+    advance, made = progress("Running the system", len(inputs)), {}
+    filenames = material.design.filenames
+    for key, waveform in inputs.items():
+        assert not isinstance(waveform, DaltError)
+        output = function(resample(mix(waveform[0]), waveform[1], rate).copy())
+        samples, own_rate = output if isinstance(output, tuple) else (output, rate)
+        if not isinstance(own_rate, int):
+            raise DaltError("The system must return its audio, or (audio, sample rate in Hz).")
+        name = filenames[key]
+        if samples is not None:  # copied now: it may be a buffer, or hold a graph on the GPU
+            made[key] = Recording(name, (to_array(name, samples), own_rate))
+        advance(1)
+    return replace(material, recordings=made, source="")
