@@ -1,6 +1,6 @@
 """The acoustic descriptors beside Praat: speed, agreement, and growth with length.
 
-    uv run --group peers python -m benchmarks.voice_features AUDIO... [--only speed]
+    uv run --extra praat python -m benchmarks.voice_features AUDIO... [--only speed]
 
 Times are CPU seconds of one process, so they are those of one core.
 """
@@ -29,19 +29,12 @@ from dalt_eval.voice.acoustics import (
 )
 from dalt_eval.voice.acoustics.frames import HOP, HOP_SECONDS
 from dalt_eval.voice.acoustics.pitch import F0_MAX_HZ, F0_MIN_HZ
+from dalt_eval.voice.acoustics.praat import PERIOD_LIMITS, cpps, hnr
 
 VOWEL_FRAMES = 60  # 1.5 s
 TIMED_FILES = 25
-PERIOD_LIMITS = (0, 0, 0.0001, 0.02, 1.3)  # Praat's defaults
 JITTER = {"local": "jitter_local_pct", "rap": "jitter_rap_pct", "ppq5": "jitter_ppq5_pct"}
 SHIMMER = {kind: f"shimmer_{kind}_pct" for kind in ("local", "apq3", "apq5", "apq11")}
-
-
-def praat_cpps(samples: Samples, step_s: float = HOP_SECONDS, line: str = "Robust") -> float:
-    """With the settings of the AVQI, whose own step is 2 ms."""
-    cepstra = call(_sound(samples), "To PowerCepstrogram", 60, step_s, 5_000, 50)
-    peak, trend = (60, 330, 0.05, "Parabolic"), (0.001, 0, "Straight", line)
-    return call(cepstra, "Get CPPS", "no", 0.01, 0.001, *peak, *trend)
 
 
 def praat(samples: Samples, *, step_s: float | None, cpps_step_s: float) -> dict[str, float]:
@@ -54,7 +47,7 @@ def praat(samples: Samples, *, step_s: float | None, cpps_step_s: float) -> dict
         "f0_median_hz": call(pitch, "Get quantile", 0, 0, 0.5, "Hertz"),
         "f0_sd_semitones": call(pitch, "Get standard deviation", 0, 0, "semitones"),
         "hnr_db_mean": call(harmonicity, "Get mean", 0, 0),
-        "cpps_db_mean": praat_cpps(samples, cpps_step_s),
+        "cpps_db_mean": cpps(samples, SAMPLE_RATE, cpps_step_s),
         **{
             name: 100 * call(pulses, f"Get jitter ({kind})", *PERIOD_LIMITS)
             for kind, name in JITTER.items()
@@ -77,14 +70,13 @@ def praat_rows(samples: Samples, excerpt: str) -> list[tuple[str, str, float]]:
     """Our descriptor, a remark on Praat's, and Praat's value."""
     values = praat(samples, step_s=None, cpps_step_s=HOP_SECONDS)
     rows = [(name, "", value) for name, value in values.items()]
-    cross_correlation = call(_sound(samples).to_harmonicity_cc(), "Get mean", 0, 0)
-    rows.append(("hnr_db_mean", "cc method", cross_correlation))
+    rows.append(("hnr_db_mean", "cc method", hnr(samples, SAMPLE_RATE)))
     if excerpt == "whole":
         sounding = np.repeat(analyse_frames(samples).is_active, HOP)
-        rows.append(("cpps_db_mean", "pauses cut", praat_cpps(samples[HOP:][sounding.nonzero()])))
+        variant = "pauses cut", cpps(samples[HOP:][sounding.nonzero()], SAMPLE_RATE, HOP_SECONDS)
     else:
-        rows.append(("cpps_db_mean", "least squares", praat_cpps(samples, line="Least squares")))
-    return rows
+        variant = "least squares", cpps(samples, SAMPLE_RATE, HOP_SECONDS, "Least squares")
+    return [*rows, ("cpps_db_mean", *variant)]
 
 
 def summarise(pairs: pd.DataFrame) -> pd.DataFrame:
