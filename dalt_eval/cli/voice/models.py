@@ -9,7 +9,7 @@ from dalt_eval.base import places
 from dalt_eval.base.choices import Dtype
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.cli.parsing import App, CsvOption, DeviceOption, DtypeOption, JobsOption
-from dalt_eval.cli.voice.ratings import ScaleOption, read_and_describe
+from dalt_eval.cli.voice.ratings import RatersOption, ScaleOption, read_and_describe
 
 if TYPE_CHECKING:
     from dalt_eval.base.progress import Progress
@@ -90,6 +90,7 @@ def train(
         str, typer.Option(metavar="TEXT", help="Names the data; printed with every prediction.")
     ] = "",
     scale: ScaleOption = None,
+    raters: RatersOption = None,
     segments: SegmentsOption = None,
     acoustic_only: AcousticOption = False,
     cache: CacheOption = CACHE,
@@ -109,7 +110,7 @@ def train(
         raise DaltError(f"{output} exists. Choose another --output, or pass --overwrite.")
     settings = Measuring(acoustic_only, cache, jobs, device, dtype)
     with printing.progress_bars() as progress:
-        data = _load(audio, ratings, scale, segments, settings, MIN_SPEAKERS, progress)
+        data = _load(audio, ratings, scale, raters, segments, settings, MIN_SPEAKERS, progress)
     model = train_model(data, credit)
     write_model(output, model)
     title = "The 90% interval around a rating in the middle of each scale"
@@ -125,6 +126,7 @@ def evaluate(
         Path, typer.Option(metavar="DIR", help="For the tables and figures.")
     ] = places.DATA / "voice_evaluation",
     scale: ScaleOption = None,
+    raters: RatersOption = None,
     segments: SegmentsOption = None,
     acoustic_only: AcousticOption = False,
     shuffles: Annotated[int, typer.Option(min=1, max=100, help="Of the five folds.")] = 3,
@@ -157,7 +159,9 @@ def evaluate(
     validation = job.Validation(shuffles, splits, thresholds, sd_over_all_ratings, shuffle_labels)
     claim_folder(output_folder)
     with printing.progress_bars() as progress:
-        data = _load(audio, ratings, scale, segments, settings, job.MIN_SPEAKERS_TESTED, progress)
+        data = _load(
+            audio, ratings, scale, raters, segments, settings, job.MIN_SPEAKERS_TESTED, progress
+        )
         evaluation = job.evaluate(data, validation, jobs=jobs, progress=progress)
     save_evaluation(evaluation, output_folder)
     if csv:
@@ -170,6 +174,7 @@ def _load(
     audio: list[Path] | None,
     ratings: list[Path] | None,
     scale: str | None,
+    raters: list[str] | None,
     segments: Path | None,
     settings: "Measuring",
     min_speakers: int,
@@ -180,7 +185,7 @@ def _load(
 
     if not (audio and ratings) and not places.PVQD.is_dir():
         raise DaltError("Pass --audio and --ratings, or run `dalt fetch pvqd` to use PVQD.")
-    read = read_and_describe(ratings or [places.PVQD], scale)
+    read = read_and_describe(ratings or [places.PVQD], scale, raters)
     audio = audio or [places.PVQD]
     data = load_rated_voices(audio, read, settings, segments, min_speakers, progress)
     for line in data.remarks:

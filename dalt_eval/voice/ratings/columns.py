@@ -28,7 +28,8 @@ ROLE_COLUMNS = frozenset(ID_COLUMNS).union(*ROLES.values())
 TRIAL = f"(?:{'|'.join(ROLES['trial'])}|(?<=.)t)_?(\\d+)"
 SCALE = "|".join(["cape_?v", "grbas", "overall", *(scale.quality for scale in SCALES.values())])
 RATER_PREFIX = re.compile(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)")
-VISIT = "pre|post|before|after|baseline|follow_?up|pretest|posttest"
+VISIT = "pre|post|before|after|baseline|follow_?up|pretest|posttest|vowels?|sentences?|speech"
+ASK = "it is unclear which columns are raters. Name them all with --raters"
 NOT_IN_A_WORD = r"(?!(?<=[^\W\d_])[^\W\d_])"
 RANGE = r"\(0[_–]\d+\)"  # as in Severity (0-100)
 NUMBER = r"[-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?"
@@ -82,9 +83,12 @@ def read_layout(table: pd.DataFrame, raters: Collection[str]) -> Layout:
     else:
         chosen, is_marked = _most_marked(others, plain, means)
         chosen, objection = _with_sessions(chosen)
-        objection = _visits(chosen, roles) or objection
+        objection = _visits(chosen, roles) or objection or _shared_names(chosen)
         forms = {_form(column.rater) for column in chosen if column.rater}
         is_sure = len(forms) <= 1 and "" not in forms
+    meanings = {(c.scale, rater_key(c.rater), c.trial): c.name for c in chosen}
+    if twins := [column.name for column in chosen if column.name not in meanings.values()]:
+        objection = objection or f"{twins[0]} and another column mean the same rating. Rename one."
     used = {*roles.values(), *(column.name for column in chosen + means)}
     unread = [name for name in table if name not in used and table[name].any()]
     return Layout(roles, chosen + means, unread, is_marked, is_sure, objection)
@@ -113,8 +117,8 @@ def _visits(columns: list[ScoreColumn], roles: dict[str, str]) -> str:
         is_session = "session" in words(column.name) and roles["recording"] in SPEAKER_COLUMNS
         if is_session or _take(VISIT, column.rater)[0]:
             return (
-                f"the column {column.name} seems to be a visit. Give each visit's recording a row "
-                "and an id of its own, or head repeats of one recording `Time 1`, `Time 2`."
+                f"the column {column.name} seems to be a visit or a task. Give each recording a "
+                "row and an id of its own, or head repeats of one recording `Time 1`, `Time 2`."
             )
     return ""
 
@@ -161,8 +165,13 @@ def _most_marked(
 ) -> tuple[list[ScoreColumn], bool]:
     """Beside `Rater 1` or `severity`, a column `age` or `severity_confidence` holds no scores."""
     marked = [c for c in others if _form(_as_session(c).rater).startswith("rater")]
-    if marked or plain:
-        return plain if plain and len(marked) < 2 else marked, True
+    if plain and len(marked) < 2:
+        return plain, True
+    if marked:  # a second series may be a second kind of rater
+        sizes = Counter(_form(rater) for rater in {column.rater for column in others})
+        return [
+            c for c in others if c in marked or (_form(c.rater) and sizes[_form(c.rater)] > 1)
+        ], True
     if means and len({column.rater for column in others}) < 2:
         return [], True
     on_scales = [column for column in others if column.scale]
@@ -195,7 +204,12 @@ def _with_sessions(columns: list[ScoreColumn]) -> tuple[list[ScoreColumn], str]:
         return split, ""
     stem = counts.most_common(1)[0][0]
     series = " ".join(sorted(whole for whole, part in spellings if part == stem))
-    return columns, (
-        f"it is unclear which columns are raters. Name them all with --raters: `{series}` for "
-        f"different people, or `{stem}` for one rater's trials."
-    )
+    return columns, f"{ASK}: `{series}` for different people, or `{stem}` for one rater's trials."
+
+
+def _shared_names(columns: list[ScoreColumn]) -> str:
+    """KT, KT retest, MV and MV retest are hardly four people."""
+    starts = Counter(re.split(r"[\W_]", rater_name(r))[0] for r in {c.rater for c in columns})
+    if sum(count > 1 for count in starts.values()) < 2:
+        return ""
+    return f"{ASK}, or head one rater's repeats `KT Time 1`, `KT Time 2`."

@@ -79,6 +79,17 @@ def test_a_stray_column_never_becomes_a_rater(tmp_path, stray):
     assert stray.lower().replace(" ", "_") in marked.remarks[0]
 
 
+@pytest.mark.parametrize(
+    "headers",
+    ["KT,MV,KT retest,MV retest", "first KT,first MV,again KT,again MV", "SLP1,SLP2,ENT1,ENT2"],
+)
+def test_headers_that_may_be_people_or_repeats_are_asked_about(tmp_path, headers):
+    path = sheet(tmp_path, headers.split(","))
+    with pytest.raises(DaltError, match=r"unclear which .* --raters"):
+        read_ratings([path])
+    assert read_ratings([path], raters=headers.split(",")).scores["rater"].nunique() == 4
+
+
 def test_a_stray_table_never_becomes_a_rater(tmp_path):
     paths = [
         sheet(tmp_path, ["rater1", "rater2"]),
@@ -147,3 +158,11 @@ def test_the_parts_of_a_header_may_come_in_any_order(tmp_path_factory, parts, ga
     assert {(s, int(r[-1]), t): at for (s, r, t), at in found.items()} == {
         ("strain", *key): at for at, key in enumerate(keys)
     }
+
+
+@pytest.mark.parametrize("command", ["agreement", "reference", "train", "evaluate"])
+def test_every_command_that_asks_for_raters_takes_them(dalt, tmp_path, command):
+    path = sheet(tmp_path, ["KT", "MV"], weight=STRAYS["weight"])
+    inputs = ["--audio", "none", "--ratings", path] if command in ("train", "evaluate") else [path]
+    assert "--raters" in dalt("voice", command, *inputs).err
+    assert "2 raters (kt, mv)" in dalt("voice", command, *inputs, "--raters", "KT", "MV").out

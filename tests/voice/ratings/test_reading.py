@@ -58,6 +58,7 @@ def test_wide_grbas_headers_give_both_the_scale_and_the_rater(tmp_path, header):
         "patient,rater,session,severity\na,1,1,50\na,1,2,20\n",
         "patient,KT session 1,KT session 2\na,50,20\n",
         "file,rater,session,severity\na,1,pre,50\na,1,post,20\n",
+        "patient,severity_vowel,severity_sentences\na,50,20\n",
         "patient,rater,visit_date,severity\na,1,May,50\na,1,June,20\n",
     ],
 )
@@ -131,6 +132,7 @@ def test_trials_follow_their_numbers_and_not_the_rows(tmp_path):
         ("file,speaker,rater,severity\na,p,x,1\na,q,y,1\n", "row 3, .* a has a second speaker"),
         ("patient,visit,rater,severity\na,pre,x,60\na,post,x,9\n", "row 3, column visit"),
         ("file,rater,severity\na,x,\n", "no ratings"),
+        ("file,SLP 1,Expert 1\na,1,2\n", "slp_1 and another column mean the same"),
         ("who,what\na,1\n", "no header row"),
     ],
 )
