@@ -98,8 +98,12 @@ class Family:
         if self.known_languages or not card.exists():
             return self.known_languages.split()
         from huggingface_hub.repocard import metadata_load
+        from yaml import YAMLError
 
-        declared = np.ravel((metadata_load(card) or {}).get("language") or [])
+        try:
+            declared = np.ravel((metadata_load(card) or {}).get("language") or [])
+        except (ValueError, YAMLError):  # a local folder's README need not be a model card
+            return []
         codes = [str(code).partition("-")[0] for code in declared]
         return codes if all(len(code) == 2 for code in codes) else []  # not "multilingual"
 
@@ -120,7 +124,7 @@ class Family:
         return processor(audio=clip, sampling_rate=SAMPLE_RATE, return_tensors="pt")
 
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
-        module = self.name if checkpoint.is_tuned else "general"
+        module = self.name if self.is_tuned and checkpoint.held is None else "general"
         return importlib.import_module(f"backends.models.{module}").load(checkpoint, options)
 
 

@@ -75,10 +75,11 @@ def _rows(folder: Path, cache: Path, scale: int) -> Iterator[dict[str, object]]:
 
 def put_in_cache(model: Path, name: str, cache: Path) -> None:
     """Lay a checkpoint out as if it had been downloaded under this name."""
-    repository, commit = cache / f"models--{name.replace('/', '--')}", "0" * 40
+    repository = cache / f"models--{name.replace('/', '--')}"
+    commit = KNOWN_MODELS[name].revision or "0" * 40
     shutil.copytree(model, repository / "snapshots" / commit)
     (repository / "refs").mkdir()
-    (repository / "refs" / (KNOWN_MODELS[name].revision or "main")).write_text(commit)
+    (repository / "refs" / "main").write_text(commit)
 
 
 def _wall(cost: Cost) -> float:

@@ -48,6 +48,16 @@ def test_the_api_examples_run(tmp_path, monkeypatch):
     assert sorted(path.name for path in Path("results").glob("*.db")) == ["clean.db"]
 
 
+@pytest.mark.filterwarnings("ignore:.*clean words")
+def test_the_example_of_an_own_model_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(DEMO_AUDIO, "clean")
+    shutil.copy(DEMO_DESIGN, "design.csv")
+    save_tiny("ctc", Path("facebook/wav2vec2-base-960h"))  # a folder stands in for the download
+    answered = run_examples("models.md")["result"].run.answers["model"].value_counts()
+    assert answered.to_dict() == {"wav2vec2-base-960h (loaded)": 36, "shortest word": 36}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())

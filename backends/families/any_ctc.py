@@ -8,6 +8,7 @@ from backends.contract import Checkpoint, Family
 from backends.errors import Unspellable
 
 PHONE_TOKENIZER = "Wav2Vec2PhonemeCTCTokenizer"
+SYMBOL_TOKENIZERS = (PHONE_TOKENIZER, "Wav2Vec2CTCTokenizer", "Wav2Vec2Tokenizer")
 # MMS has a vocabulary and an adapter for each language. Others go by its own code, such as `swh`.
 MMS_CODES = {"en": "eng", "de": "deu", "es": "spa", "fr": "fra", "zh": "cmn-script_simplified"}
 
@@ -58,7 +59,8 @@ def adapter_of(language: str) -> str:
 
 def vocabulary(checkpoint: Checkpoint, language: str) -> dict[str, int]:
     """The ids of its letters or phones; empty for a model over word pieces."""
-    symbols = checkpoint.read_json("vocab.json")
+    kind = checkpoint.read_json("tokenizer_config.json").get("tokenizer_class")
+    symbols = checkpoint.read_json("vocab.json") if kind in (None, *SYMBOL_TOKENIZERS) else {}
     return symbols[adapter_of(language)] if has_adapters(checkpoint) else symbols
 
 

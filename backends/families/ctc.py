@@ -2,13 +2,19 @@
 
 from typing import Any
 
-from backends.families.any_ctc import AnyCtc
+from backends.contract import Backend, Checkpoint, Options
+from backends.families import any_ctc
 
 
-class Wav2Vec2(AnyCtc):
+class Wav2Vec2(any_ctc.AnyCtc):
     def recognises(self, config: dict[str, Any]) -> bool:
         has_adapter = config.get("add_adapter") or config.get("adapter_attn_dim")
         return config.get("model_type") in self.model_types and not has_adapter
+
+    def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
+        """The tuned backend has no tokenizer, which word pieces need."""
+        has_symbols = any_ctc.vocabulary(checkpoint, options.language)
+        return (super() if has_symbols else any_ctc.FAMILY).load(checkpoint, options)
 
 
 FAMILY = Wav2Vec2("ctc", ("wav2vec2",), is_tuned=True, is_ctc=True, needs_float32=True)

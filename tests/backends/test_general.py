@@ -99,6 +99,35 @@ def test_a_changed_adapter_is_another_revision(checkpoint_of, copy_of):
     assert locate(str(folder)).revision != checkpoint_of("mms").revision
 
 
+@pytest.mark.parametrize("kind", ["ctc", "hubert"])
+def test_word_pieces_are_not_taken_for_letters(kind, copy_of):
+    folder = copy_of(kind)
+    (folder / "tokenizer_config.json").unlink()
+    pieces = {piece: i for i, piece in enumerate(["<pad>", "a", "k", "o", "oa"])}
+    hf.GPT2Tokenizer(pieces, [("o", "a")]).save_pretrained(folder)
+    edit_json(folder / "vocab.json", lambda symbols: symbols.update(pieces))
+    checkpoint = locate(str(folder))
+    texts = spell(checkpoint, [("", "oak")], language="en", as_published=True)
+    [[score]] = families.load(checkpoint, Options()).score([Request(clip(8_000), (*texts,))])
+    assert score.tokens == (pieces["oa"], pieces["k"])
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("language: de-AT", ["de"]),
+        ("language: [en, fr]", ["en", "fr"]),
+        ("language: [multilingual, en]", []),
+        ("language: eng", []),
+        ("language: [", []),
+    ],
+)
+def test_the_languages_are_those_that_the_card_plainly_names(header, expected, copy_of):
+    (folder := copy_of("hubert")).joinpath("README.md").write_text(f"---\n{header}\n---\n")
+    checkpoint = locate(str(folder))
+    assert checkpoint.family.languages(checkpoint) == expected
+
+
 def test_a_text_outside_the_vocabulary_is_refused(backend_of):
     with pytest.raises(BackendError, match="cannot write '妈'"):
         backend_of("speech2text").score([Request(clip(8_000), ("妈", "马"))])
