@@ -77,6 +77,12 @@ def plain_carrier(text: str) -> str:
     return " ".join(words).removesuffix("{word}").strip()
 
 
+def corpus_code(language: str) -> str:
+    """The language's code, which names its corpus. Mandarin has a second one, of tones."""
+    code = language_code(language)
+    return f"{code}-tonal" if language.strip().lower().endswith("tonal") else code
+
+
 def language_code(language: str) -> str:
     """`German`, `DE` and `de-AT` are all `de`."""
     name = re.split(r"[-_]", language.strip().lower())[0]

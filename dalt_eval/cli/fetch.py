@@ -22,7 +22,9 @@ FolderOption = Annotated[
 
 @app.command()
 def corpus(
-    language: Annotated[str, typer.Option(metavar="CODE", help="en, de, fr, es or zh.")] = "en",
+    language: Annotated[
+        str, typer.Option(metavar="CODE", help="en, de, fr, es, zh or zh-tonal.")
+    ] = "en",
     folder: FolderOption = places.CORPUS,
     csv: CsvOption = None,
 ) -> None:

@@ -6,19 +6,21 @@ from pathlib import Path
 from dalt_eval.base import places
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.progress import Progress, no_progress
-from dalt_eval.base.settings import language_code
+from dalt_eval.base.settings import corpus_code
 from dalt_eval.sources import github
 from dalt_eval.sources.download import DownloadError, Fetched
 
 REPOSITORY = "cisco/multilingual-speech-testing"
 COMMITS = ("e758c767ab1cc054a81a712141f25ac069cd9265", "7d1e8f35c35faebac2497fe79e9aceb4cf2d6894")
 GERMAN_DESIGN_COMMIT = "49c61910774894e57c895bf53d7a5d5669c52060"  # has it under an older path
+TONAL_DESIGN_COMMIT = "43c0018a156e45bb4ff730cba241159aea5ed220"  # likewise
 LANGUAGES = {  # the folder's name, and the commits in the order to look for it
     "en": ("English", COMMITS),
     "de": ("German", (*COMMITS[::-1], GERMAN_DESIGN_COMMIT)),
     "fr": ("French", COMMITS[::-1]),
     "es": ("Spanish", COMMITS[::-1]),
     "zh": ("Chinese", COMMITS),
+    "zh-tonal": ("Chinese-tonal", (*COMMITS, TONAL_DESIGN_COMMIT)),
 }
 LICENCE = (
     "The recordings are under CC BY-SA 4.0 (https://creativecommons.org/licenses/by-sa/4.0/),\n"
@@ -49,6 +51,6 @@ def fetch_corpus(
 
 
 def _language_code(language: str) -> str:
-    if (code := language_code(language)) in LANGUAGES:
+    if (code := corpus_code(language)) in LANGUAGES:
         return code
     raise DaltError(f"The corpus has no language {language!r}. It has {', '.join(LANGUAGES)}.")

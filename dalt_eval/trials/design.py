@@ -1,7 +1,7 @@
 """Designs: which recording is played, and between which two words the choice is."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from unicodedata import normalize
 import pandas as pd
 
 from dalt_eval.base.choices import GENDERS
-from dalt_eval.base.errors import DaltError, Problems
+from dalt_eval.base.errors import DaltError, Problems, counted
 from dalt_eval.base.names import plain_name, split_at_id
 from dalt_eval.base.tables import cell_name, column_name, read_table
 from dalt_eval.resources import RESOURCES
@@ -28,6 +28,7 @@ class Design:
     label: str
     trials: pd.DataFrame
     n_whole: int  # trials before any subset was taken
+    notes: tuple[str, ...] = ()  # to be said beside the score
 
     @property
     def filenames(self) -> dict[str, str]:
@@ -102,7 +103,22 @@ def read_design(source: Path | pd.DataFrame) -> Design:
         rows = [f"row {row}: {name}" for row, name in filled["filename"][is_wrong].items()]
         problems.add(f"{path} {fault}", rows, "Correct or remove these rows.")
     problems.raise_any()
-    return Design(path.name, trials.reset_index(drop=True), len(trials))
+    return Design(path.name, trials.reset_index(drop=True), len(trials), _two_readings(table))
+
+
+def _two_readings(table: pd.DataFrame) -> tuple[str, ...]:
+    """Listeners also see the pinyin, but a model gets only the character."""
+    uses = Counter[tuple[str, str]]()
+    for word in ("target", "alternative"):
+        if f"latin_{word}" in table:
+            has_tone = table[f"latin_{word}"].str.contains(r"\d$")
+            uses.update(map(tuple, table.loc[has_tone, [word, f"latin_{word}"]].to_numpy()))
+    readings = defaultdict(list)
+    for (word, latin), n_trials in sorted(uses.items()):
+        readings[word].append(f"{latin} ({counted(n_trials, 'trial')})")
+    found = [f"{word} for {' and '.join(own)}" for word, own in readings.items() if own[1:]]
+    advice = "A model is given the character alone, so check that it can be read both ways."
+    return (f"The design writes {'; '.join(found)}. {advice}",) if found else ()
 
 
 def _as_text(frame: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from dalt_eval.base import places
 from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.base.choices import Missing
 from dalt_eval.base.errors import DaltError, Problems, counted
-from dalt_eval.base.settings import language_code
+from dalt_eval.base.settings import corpus_code, language_code
 from dalt_eval.base.tables import read_text
 from dalt_eval.trials.design import ANY_WORDS, Design, check_english, digest, read_design
 from dalt_eval.trials.english_dalt import ENGLISH_DALT, design_from_names, word_design
@@ -59,9 +59,9 @@ def gather(
         raise DaltError("Give the arrays' `sample_rate`: at a wrong one they would score low.")
     else:
         found = [Recording(str(name), (samples, sample_rate)) for name, samples in audio.items()]
-    whole = _choose_design(design, language_code(language or "en"), found)
+    whole = _choose_design(design, corpus_code(language or "en"), found)
     spoken, matched = _language(whole, language), match(whole.filenames, found, problems)
-    notes = []
+    notes = [*whole.notes]
     if unused := _unmatched(found, matched):
         notes.append(
             f"Ignored {counted(len(unused), 'file')} that the design does not name, such as "
@@ -91,7 +91,9 @@ def gather_words(
     else:
         table = None
     spoken = _language(table, language) if table else "en"
-    return Material(_part(word_design(table), subset, carrier), {}, "", spoken)
+    return Material(
+        _part(word_design(table), subset, carrier), {}, "", spoken, table.notes if table else ()
+    )
 
 
 def word_list(language: str | None = None, design: DesignInput = None) -> pd.DataFrame:
@@ -123,7 +125,7 @@ def describes(stored: Design, design: str | None, subset: Path | None) -> bool:
 
 def fetched_design(language: str) -> Path:
     """The design that `dalt fetch corpus` left, with the recordings below its folder."""
-    code = language_code(language)
+    code = corpus_code(language)
     path = places.CORPUS / code / CORPUS_DESIGN
     if not path.is_file():
         raise DaltError(
@@ -173,10 +175,8 @@ def _choose_design(design: DesignInput, language: str, found: list[Recording]) -
         return _read(design)
     if language == "en" and not (places.CORPUS / language / CORPUS_DESIGN).exists():
         return design_from_names(found, any_number=False)
-    table = read_design(fetched_design(language))
-    return Design(
-        ENGLISH_DALT if language == "en" else f"{language}-corpus", table.trials, table.n_whole
-    )
+    label = ENGLISH_DALT if language == "en" else f"{language}-corpus"
+    return replace(read_design(fetched_design(language)), label=label)
 
 
 def _subset(design: Design, subset: Subset) -> Design:

@@ -135,6 +135,22 @@ def test_small_is_the_models_that_know_the_language(language, pair, dalt, fake, 
     assert named.code == 1 and f"does not know the language '{language}'" in named.err
 
 
+def test_the_corpus_of_tones_is_tested_and_a_character_with_two_readings_is_named(bench, tmp_path):
+    rows = ["帮,档,bang4,dang4", "档,帮,dang4,bang4", "帮,档,bang1,dang", "八,爸,ba1,ba4"]
+    folder = tmp_path / "data/corpus/zh-tonal"
+    lines = [
+        "filename,target,alternative,latin_target,latin_alternative,speaker_id,feature,location"
+    ]
+    for i, row in enumerate(rows):
+        write_clip(folder / f"test-data/{i}.wav", noise(i, 8_000))
+        lines.append(f"{i}.wav,{row},CN_t_01,tone,vocalic")
+    (folder / "test_design.csv").write_text("\n".join(lines), "utf-8")
+    given = ["--audio-folder", folder, "--models", bench.model, "--language", "zh-tonal"]
+    said = " ".join(bench.dalt("take-the-test", *given).out.split())
+    assert "design:zh-tonal-corpus" in said and "language zh " in said
+    assert "The design writes 帮 for bang1 (1 trial) and bang4 (2 trials). A model" in said
+
+
 def test_a_phone_model_sits_out_tones_that_it_writes_alike(dalt, fake, known, tmp_path):
     pytest.importorskip("phonemizer")
     from tests.support.asr import edit_json

@@ -39,6 +39,7 @@ def language_files(root, *names):
         ("FR", "fr", "French"),
         ("es", "es", "Spanish"),
         ("zh", "zh", "Chinese"),
+        ("Chinese-tonal", "zh-tonal", "Chinese-tonal"),
     ],
 )
 def test_only_the_chosen_language_comes(dalt, hosts, language, code, name):
