@@ -13,8 +13,9 @@ class Wav2Vec2(any_ctc.AnyCtc):
 
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
         """The tuned backend has no tokenizer, which word pieces need."""
-        has_symbols = any_ctc.vocabulary(checkpoint, options.language)
-        return (super() if has_symbols else any_ctc.FAMILY).load(checkpoint, options)
+        if any_ctc.vocabulary(checkpoint, options.language):
+            return super().load(checkpoint, options)
+        return any_ctc.FAMILY.load(checkpoint, options)
 
 
 FAMILY = Wav2Vec2("ctc", ("wav2vec2",), is_tuned=True, is_ctc=True, needs_float32=True)
