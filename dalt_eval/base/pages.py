@@ -32,8 +32,9 @@ def data_url(content: bytes, media_type: str) -> str:
 
 
 def number(value: float | None, form: str = ".3f") -> str:
-    """With a true minus sign and no negative zero; nothing for an unknown value."""
-    return format(value, form.replace(".", "z.")).replace("-", "−") if _is_known(value) else ""
+    """With a true minus sign; nothing for an unknown value. Zero has a sign only under `+`."""
+    form = form if form.startswith("+") else form.replace(".", "z.")
+    return format(value, form).replace("-", "−") if _is_known(value) else ""
 
 
 def _is_known(value: float | None) -> bool:

@@ -73,9 +73,11 @@ def read_tables(
             for number, row in enumerate(head, start=1):
                 names = [column_name(cell) for cell in row]
                 if any(names) and is_header(names):
+                    headers = dict(zip(names, map(str.strip, row), strict=True))  # as written
                     if ungrouped:
                         names, number = _with_groups(head, number, ungrouped)
                     tables.append(_body(source, names, chain(head[number:], rows), number + 1))
+                    tables[-1].attrs["headers"] = headers
                     break
                 seen = max(seen, [name for name in names if name], key=len)
             if tables and not is_workbook:

@@ -15,7 +15,7 @@ from dalt_eval.base.names import AUDIO_SUFFIXES, check_unicode
 if TYPE_CHECKING:
     from dalt_eval.asr.panel import Panel
 
-OUTPUT_OPTIONS = ("csv", "output", "latex", "markdown", "save_answers")
+OUTPUT_OPTIONS = ("csv", "output", "latex", "markdown", "plot", "save_answers")
 
 CsvOption = Annotated[
     Path | None, typer.Option("--csv", metavar="FILE", help="Also write the table, unrounded.")

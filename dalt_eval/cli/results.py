@@ -1,18 +1,22 @@
 """`dalt compare` and `dalt report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dalt_eval.base.choices import Metric
+from dalt_eval.base.errors import DaltError
 from dalt_eval.cli.parsing import App, CsvOption, MetricOption
+
+if TYPE_CHECKING:
+    from dalt_eval.report.comparison import Comparison
 
 app = App()
 
 Stores = Annotated[
     list[Path],
-    typer.Argument(metavar="A.db ...", help="Stores of take-the-test; the first is the baseline."),
+    typer.Argument(metavar="SYSTEM ...", help="Names or stores (.db); the first is the baseline."),
 ]
 Names = Annotated[
     list[str] | None,
@@ -31,6 +35,10 @@ Shared = Annotated[
         "--shared", help="If they were not tested alike, use the trials and models that all have."
     ),
 ]
+Join = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A table with `system` and your own columns, such as EER."),
+]
 
 
 @app.command()
@@ -40,8 +48,9 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="LEVEL ...",
-            help="Groups to show: test_type, feature, gender, consonants; all is overall only.",
-            show_default="test_type feature gender",
+            help="Groups to show: test_type, feature, gender, talker, consonants, confusions; "
+            "all is overall only.",
+            show_default="the first three; in LaTeX, feature",
         ),
     ] = None,
     names: Names = None,
@@ -49,43 +58,58 @@ def compare(
     metric: MetricOption = Metric.HARD_VOTING,
     mapping: MappingFile = None,
     shared: Shared = False,
+    join: Join = None,
     csv: CsvOption = None,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the tables as Markdown.")
     ] = None,
     latex: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the tables as LaTeX.")
+        Path | None, typer.Option(metavar="FILE", help="Also write a table for a paper.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also draw a figure, as PDF, SVG or PNG.")
+    ] = None,
+    figure: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="What --plot draws: scores, a level, human, calibration, or a joined column.",
+            show_default="the first of --by, or else of --join, or else scores",
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Put systems side by side, with paired differences from the first."""
     from dalt_eval.base.files import write_csv, write_text
     from dalt_eval.cli.printing import say, show
-    from dalt_eval.report import comparison
-    from dalt_eval.report import tables as formats
+    from dalt_eval.report import comparison, tables
+    from dalt_eval.report.latex import label_for
 
+    if figure and not plot:
+        raise DaltError("--figure chooses what --plot draws. Add `--plot figure.pdf`.")
     found = comparison.compare(
-        stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared
+        stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared, join=join
     )
-    levels = by or formats.DEFAULT_LEVELS
-    tables = formats.readable_tables(found, levels)
+    readable = tables.readable_tables(found, by)
+    if plot:
+        found.plot(figure or [*(by or ()), *found.measures, "scores"][0], plot)
     if csv:
         write_csv(csv, found.table)
-    for path, to_text in ((markdown, formats.to_markdown), (latex, formats.to_latex)):
-        if path:
-            write_text(path, to_text(found, levels))
+    if markdown:
+        write_text(markdown, found.to_markdown(by))
+    if latex:
+        write_text(latex, found.to_latex(by, label=label_for(latex)))
     if as_json:
-        say(formats.to_json(found))
+        say(tables.to_json(found))
         return
-    say(formats.describe(found) + "\n")
-    for table in tables:
+    say(tables.describe(found) + "\n")
+    for table in readable:
         show(table)
-    for line in [*formats.explain(found), *found.notes]:
-        say(line)
+    _say_findings(found)
     for line in found.signatures:
         say(f"Signature: {line}")
     if not by:
-        say("`--by consonants` shows each consonant pair.")
+        say("`--by talker confusions` shows more, and `--plot FILE` draws a figure.")
 
 
 @app.command()
@@ -98,6 +122,7 @@ def report(
     metric: MetricOption = Metric.HARD_VOTING,
     mapping: MappingFile = None,
     shared: Shared = False,
+    join: Join = None,
     worst: Annotated[
         int, typer.Option(min=0, max=100, metavar="N", help="Worst trials to list for a system.")
     ] = 5,
@@ -109,18 +134,27 @@ def report(
     """Write one self-contained HTML page, to read offline or to send."""
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import remark, say, show
-    from dalt_eval.report import comparison, write_report
-    from dalt_eval.report import tables as formats
+    from dalt_eval.report import comparison, tables, write_report
 
     found = comparison.compare(
-        stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared
+        stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared, join=join
     )
     page = write_report(found, output, title=title, n_worst=worst, audio=not no_audio)
     if csv:
         write_csv(csv, found.table)
-    show(formats.readable_tables(found, by=())[0], title=formats.describe(found) + "\n")
-    for line in [*formats.explain(found), *found.notes]:
-        say(line)
+    show(tables.overall_table(found), title=tables.describe(found) + "\n")
+    _say_findings(found)
     for problem in page.unplayable:
         remark(problem)
     say(f"Saved: {output} ({output.stat().st_size / 1e6:.1f} MB; recordings: {page.n_recordings})")
+
+
+def _say_findings(found: "Comparison") -> None:
+    from dalt_eval.cli.printing import say
+    from dalt_eval.report.findings import findings
+    from dalt_eval.report.tables import explain
+
+    for name, sentences in findings(found).items():
+        say(" ".join([name, *sentences]))
+    for line in ["", *explain(found), *found.warnings, *found.notes]:
+        say(line)

@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 
 import matplotlib
 from markupsafe import Markup
@@ -18,10 +19,15 @@ _THEMED |= {style.GREY: "var(--soft)"}
 def svg_with_text(figure: Figure) -> str:
     """Its text stays text, so it can be searched and edited, and is shown in any script."""
     content = io.StringIO()
-    with matplotlib.rc_context(
-        {"svg.fonttype": "none", "font.sans-serif": ["DejaVu Sans", "Arial"]}
+    with (
+        warnings.catch_warnings(),
+        matplotlib.rc_context(
+            {"svg.fonttype": "none", "font.sans-serif": ["DejaVu Sans", "Arial"]}
+        ),
     ):
-        figure.savefig(content, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
+        warnings.filterwarnings("ignore", "Glyph")  # the viewer's fonts draw the text
+        # Not the figure's own method, which may set the style anew.
+        Figure.savefig(figure, content, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
     return content.getvalue()
 
 

@@ -78,13 +78,3 @@ def by_model_figure(bins: pd.DataFrame, title: str) -> Figure:
     lowest = min(bins["low"].min(), 0.5)  # of two words, the chosen one is the likelier
     panels = dict(zip(short_names(models), groups, strict=True))
     return reliability_figure(panels, title=title, lowest=lowest)
-
-
-@style.styled
-def calibration_panel(bins: pd.DataFrame, lowest: float) -> Figure:
-    """For the report. Names stay in its HTML, where the browser has a font for them."""
-    figure = Figure(figsize=(2.1, 1.9))  # fixed margins: a layout engine would draw it twice
-    axes = figure.add_axes((0.21, 0.2, 0.77, 0.78))
-    draw_reliability(axes, bins, lowest=lowest)
-    axes.set(xlabel="Confidence", ylabel="Share correct")
-    return figure

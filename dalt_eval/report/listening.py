@@ -1,4 +1,4 @@
-"""The worst trials, with the audio that the models heard."""
+"""The trials in which a system lost most, with the audio that the models heard."""
 
 import io
 from collections import Counter
@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from dalt_eval.base.audio import SAMPLE_RATE, read_audio
-from dalt_eval.base.decoding import RefusedAudio, UnreadableAudio
-from dalt_eval.base.errors import counted
-from dalt_eval.report.comparison import Comparison
-from dalt_eval.scores.result import Result
-from dalt_eval.trials.clips import MAX_CLIP_SECONDS
+from dalt_eval.answers.runs import Run
+from dalt_eval.base.audio import SAMPLE_RATE
+from dalt_eval.base.errors import DaltError, counted
+from dalt_eval.report.findings import failures
+from dalt_eval.scores.breakdown import UNKNOWN, Breakdown
+from dalt_eval.trials.clips import read_scored_clip
 from dalt_eval.trials.columns import Status
 
 
@@ -23,9 +23,10 @@ class Hearing:
     """One system's version of a trial."""
 
     system: str
-    n_wrong: int
-    wav: bytes | None
-    why_not: str = ""
+    filename: str
+    outcome: str
+    wav: bytes | None = None
+    why_not: str = ""  # there was audio, but it cannot be played
 
 
 @dataclass(frozen=True)
@@ -33,66 +34,73 @@ class WorstTrial:
     target: str
     alternative: str
     about: str
-    filename: str
+    is_failure: bool  # no model answered
     hearings: tuple[Hearing, ...]  # the system's, then the baseline's
 
 
-def worst_trials(comparison: Comparison, n_worst: int, audio: bool) -> dict[str, list[WorstTrial]]:
-    """For each system, those that most models got wrong; among equals, most surely."""
-    tallies = [_tally(result) for result in comparison.results]
-    worst = {}
-    for index, (result, tally) in enumerate(zip(comparison.results, tallies, strict=True)):
-        failed = tally[tally["n_wrong"] > 0]
-        ranked = failed.sort_values(["n_wrong", "evidence", "item"], ascending=[False, True, True])
-        worst[result.name] = [
-            WorstTrial(
-                trial["target"],
-                trial["alternative"],
-                ", ".join(filter(None, trial[["feature", "location", "talker"]])),
-                Path(tally.at[item, "file_path"]).name,
-                tuple(
-                    _hearing(comparison.results[i], tallies[i].loc[item], audio)
-                    for i in dict.fromkeys([index, 0])
-                ),
-            )
-            for item, trial in comparison.trials.loc[ranked.index[:n_worst]].iterrows()
-        ]
+def worst_trials(found: Breakdown, n_worst: int, audio: bool) -> dict[str, list[WorstTrial]]:
+    """For each system, up to `n_worst` outright failures, and then as many of its worst answers.
+
+    The two are counted apart, or a few silent files would hide every confusion.
+    """
+    runs = {result.name: result.run for result in found.results}
+    baseline, worst = found.names[0], {}
+    for name in dict.fromkeys([*found.tested, baseline]):
+        tally = found.tallies[name]
+        theirs = found.tallies[baseline].loc[tally["counterpart"]].set_axis(tally.index)
+        tally = tally.assign(theirs=theirs["share_wrong"], margin=tally["evidence"])
+        if name != baseline:
+            tally["margin"] -= theirs["evidence"]
+        failed = tally.loc[failures(tally).index].sort_values(["theirs", "margin", "item"])
+        lost = tally[(tally["lost"] > 0) & (name in found.tested)]
+        lost = lost.sort_values(["lost", "theirs", "margin"], ascending=[False, True, True])
+        chosen = pd.concat(own.drop_duplicates("recording").head(n_worst) for own in (failed, lost))
+        if len(chosen) or name in found.tested:
+            worst[name] = [
+                WorstTrial(
+                    trial["target"],
+                    trial["alternative"],
+                    _about(trial),
+                    trial["n_answers"] == 0,
+                    tuple(
+                        _hearing(runs[system], own, audio)
+                        for system, own in {name: trial, baseline: theirs.loc[item]}.items()
+                    ),
+                )
+                for item, trial in chosen.iterrows()
+            ]
     return worst
 
 
 def unplayable(worst: dict[str, list[WorstTrial]]) -> list[str]:
-    hearings = {(h, t.filename) for trials in worst.values() for t in trials for h in t.hearings}
-    reasons = Counter((h.system, h.why_not) for h, _ in hearings if h.why_not)
+    hearings = {h for trials in worst.values() for trial in trials for h in trial.hearings}
+    reasons = Counter((h.system, h.why_not) for h in hearings if h.why_not)
     return [
         f"{system}: no audio for {counted(number, 'trial')}: {why}."
         for (system, why), number in sorted(reasons.items())
     ]
 
 
-def _tally(result: Result) -> pd.DataFrame:
-    answers = result.run.answers
-    terms = {"n_wrong": answers["vote"] < 0, "evidence": answers["vote"] * answers["log_odds"]}
-    files = answers.drop_duplicates("item").set_index("item")
-    sums = pd.DataFrame(terms).groupby(answers["item"]).sum()
-    return sums.join(files[["file_path", "status", "audio_digest"]])
+def _about(trial: pd.Series) -> str:
+    contrast = [trial["confusions_label"]] * (trial["confusions_label"] != trial["words"])
+    talker = [f"talker {trial['talker']}"] * (trial["talker"] != UNKNOWN)
+    return ", ".join([*contrast, trial["feature"], trial["location"], *talker])
 
 
-def _hearing(result: Result, trial: pd.Series, audio: bool) -> Hearing:
-    def without_audio(reason: str) -> Hearing:
-        return Hearing(result.name, trial["n_wrong"], None, reason)
-
-    if trial["status"] != Status.OK:
-        return without_audio(f"the recording was {trial['status']}")
-    if not audio:
-        return without_audio("")
-    level_dbfs = result.run.plan.settings.level_dbfs
+def _hearing(run: Run, trial: pd.Series, audio: bool) -> Hearing:
+    n_models, n_answers = len(run.plan.models), trial["n_answers"]
+    if not n_answers:
+        outcome = f"no answer ({failures(trial.to_frame().T).iloc[0]})"
+    else:
+        outcome = f"{trial['n_wrong']} of {n_answers} wrong"
+        outcome += f", and {n_models - n_answers} without an answer" * int(n_answers < n_models)
+    known = run.plan.name, Path(trial["file_path"]).name, outcome
+    if not audio or trial["status"] != Status.OK:
+        return Hearing(*known)
     try:
-        path = Path(trial["file_path"])
-        clip = read_audio(path, level_dbfs=level_dbfs, max_seconds=MAX_CLIP_SECONDS)
-    except (UnreadableAudio, RefusedAudio):
-        return without_audio("no readable file is where it was scored")
-    if clip.digest != trial["audio_digest"]:
-        return without_audio("the file has changed since it was scored")
-    wav, peak = io.BytesIO(), np.abs(clip.samples).max(initial=1)  # clipping would add a fault
-    soundfile.write(wav, clip.samples / peak, SAMPLE_RATE, "PCM_16", format="WAV")
-    return Hearing(result.name, trial["n_wrong"], wav.getvalue())
+        samples = read_scored_clip(trial, run.plan.settings.level_dbfs, run.samples)
+    except DaltError as error:
+        return Hearing(*known, why_not=str(error))
+    wav, peak = io.BytesIO(), np.abs(samples).max(initial=1)  # clipping would add a fault
+    soundfile.write(wav, samples / peak, SAMPLE_RATE, "PCM_16", format="WAV")
+    return Hearing(*known, wav.getvalue())

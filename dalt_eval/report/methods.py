@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from backends.spelling import in_carrier
 from dalt_eval import __version__
 from dalt_eval.answers.plan import Plan
 from dalt_eval.base.choices import Metric, Missing, Scoring
 from dalt_eval.base.ensembles import short_names
 from dalt_eval.base.errors import counted
-from dalt_eval.report.comparison import Comparison
+from dalt_eval.base.pages import number
+from dalt_eval.scores.breakdown import UNKNOWN, Breakdown
 from dalt_eval.stats.bootstrap import RESAMPLES
 from dalt_eval.trials.columns import ABSENT, Status
 from dalt_eval.trials.design import TALKER_LANGUAGES
-from dalt_eval.trials.english_dalt import ENGLISH_DALT
+from dalt_eval.trials.english_dalt import ANY_WORDS, ENGLISH_DALT
 
 METRICS = {
     Metric.HARD_VOTING: "The score is (right − wrong) / total over all answers (hard voting).",
@@ -26,42 +28,73 @@ RULES = {
     Scoring.ACOUSTIC: "the higher total log-probability (for a model with a decoder: over its "
     "spellings, and less the same on faint noise)",
 }
+LANGUAGES = {"en": "English", "de": "German", "fr": "French", "es": "Spanish", "zh": "Mandarin"}
+STUDY = r"""@misc{menestrel2026asr,
+  author = {M{\'e}nestrel, Victor and M{\"o}ller, Sebastian and Ouni, Slim and Kolossa, Dorothea},
+  title = {{ASR} ensembling for phoneme intelligibility evaluation of speech anonymizers},
+  year = {2026}, eprint = {2609.28577}, archivePrefix = {arXiv}
+}"""
+CORPUS = """@inproceedings{lechler2024crowdsourced,
+  author = {Lechler, Laura and Wojcicki, Kamil},
+  title = {Crowdsourced Multilingual Speech Intelligibility Testing},
+  booktitle = {Proc. ICASSP}, year = {2024}, pages = {1441--1445},
+  doi = {10.1109/ICASSP48485.2024.10447869}
+}"""
+SOFTWARE = f"""@misc{{dalt-eval,
+  author = {{{{The dalt-eval authors}}}},
+  title = {{{{dalt-eval}}: intelligibility of speech by forced-choice {{ASR}}}},
+  year = {{2027}}, note = {{Software, version {__version__}}}
+}}"""
 
 
-def uses_corpus(comparison: Comparison) -> bool:
-    has_its_talkers = comparison.trials["talker"].str.match(rf"(?:{'|'.join(TALKER_LANGUAGES)})_\d")
-    designs = {result.run.plan.design for result in comparison.results}
-    return ENGLISH_DALT in designs or bool(has_its_talkers.all())
-
-
-def paragraph(comparison: Comparison) -> str:
-    plans, trials = [result.run.plan for result in comparison.results], comparison.trials
-    models = short_names([model.name for model in plans[0].models])
-    material = (
-        f"{counted(len(trials), 'trial')} of {counted(trials['pair'].nunique(), 'word pair')}"
+def uses_corpus(found: Breakdown) -> bool:
+    pattern = rf"(?:{'|'.join(TALKER_LANGUAGES)})_\d"
+    return any(
+        result.run.plan.design == ENGLISH_DALT
+        or found.tallies[result.name]["talker"].str.match(pattern).all()
+        for result in found.results
     )
-    if uses_corpus(comparison):
-        material += " from the corpus of Lechler and Wojcicki (2024)"
-    if len(trials) < (n_whole := max(plan.n_whole for plan in plans)):
-        material += f", a subset of the design's {n_whole:,} trials"
+
+
+def bibtex(found: Breakdown) -> str:
+    return "\n\n".join([STUDY, *[CORPUS] * uses_corpus(found), SOFTWARE])
+
+
+def paragraph(found: Breakdown) -> str:
+    """What a terminal would warn of is said here as a method, for the systems that it concerns."""
+    plans = [result.run.plan for result in found.results]
+    models = short_names([model.name for model in plans[0].models])
     sentences = [
         "We measured phoneme intelligibility with a two-alternative rhyme test answered by speech "
         f"recognizers (Ménestrel et al., 2026), using dalt-eval {__version__}.",
-        f"The material was {material}.",
-        f"Every trial was put to {counted(len(models), 'model')} ({', '.join(models)}).",
+        *_per_system(plans, (_material(found, plan) for plan in plans)),
+        f"Every trial was put to {counted(len(models), 'model')} ({_joined(models)}).",
         *_per_system(plans, map(_listening, plans)),
-        METRICS[comparison.metric],
+        *_per_system(plans, map(_answering, plans)),
+        *_per_system(plans, map(_approximation, plans)),
+        METRICS[found.metric],
         *_per_system(plans, map(_failures, plans)),
-        f"Intervals are 95% studentized bootstrap intervals over word pairs ({RESAMPLES:,} "
-        f"resamples{'; paired for differences' * (len(plans) > 1)}) and hold for the talkers "
-        "tested.",
     ]
-    if mapping := next((result.mapping for result in comparison.results if result.mapping), None):
+    if found.overall["score_low"].notna().any():
         sentences.append(
-            "Human intelligibility was not measured, but estimated from the score with "
-            + ("the study's linear mapping." if mapping.name == "published" else "a fitted line.")
+            f"Intervals are 95% studentized bootstrap intervals over word pairs ({RESAMPLES:,} "
+            "resamples) and hold for the talkers tested."
         )
-    return " ".join([*sentences, *comparison.warnings])
+    if len(plans) > 1 and found.overall["low"].notna().any():
+        sentences.append(
+            f"Differences from {plans[0].name} are paired, and are called significant if their "
+            "interval excludes 0, without correction for multiple comparisons."
+        )
+    if estimated := [result for result in found.results if result.mapping]:
+        sentences.append(
+            "Human intelligibility was not measured, but estimated from the score with a line "
+            f"fitted to listeners' scores{' in that study' * (not estimated[0].own_mapping)}."
+        )
+    return " ".join(sentences)
+
+
+def _joined(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def _per_system(plans: Sequence[Plan], clauses: Iterable[str]) -> Iterator[str]:
@@ -70,21 +103,48 @@ def _per_system(plans: Sequence[Plan], clauses: Iterable[str]) -> Iterator[str]:
         systems.setdefault(clause, []).append(plan.name)
     for clause, names in systems.items():
         if clause and len(systems) > 1:
-            yield f"For {', '.join(names)}, {clause}."
+            yield f"For {_joined(names)}, {clause}."
         elif clause:
             yield f"{clause[0].upper()}{clause[1:]}."
 
 
+def _material(found: Breakdown, plan: Plan) -> str:
+    trials, language = found.tallies[plan.name], plan.settings.language
+    noun = f"{LANGUAGES[language]} word pair" if language in LANGUAGES else "word pair"
+    text = f"the material was {counted(len(trials), 'trial')}"
+    text += f" of {counted(trials['pair'].nunique(), noun)}"
+    if (trials["talker"] != UNKNOWN).all():
+        text += f" spoken by {counted(trials['talker'].nunique(), 'talker')}"
+    if uses_corpus(found) and plan.design != ANY_WORDS:
+        text += ", from the corpus of Lechler and Wojcicki (2024)"
+    if len(trials) < plan.n_whole:
+        text += f", a subset of the design's {plan.n_whole:,} trials"
+    return text
+
+
 def _listening(plan: Plan) -> str:
     settings = plan.settings
-    level = "their own level" if settings.level_dbfs is None else f"{settings.level_dbfs:g} dBFS"
-    carrier = (
-        f"the carrier phrase “{settings.carrier}”" if settings.carrier else "no carrier phrase"
-    )
-    return (
-        f"recordings were heard at 16 kHz and {level.replace('-', '−')}, with {carrier}, and a "
-        f"model's answer was the word with {RULES[settings.scoring]}"
-    )
+    if settings.level_dbfs is None:
+        text = "recordings were presented at 16 kHz and at their own level"
+    else:
+        text = f"recordings were presented at 16 kHz and {number(settings.level_dbfs, 'g')} dBFS"
+        if max(model.method for model in plan.models) > 1:
+            text += ", with silence at either end brought to 0.5 s where it was far from that"
+    if not settings.carrier:
+        return text
+    carrier = in_carrier(settings.carrier, "…", settings.language)
+    return f"{text}; each word stood in the carrier phrase “{carrier}”"
+
+
+def _answering(plan: Plan) -> str:
+    dtypes = _joined(sorted({model.dtype for model in plan.models}))
+    rule = RULES[plan.settings.scoring]
+    return f"a model's answer, computed in {dtypes}, was the word with {rule}"
+
+
+def _approximation(plan: Plan) -> str:
+    models = short_names([model.name for model in plan.models if model.is_approximate])
+    return f"the answers of {_joined(models)} came from a faster approximation" if models else ""
 
 
 def _failures(plan: Plan) -> str:

@@ -19,22 +19,40 @@ from dalt_eval.scores.result import SHORT_REVISION, Result, is_approximate
 MAX_SYSTEMS = 200
 
 type System = Path | str | Run | Result
-type Systems = Iterable[System] | Mapping[str, System]
+type Systems = System | Iterable[System] | Mapping[str, System]
+type Names = str | Iterable[str] | None
 type Trial = tuple[str, ...]
 type Model = tuple[str, str]  # its name and revision
 
 
-def load_systems(
-    systems: Sequence[System], names: Sequence[str] = (), models: Sequence[str] = ()
-) -> list[Run]:
+def listed(systems: Systems, names: Names = None) -> tuple[list[System], list[str]]:
+    """The systems, from one, several or a dict; and the names that were given for them."""
+    if isinstance(systems, Mapping):
+        names, systems = _several(names) or list(systems), systems.values()
+    systems = _several(systems)
+    for system in systems:
+        if not isinstance(system, Path | str | Run | Result):
+            kind = type(system).__name__
+            raise DaltError(f"A system is a store's name or path, a run or a result; not {kind}.")
+    return systems, [str(name) for name in _several(names)]
+
+
+def own_name(system: System) -> str:
+    if isinstance(system, Path | str):
+        return find_store(system).stem
+    return system.name if isinstance(system, Result) else system.plan.name
+
+
+def load_systems(systems: Systems, names: Names = None, models: Names = None) -> list[Run]:
     """The runs, each under a name of its own: the one given, its file's, or its result's."""
+    (systems, names), models = listed(systems, names), expand(map(str, _several(models)))
     if not 0 < len(systems) <= MAX_SYSTEMS:
         raise DaltError(f"Give 1 to {MAX_SYSTEMS} systems, not {len(systems):,}.")
     if names and not len(systems) == len(names) == len({n for n in names if n.strip()}):
         raise DaltError(f"Give {len(systems)} different names, one for each system, in order.")
     systems = [find_store(s) if isinstance(s, Path | str) else s for s in systems]
-    runs = [_load(system, expand(models)) for system in systems]
-    names = names or list(_default_names(systems, runs))
+    runs = [_load(system, models) for system in systems]
+    names = names or list(_default_names(systems))
     return [
         replace(run, plan=replace(run.plan, name=printable(name)))
         for run, name in zip(runs, names, strict=True)
@@ -121,6 +139,12 @@ def align(runs: Sequence[Run], *, shared: bool) -> tuple[list[Run], list[str]]:
     return cut, warnings
 
 
+def _several(given: object) -> list:
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def _load(system: System, models: Sequence[str]) -> Run:
     if isinstance(system, Path | str):
         return load_run(system, models=models)
@@ -131,9 +155,9 @@ def _load(system: System, models: Sequence[str]) -> Run:
     return _restrict(run, chosen, _trials(run)) if models else run
 
 
-def _default_names(systems: Sequence[System], runs: Sequence[Run]) -> Iterator[str]:
+def _default_names(systems: Sequence[System]) -> Iterator[str]:
     paths = [Path(s).absolute() if isinstance(s, Path | str) else None for s in systems]
-    short = [path.stem if path else run.plan.name for path, run in zip(paths, runs, strict=True)]
+    short = [own_name(system) for system in systems]
     uses, taken = Counter(short), set[str]()
     for path, name in zip(paths, short, strict=True):
         name = numbered = f"{path.parent.name}/{name}" if path and uses[name] > 1 else name

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -13,12 +13,16 @@ from dalt_eval.answers.runs import Run
 from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.base.choices import Level, Metric, Missing
 from dalt_eval.base.errors import counted
+from dalt_eval.scores.breakdown import Breakdown
 from dalt_eval.scores.estimate import Estimator, estimator_for
 from dalt_eval.scores.mapping import HumanMapping, read_mapping
 from dalt_eval.stats import bootstrap, voting
 from dalt_eval.stats.intervals import with_interval
 from dalt_eval.trials import design
 from dalt_eval.trials.columns import ABSENT, Status
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SHORT_REVISION = 8
 
@@ -55,6 +59,12 @@ class Result:
         alone = answers.assign(item=answers.index)  # each as if it were the only model
         scores = voting.scores(alone, self.metric, ["model"])
         return scores[[model.name for model in self.run.plan.models]]
+
+    def plot(self, figure: str = "scores", path: Path | str | None = None) -> "Figure":
+        """A figure of the report by its name, also saved if `path` ends in .pdf, .svg or .png."""
+        from dalt_eval.scores.figures import draw
+
+        return draw(Breakdown.of([self]), figure, path)
 
 
 def summarise(

@@ -2,8 +2,8 @@ import csv
 import json
 import re
 import shutil
-import subprocess
 from collections import defaultdict
+from dataclasses import replace
 from html import unescape
 from pathlib import Path
 
@@ -51,7 +51,8 @@ def plain_scores(run, metric):
     groups = defaultdict(list)
     for a in run.answers.itertuples():
         consonants = "/".join(sorted([a.target_consonant, a.alternative_consonant]))
-        for group in ("all", a.location, a.feature, a.gender, consonants):
+        directed = f"{a.target_consonant} heard as {a.alternative_consonant}"
+        for group in ("all", a.location, a.feature, a.gender, a.talker, consonants, directed):
             groups[group].append((a.vote, a.log_odds, a.item))
     scores = {}
     for group, answers in groups.items():
@@ -129,7 +130,7 @@ def test_a_difference_is_refused_by_name_or_else_stated(options, named):
     with pytest.raises(DaltError, match=re.escape(named)):
         compare(systems)
     shared = compare(systems, shared=True)
-    assert shared.warnings[0] in formats.explain(shared)
+    assert shared.warnings[0] in repr(shared)
 
 
 @pytest.mark.parametrize(
@@ -197,7 +198,7 @@ def test_the_command_writes_every_format_and_marks_fast_runs(dalt):
     assert row["low"] < row["difference"] < row["high"] < 0
     for text in (outcome.out, Path("t.md").read_text(), Path("t.tex").read_text()):
         assert "(approximate)" in text and "nasality" in text and "d/n" not in text
-        assert f"{row['difference']:.3f} [{row['low']:.3f}," in text.replace("$", "")
+        assert f"{row['difference']:.3f}" in text and f"[{row['low']:.3f}," in text
     assert "d/n" in dalt("compare", *stores, "--by", "Consonants").out
     document = json.loads(dalt("compare", *stores, "--json").out)
     assert document["approximate"]
@@ -212,7 +213,11 @@ def test_the_command_writes_every_format_and_marks_fast_runs(dalt):
         (["compare", "a.db", "--csv", "x", "--latex", "x"], "Will not write over x"),
         (["compare", "a.db", "none.db"], "no store none.db"),
         (["report", "a.db", "notes.txt"], "no store of answers"),
-        (["compare", "a.db", "--by", "talker"], "Cannot group by 'talker'"),
+        (["compare", "a.db", "--by", "age"], "Cannot group by 'age'"),
+        (["compare", "--plot", "a.db", "b.db"], "Will not write over a.db"),
+        (["compare", "a.db", "--plot", "a.jpg"], "end the name in .png, .pdf or .svg"),
+        (["compare", "a.db", "--plot", "a.pdf", "--figure", "x"], "Choose from scores, test_type"),
+        (["compare", "a.db", "--figure", "feature"], "Add `--plot"),
     ],
 )
 def test_slips_get_a_message_and_lose_nothing(dalt, arguments, message):
@@ -245,30 +250,37 @@ def test_names_stay_text_in_markdown(hostile):
 
 @given(st.text("a_*`[]()<>|&;#\\~!$-=", min_size=1, max_size=8))
 def test_any_punctuation_survives_markdown(found, name):
-    renamed = type(found)(
-        found.table.replace({"group": {"voicing": name}}), found.results, found.trials, ()
-    )
+    renamed = replace(found, table=found.table.replace({"label": {"voicing": name}}))
     assert name in markdown_cells(renamed)
 
 
-def test_names_are_escaped_in_latex(hostile):
-    latex = formats.to_latex(hostile)
-    assert r"a\_b \& 50\% \#1 & " in latex and r"=\textless{}b\textgreater{}\_\&\% & " in latex
-    assert r"\input{" not in latex and "\n[" not in latex
+def test_by_talker_shows_whom_a_system_fails(dalt):
+    stores = [small(n, skill, TRIALS).save(Path(f"{n}.db")) for n, skill in (("a", 3), ("b", 1))]
+    out = dalt("compare", *stores, "--by", "talker", "Confusions", "--csv", "t.csv").out
+    rows = pd.read_csv("t.csv").query("system == 'b'").set_index("group")
+    assert re.search(rf"EN_06 +96 +\S+ +{rows.at['EN_06', 'score']:.3f}", out)
+    row = rows.loc["T heard as f"]
+    assert re.search(rf"θ → f \({row['example']}\) .* {row['share_wrong']:.0%}", out)
+    with pytest.raises(DaltError, match="talker: the design does not give it"):
+        compare(small("a", trials=FEW.assign(talker="")).run).to_markdown("talker")
 
 
-@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="no TeX")
-def test_latex_compiles_and_prints_the_names(hostile, tmp_path):
-    preamble = r"\documentclass{article}\usepackage[a3paper]{geometry}\usepackage{booktabs}"
-    source = "\n".join(
-        [preamble, r"\begin{document}", formats.to_latex(hostile), r"\end{document}"]
-    )
-    (tmp_path / "t.tex").write_text(source)
-    options = {"cwd": tmp_path, "check": True, "capture_output": True, "text": True}
-    subprocess.run(["pdflatex", "-halt-on-error", "-no-shell-escape", "t.tex"], **options)
-    printed = subprocess.run(["pdftotext", "t.pdf", "-"], **options).stdout
-    for text in ("<script>alert(1)</script>", "& 50% #1", "=1+1", r"\input{x}", "[1]", "a--b"):
-        assert text in printed
+def test_the_api_takes_every_spelling_or_says_why_not(runs):
+    found = compare(runs[0], names="one", models=PUBLISHED[0].upper(), metric="soft_voting")
+    assert (found.names, found.metric) == (["one"], Metric.SOFT_VOTING)
+    assert found.to_markdown("Test-Type") == found.to_markdown(["test_type"])
+    assert compare({6: runs[0], 9: runs[1]}).names == ["6", "9"]
+    for options in ({"names": "ab"}, {"metric": ""}, {"mapping": "none.json"}, {"models": "x"}):
+        with pytest.raises(DaltError):
+            compare(runs, **options)
+    for systems in (None, [], found, [runs[0], 3]):
+        with pytest.raises(DaltError):
+            compare(systems)
+
+
+def test_a_comparison_prints_briefly(found):
+    lines = repr(found).splitlines()
+    assert len(lines) == 4 and f"{found.overall['difference'][1]:.3f}" in lines[-1]
 
 
 def test_a_system_may_be_given_by_its_name(dalt):

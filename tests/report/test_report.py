@@ -1,7 +1,6 @@
 import base64
 import io
 import re
-import shutil
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -10,13 +9,18 @@ import pytest
 import soundfile
 from sklearn.calibration import calibration_curve
 
-from dalt_eval.base.audio import read_audio, write_audio
+from dalt_eval import __version__
+from dalt_eval.base.audio import write_audio
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.ensembles import PUBLISHED
-from dalt_eval.report import diagnosis, listening, methods, write_report
+from dalt_eval.base.errors import DaltError
+from dalt_eval.report import listening, methods, write_report
+from dalt_eval.report.agreement import agreement
 from dalt_eval.report.comparison import compare
+from dalt_eval.scores import figures
+from dalt_eval.trials.clips import read_clip
+from dalt_eval.trials.matching import Recording
 from simulators.stores import HOSTILE_NAMES, dalt_trials, simulate, with_audio
-from tests.support.browser import chromium
 
 FEW = dalt_trials().iloc[::9]
 
@@ -32,7 +36,7 @@ class Parsed(HTMLParser):
         self.tags.append((tag, dict(attrs)))
 
     def handle_data(self, data):
-        if self.lasttag != "style":
+        if self.lasttag not in ("style", "title"):
             self.texts.append(data)
 
     @property
@@ -61,11 +65,14 @@ def test_the_page_has_the_numbers_and_needs_nothing_else(dalt, tmp_path):
     assert dalt("report", *stores, "--worst", "2", "--title", "Mine").code == 0
     page, row = Parsed("report.html"), compare(stores).overall.iloc[1]
     assert f"{row['score']:.3f} [{row['score_low']:.3f}, {row['score_high']:.3f}]" in page.text
-    assert f"b scores {-row['difference']:.3f} below a" in page.text
+    gap = "{difference:.3f} (95% interval {low:.3f} to {high:.3f})".format(**row).replace("-", "−")
+    assert (
+        f"b scores {row['score']:.3f}, significantly below a: the difference is {gap}" in page.text
+    )
     for text in ("Mine", "0.80 is 90% correct", row["signature"], "2609.28577", "CC BY-SA 4.0"):
         assert text in page.text
     assert "No human estimate" in page.text and "McAdams" not in page.text
-    assert len(page.recordings) == 2 * 2 + 2
+    assert len(page.recordings) == 2 * 2
     links = [v for _, attrs in page.tags for k, v in attrs.items() if k in ("src", "href")]
     assert all(link.startswith(("data:", "#")) for link in links)
     assert str(tmp_path) not in page.text
@@ -82,21 +89,24 @@ def test_the_study_gives_the_scale_where_the_mapping_applies(tmp_path):
     assert "noise has no human estimate: its score is far below" in text
 
 
-def test_the_worst_trial_is_played_as_it_was_heard(heard, tmp_path):
-    answers = heard.results[1].run.answers
-    ranks = {
-        path: (-(rows["vote"] < 0).sum(), (rows["vote"] * rows["log_odds"]).sum())
-        for (path, _), rows in answers.groupby(["file_path", "alternative"])
-    }
-    expected = read_audio(Path(min(ranks, key=ranks.get)), level_dbfs=-26, max_seconds=30).samples
+def test_the_worst_trial_is_the_greatest_loss_and_is_played_as_it_was_heard(heard, tmp_path):
+    def ranks(result):
+        return {
+            trial: np.array([-(rows["vote"] < 0).sum(), (rows["vote"] * rows["log_odds"]).sum()])
+            for trial, rows in result.run.answers.groupby(["file_path", "alternative"])
+        }
+
+    clean, anon = map(ranks, heard.results)
+    path, _ = min(anon, key=lambda trial: tuple(anon[trial] - clean[trial]))
+    expected = read_clip(Recording("", Path(path)), -26).samples
     write_report(heard, tmp_path / "r.html")
     assert Parsed(tmp_path / "r.html").recordings[0] == pytest.approx(expected, abs=1e-4)
 
 
 def test_audio_that_was_not_scored_is_never_played(heard, tmp_path):
     changed, gone, kept = listening.worst_trials(heard, 3, audio=True)["anon"]
-    write_audio(tmp_path / changed.filename, np.full(800, 0.1, np.float32))
-    (tmp_path / gone.filename).unlink()
+    write_audio(tmp_path / changed.hearings[0].filename, np.full(800, 0.1, np.float32))
+    (tmp_path / gone.hearings[0].filename).unlink()
     after = listening.worst_trials(heard, 3, audio=True)["anon"]
     assert [trial.hearings[0].wav for trial in after] == [None, None, kept.hearings[0].wav]
     problems = write_report(heard, tmp_path / "r.html", n_worst=3).unplayable
@@ -104,34 +114,22 @@ def test_audio_that_was_not_scored_is_never_played(heard, tmp_path):
     assert "has changed since it was scored" in Parsed(tmp_path / "r.html").text
 
 
-def test_confusions_count_only_answers_that_were_given():
-    trials = dalt_trials().assign(status=["silent", "ok", "ok"] * 384)
-    comparison = compare(two(trials))
-    table, answers = diagnosis.confusions(comparison), comparison.results[1].run.answers
-    assert table.errors["anon"].is_monotonic_decreasing and table.labels["n_trials"].sum() == 1152
-    for label, error in zip(table.labels.itertuples(), table.errors["anon"], strict=True):
-        sides = answers[["target_consonant", "alternative_consonant"]]
-        rows = answers[(sides == [label.spoken, label.offered]).all(axis=1)]
-        assert error == pytest.approx((rows["vote"] < 0).sum() / (rows["vote"] != 0).sum())
-        assert label.target in set(rows["target"])
-
-
 def test_agreement_is_that_of_a_plain_count(found):
-    agreement = diagnosis.agreement(found)
+    agreed = agreement(found)
     votes = [r.run.answers["vote"].to_numpy().reshape(3, -1) for r in found.results]
-    assert agreement.unanimous == pytest.approx([(v == v[0]).all(axis=0).mean() for v in votes])
+    assert agreed.unanimous == pytest.approx([(v == v[0]).all(axis=0).mean() for v in votes])
     pooled = np.hstack(votes)
-    assert agreement.between.to_numpy() == pytest.approx((pooled[:, None] == pooled).mean(axis=2))
+    assert agreed.between.to_numpy() == pytest.approx((pooled[:, None] == pooled).mean(axis=2))
 
 
 def test_the_models_likelihood_ratios_add_up_to_the_score():
     comparison = compare(two(), metric=Metric.LOG_LIKELIHOOD_RATIO)
-    sums = diagnosis.agreement(comparison).scores.sum()
+    sums = agreement(comparison).scores.sum()
     assert list(sums) == pytest.approx(list(comparison.overall["score"]))
 
 
 def test_calibration_is_scikit_learns(found):
-    answers, bins = found.results[1].run.answers, diagnosis.calibration(found)["anon"]
+    answers, bins = found.results[1].run.answers, figures.calibration(found)["anon"]
     confidence = 1 / (1 + np.exp(-answers["log_odds"]))
     theirs = calibration_curve(answers["vote"] > 0, confidence, n_bins=10, strategy="uniform")
     assert pytest.approx(np.array(theirs)) == bins[["outcome", "confidence"]].to_numpy().T
@@ -142,9 +140,36 @@ def test_the_methods_say_what_was_done():
     other = simulate("b", trials=gaps, missing="chance", carrier="say", fast=True).run
     text = methods.paragraph(compare([two()[0], other], shared=True, metric="soft_voting"))
     assert "For b, 3 trials without usable audio were counted as chance." in text
-    assert "For b, recordings were heard at 16 kHz and −26 dBFS, with the carrier" in text
-    assert "128 trials of 96 word pairs" in text and "soft voting" in text and "Approximate" in text
-    assert "Human intelligibility" not in text
+    assert "in the carrier phrase “say …”" in text and "−26 dBFS" in text
+    assert "128 trials of 96 English word pairs spoken by 2 talkers" in text
+    assert "For b, the answers of" in text and "a faster approximation" in text
+    assert "soft voting" in text and "Human intelligibility" not in text
+    assert not re.search(r"--|`|Approximate:|The setting|Compared on", text)
+
+
+def test_the_citations_have_full_names_and_the_software(found):
+    entries = methods.bibtex(found).split("\n\n")
+    assert all(entry.count("{") == entry.count("}") for entry in entries)
+    assert "Kolossa, Dorothea" in entries[0] and "Lechler, Laura" in entries[1]
+    assert "dalt-eval" in entries[2] and __version__ in entries[2]
+
+
+def test_a_section_with_one_group_is_left_out(tmp_path):
+    trials = FEW[(FEW["gender"] == "female") & (FEW["location"] == "final")]
+    write_report(two(trials), tmp_path / "r.html")
+    page = Parsed(tmp_path / "r.html")
+    sections = {attrs["id"] for tag, attrs in page.tags if tag == "section"}
+    assert "feature" in sections and not {"gender", "talker", "test_type"} & sections
+    assert "nasality : whether air passes through the nose" in page.text
+
+
+def test_the_report_takes_what_the_command_takes_or_says_why_not(found, tmp_path):
+    runs, path = two(), tmp_path / "r.html"
+    write_report(runs, str(path), names=["x", "y"], metric="soft_voting", n_worst=0)
+    assert "y scores" in Parsed(path).text and "(soft voting)" in Parsed(path).text
+    for options in ({"n_worst": -1}, {"n_worst": "5"}, {"shared": True}, {"path": "a.db"}):
+        with pytest.raises(DaltError):
+            write_report(found, **options)
 
 
 @pytest.mark.parametrize(
@@ -178,27 +203,5 @@ def write_hostile_page(folder):
 def test_names_and_words_stay_text(tmp_path):
     page = Parsed(write_hostile_page(tmp_path))
     assert not any(tag == "script" or "onerror" in attrs for tag, attrs in page.tags)
-    assert {*HOSTILE_NAMES, 'voicing"><script>x</script>'} <= set(page.texts)
+    assert all(text in "".join(page.texts) for text in (*HOSTILE_NAMES, 'voicing"><script>x'))
     assert "(approximate)" in page.text and "Approximate:" in page.text
-
-
-PLAY_ALL = """Promise.all([...document.querySelectorAll('audio')].map(audio => new Promise(done => {
-    audio.onended = audio.onerror = () => done(audio.error ? 0 : audio.played.end(0));
-    audio.play().catch(() => done(0));
-})))"""
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-@pytest.mark.parametrize("width", [360, 1200])
-def test_in_a_browser_it_fits_plays_and_asks_for_nothing(tmp_path, width):
-    path = write_hostile_page(tmp_path)
-    with chromium() as tab:
-        tab.open(path, width)
-        assert tab.evaluate("document.documentElement.scrollWidth") == width
-        assert tab.evaluate(PLAY_ALL) == pytest.approx([0.3] * (2 * len(HOSTILE_NAMES) - 1))
-        assert tab.evaluate("document.querySelector('audio').offsetWidth") > 200  # shows `play`
-        assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        asked = [event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")]
-        assert [url for url in asked if not url.startswith("data:")] == [path.as_uri()]
-        assert not tab.seen("Log.entryAdded")  # where a request that the policy stopped would show

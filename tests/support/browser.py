@@ -1,5 +1,6 @@
 """Headless Chromium on one local file, driven over its DevTools pipe."""
 
+import base64
 import itertools
 import json
 import os
@@ -32,7 +33,9 @@ class Tab:
         assert "error" not in reply, reply
         return reply["result"]
 
-    def open(self, path, width):
+    def open(self, path, width, scheme="light"):
+        theme = {"name": "prefers-color-scheme", "value": scheme}
+        self.send("Emulation.setEmulatedMedia", features=[theme])
         size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.send("Emulation.setDeviceMetricsOverride", **size)
         self.send("Page.navigate", url=path.absolute().as_uri())
@@ -45,6 +48,17 @@ class Tab:
         outcome = self.send("Runtime.evaluate", expression=expression, **options)
         assert "exceptionDetails" not in outcome, outcome
         return outcome["result"].get("value")
+
+    def screenshot(self, path, top=0, height=None):
+        """Of the whole page, unless a height is given."""
+        width, whole = self.evaluate("[innerWidth, document.documentElement.scrollHeight]")
+        clip = {"x": 0, "y": top, "width": width, "height": height or whole - top, "scale": 1}
+        shot = self.send("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
+        path.write_bytes(base64.b64decode(shot["data"]))
+
+    def print_to_a4(self, path):
+        printed = self.send("Page.printToPDF", paperWidth=8.27, paperHeight=11.69)
+        path.write_bytes(base64.b64decode(printed["data"]))
 
     def seen(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]

@@ -1,0 +1,56 @@
+"""Users' names in a figure: broken into lines that fit, and in a font that has their letters."""
+
+import re
+from functools import cache
+
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
+
+FONT = "DejaVu Sans"  # comes with matplotlib, and has the IPA
+
+
+def width_inches(text: str, points: float) -> float:
+    return max(_width_ems(line) for line in text.split("\n")) * points / 72
+
+
+def wrap(text: str, inches: float, points: float) -> str:
+    """Break after a space or a mark, or else wherever the line is full."""
+    lines = [""]
+    for word in re.findall(r"[^\s_/-]+[\s_/-]*|[\s_/-]+", text):
+        for piece in [word] if width_inches(word.rstrip(), points) <= inches else word:
+            if lines[-1] and width_inches((lines[-1] + piece).rstrip(), points) > inches:
+                lines.append("")
+            lines[-1] += piece
+    return "\n".join(line.strip() for line in lines)
+
+
+def find_fonts(figure: Figure) -> str:
+    """Give the figure's text the installed fonts that it needs. Returns the letters none has."""
+    texts, families = figure.findobj(Text), [FONT]
+    lacking = {c for text in texts for c in text.get_text() if c != "\n"} - _own_letters()
+    for font in font_manager.fontManager.ttflist:
+        # The font of last resort has a box for every letter.
+        if lacking and "Last Resort" not in font.name and (has := lacking & _letters(font.fname)):
+            families.append(font.name)
+            lacking -= has
+    for text in texts if families[1:] else ():
+        text.set_fontfamily(families)
+    return "".join(sorted(lacking))
+
+
+@cache
+def _width_ems(line: str) -> float:
+    drawn = "".join(c if c in _own_letters() else "@" for c in line)  # as wide as a Chinese one
+    font = font_manager.FontProperties(family=FONT, size=1)
+    return text_to_path.get_text_width_height_descent(drawn, font, ismath=False)[0]
+
+
+@cache
+def _own_letters() -> set[str]:
+    return _letters(font_manager.findfont(FONT))
+
+
+def _letters(path: str) -> set[str]:
+    return set(map(chr, font_manager.get_font(path).get_charmap()))
