@@ -12,8 +12,8 @@ from dalt_eval.base.pages import number
 from dalt_eval.scores.breakdown import UNKNOWN, Breakdown
 from dalt_eval.stats.bootstrap import RESAMPLES
 from dalt_eval.trials.columns import ABSENT, Status
-from dalt_eval.trials.design import TALKER_LANGUAGES
-from dalt_eval.trials.english_dalt import ANY_WORDS, ENGLISH_DALT
+from dalt_eval.trials.design import ANY_WORDS, TALKER_LANGUAGES
+from dalt_eval.trials.english_dalt import ENGLISH_DALT
 
 METRICS = {
     Metric.HARD_VOTING: "The score is (right − wrong) / total over all answers (hard voting).",
@@ -80,6 +80,9 @@ def paragraph(found: Breakdown) -> str:
             f"Intervals are 95% studentized bootstrap intervals over word pairs ({RESAMPLES:,} "
             "resamples) and hold for the talkers tested."
         )
+    first = found.tallies[plans[0].name].index
+    if not all(tally.index.equals(first) for tally in found.tallies.values()):
+        sentences.append("The systems had recordings of their own, and were compared word by word.")
     if len(plans) > 1 and found.overall["low"].notna().any():
         sentences.append(
             f"Differences from {plans[0].name} are paired, and are called significant if their "

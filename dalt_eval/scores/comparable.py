@@ -15,6 +15,7 @@ from dalt_eval.base.ensembles import expand
 from dalt_eval.base.errors import MAX_LISTED, DaltError, counted, listing
 from dalt_eval.base.places import RESULTS
 from dalt_eval.scores.result import SHORT_REVISION, Result, is_approximate
+from dalt_eval.trials.design import ANY_WORDS
 
 MAX_SYSTEMS = 200
 
@@ -89,8 +90,12 @@ def printable(text: str) -> str:
 
 
 def align(runs: Sequence[Run], *, shared: bool) -> tuple[list[Run], list[str]]:
-    """The runs on what they share, and warnings. Unless `shared`, any difference is refused."""
-    own_trials, own_models = [_trials(run) for run in runs], [_models(run) for run in runs]
+    """The runs on what they share, and warnings. Unless `shared`, any difference is refused.
+
+    Voices of their own (`--design words`) share only words, so an `item` may be one run's alone.
+    """
+    by_words = _have_own_voices(runs)
+    own_trials, own_models = [_trials(run, by_words) for run in runs], list(map(_models, runs))
     trials, models = set.intersection(*own_trials), set.intersection(*own_models)
     about_trials = [
         f"{run.plan.name} has {counted(len(own - trials), 'trial')} of {len(own):,} (design "
@@ -110,7 +115,7 @@ def align(runs: Sequence[Run], *, shared: bool) -> tuple[list[Run], list[str]]:
         raise DaltError(listing(headline, about_trials + about_models, advice))
 
     cut = [
-        run if (own, heard_by) == (trials, models) else _restrict(run, models, trials)
+        run if (own, heard_by) == (trials, models) else _restrict(run, models, trials, by_words)
         for run, own, heard_by in zip(runs, own_trials, own_models, strict=True)
     ]
     about_settings = list(_differing_settings([run.plan for run in cut]))
@@ -121,13 +126,10 @@ def align(runs: Sequence[Run], *, shared: bool) -> tuple[list[Run], list[str]]:
         )
         raise DaltError(listing("These systems were not tested alike", differences, advice))
     warnings = [f"{text}. The differences include that effect." for text in about_settings]
-    methods = {run.plan.name: sorted({(m.name, m.method) for m in run.plan.models}) for run in cut}
-    if len({tuple(own) for own in methods.values()}) > 1:
-        uses = "; ".join(f"{max(v for _, v in own)} for {name}" for name, own in methods.items())
-        warnings.append(
-            f"The version of dalt-eval's method differs: {uses}. The differences include that "
-            "effect; test the earlier system again to be rid of it."
-        )
+    warnings += _differing_methods([run.plan for run in cut])
+    if by_words:
+        warnings.append("Compared word by word, since the systems' recordings differ.")
+        warnings += [gap for run in cut if run.plan.design == ANY_WORDS for gap in _gaps(run)]
     if about_trials or about_models:
         warnings.append(
             f"Compared on what all share: {counted(len(trials), 'trial')} (of up to "
@@ -168,33 +170,62 @@ def _default_names(systems: Sequence[System]) -> Iterator[str]:
         yield numbered
 
 
-def _keys(trials: pd.DataFrame) -> list[Trial]:
+def _keys(trials: pd.DataFrame, by_words: bool) -> list[Trial]:
     """What `design.digest` takes a trial to be, after words for a message."""
     columns = (trials[c].tolist() for c in ("target", "alternative", "feature", "location"))
     return [
-        (f"{target} against {alternative}", recording, *kind)
+        (f"{target} against {alternative}", "" if by_words else recording, *kind)
         for recording, target, alternative, *kind in zip(trials["recording"], *columns, strict=True)
     ]
 
 
-def _trials(run: Run) -> set[Trial]:
+def _trials(run: Run, by_words: bool = False) -> set[Trial]:
     """Those that count, so not the skipped."""
-    return set(_keys(run.answers.drop_duplicates("item")))
+    return set(_keys(run.answers.drop_duplicates("item"), by_words))
+
+
+def _have_own_voices(runs: Sequence[Run]) -> bool:
+    """Runs of a fixed design must still agree among themselves."""
+    if all(run.plan.design != ANY_WORDS for run in runs):
+        return False
+    fixed = {frozenset(_trials(run)) for run in runs if run.plan.design != ANY_WORDS}
+    return len(fixed) <= 1 < len({frozenset(_trials(run)) for run in runs})
+
+
+def _gaps(run: Run) -> Iterator[str]:
+    """A voice that lacks its hardest words would look better than it is."""
+    recordings = run.answers.drop_duplicates("recording")
+    for voice, counts in pd.crosstab(recordings["target"], recordings["talker"]).items():
+        if len(lacking := counts.index[counts < counts.max()]):
+            yield (
+                f"{run.plan.name}{f', voice {voice},' if voice else ''} lacks a recording of "
+                f"{counted(len(lacking), 'word')}, such as {lacking[0]}."
+            )
 
 
 def _models(run: Run) -> set[Model]:
     return {(model.name, model.revision) for model in run.plan.models}
 
 
-def _restrict(run: Run, models: set[Model], trials: set[Trial]) -> Run:
+def _restrict(run: Run, models: set[Model], trials: set[Trial], by_words: bool = False) -> Run:
     plan, answers = run.plan, run.answers
     plan = replace(plan, models=tuple(m for m in plan.models if (m.name, m.revision) in models))
     answers = answers[answers["model"].isin([name for name, _ in models])]
-    if trials != _trials(run):
-        kept = plan.trials[[key in trials for key in _keys(plan.trials)]]
+    if trials != _trials(run, by_words):
+        kept = plan.trials[[key in trials for key in _keys(plan.trials, by_words)]]
         plan = replace(plan, trials=kept.reset_index(drop=True))
-        answers = answers[[key in trials for key in _keys(answers)]]
+        answers = answers[[key in trials for key in _keys(answers, by_words)]]
     return replace(run, plan=plan, answers=answers.reset_index(drop=True))
+
+
+def _differing_methods(plans: Sequence[Plan]) -> Iterator[str]:
+    methods = {plan.name: sorted({(m.name, m.method) for m in plan.models}) for plan in plans}
+    if len({tuple(own) for own in methods.values()}) > 1:
+        uses = "; ".join(f"{max(v for _, v in own)} for {name}" for name, own in methods.items())
+        yield (
+            f"The version of dalt-eval's method differs: {uses}. The differences include that "
+            "effect; test the earlier system again to be rid of it."
+        )
 
 
 def _differing_settings(plans: Sequence[Plan]) -> Iterator[str]:
