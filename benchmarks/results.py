@@ -2,6 +2,7 @@
 
 python -m benchmarks.results              # the time that they take
 python -m benchmarks.results --coverage   # how often their intervals hold the truth
+python -m benchmarks.results --picture clean mcadams   # img/report.png, from real runs
 """
 
 import argparse
@@ -14,8 +15,10 @@ import pandas as pd
 from benchmarks.commands import run_dalt
 from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.cli.printing import show
+from dalt_eval.report import write_report
 from simulators.coverage import coverage
 from simulators.stores import World, dalt_trials, simulate, with_audio
+from tests.support.browser import chromium
 
 N_SYSTEMS = 10
 N_RUNS = 3
@@ -34,7 +37,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--coverage", action="store_true", help="measure the intervals instead")
     parser.add_argument("--repeats", type=int, default=N_REPEATS)
+    parser.add_argument("--picture", nargs="+", metavar="SYSTEM", help="redraw img/report.png")
     given = parser.parse_args()
+    if given.picture:
+        _redraw(given.picture)
+        return
     if given.coverage:
         title = f"Coverage in per cent, of {given.repeats:,} simulated tests"
         show(_coverage(given.repeats), title=title, digits=1)
@@ -54,6 +61,15 @@ def write_stores(folder: Path) -> list[Path]:
         )
         for i, skill in enumerate(np.linspace(3.8, 1.8, N_SYSTEMS))
     ]
+
+
+def _redraw(systems: list[str]) -> None:
+    """The page down to the end of its features. Needs chromium."""
+    with tempfile.TemporaryDirectory() as folder, chromium() as tab:
+        write_report(systems, page := Path(folder, "report.html"), audio=False)
+        tab.open(page, 1040)
+        end = tab.evaluate("document.querySelector('#feature').getBoundingClientRect().bottom")
+        tab.screenshot(Path(__file__).parents[1] / "img/report.png", height=round(end) + 20)
 
 
 def _measure(command: str, stores: list[Path]) -> dict[str, object]:

@@ -13,6 +13,7 @@ from dalt_eval.scores.breakdown import LEVELS
 from dalt_eval.scores.comparable import printable
 
 MAX_COLUMNS = 20
+THOUSANDS = r"-?[1-9]\d{0,2},\d{3}"  # or three decimals
 FIGURES = ("scores", "human", "calibration", *LEVELS)
 
 
@@ -23,7 +24,7 @@ def join_columns(
 
     A row is found by the name that the system is shown under, or else by its own.
     """
-    cells = _as_text(source) if isinstance(source, pd.DataFrame) else _read(Path(source))
+    cells = _as_text(source) if isinstance(source, pd.DataFrame) else _read(source)
     place, headers = cells.attrs["source"], cells.attrs["headers"]
     columns = [column for column in cells if column != "system"]
     if not 0 < len(columns) <= MAX_COLUMNS:
@@ -46,15 +47,15 @@ def join_columns(
     if not rows:
         raise DaltError(
             f"{place} has no row for any of {', '.join(own_names)}. "
-            f"Its systems are: {', '.join(listed[:MAX_LISTED]) or 'none'}."
+            f"Its systems are: {', '.join(filter(None, listed[:MAX_LISTED])) or 'none'}."
         )
     cells = cells.loc[list(rows.values())]
     joined = pd.DataFrame(dict(_column(cells, c, printable(headers[c])) for c in columns))
     return table.join(joined.set_axis(list(rows)), on="system"), notes
 
 
-def _read(path: Path) -> pd.DataFrame:
-    return read_table(path.expanduser(), ["system"])
+def _read(path: Path | str) -> pd.DataFrame:
+    return read_table(Path(path).expanduser(), ["system"])
 
 
 def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
@@ -70,10 +71,13 @@ def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _column(cells: pd.DataFrame, column: str, header: str) -> tuple[str, pd.Series]:
-    """Numbers if every cell is one, or every cell a percentage; or else text."""
+    """Numbers if every cell is one, or every cell a percentage; or else the text as typed."""
     text = cells[column].mask(cells[column].str.casefold().isin(BLANKS), "")
-    is_percent = text[text != ""].str.endswith("%").all() and (text != "").any()
-    with suppress(DaltError):
-        values = numbers(cells.assign(**{column: text.str.rstrip("% " * int(is_percent))}), column)
-        return header + " (%)" * int(is_percent and "%" not in header), values
+    is_percent = bool((text != "").any() and text[text != ""].str.endswith("%").all())
+    plain = text.str.removesuffix("%").str.strip() if is_percent else text
+    with_comma = plain[plain.str.contains(",")]
+    if with_comma.empty or not with_comma.str.fullmatch(THOUSANDS).all():
+        with suppress(DaltError):
+            values = numbers(cells.assign(**{column: plain}), column)
+            return header + " (%)" * (is_percent and "%" not in header), values
     return header, cells[column].map(printable)

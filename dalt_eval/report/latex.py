@@ -24,8 +24,9 @@ ESCAPES = (
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {'"': r"\texttt{\char34}", "`": r"\textasciigrave{}"}
 )
+MARKS = (r"$^\dagger$", r"$^\ddagger$", r"$^\S$", r"$^\P$")  # for the notes on human estimates
 SETUP = [
-    r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+    r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\setlength{\belowcaptionskip}{4pt}",
     r"\providecommand{\withinterval}[2]"
     r"{\vtop{\halign{\hfil##\hfil\cr\strut#1\cr\scriptsize\strut#2\cr}}}",
     r"\providecommand{\resizebox}[3]{#3}",
@@ -45,6 +46,8 @@ def to_latex(comparison: "Comparison", by: tables.Levels, label: str) -> str:
     label = re.sub(r"[^\w:.-]", lambda match: f"+{ord(match[0]):x}", label, flags=re.ASCII)
     sentences = [tables.describe(comparison) + ".", *tables.explain(comparison)]
     caption = _text(" ".join([*sentences, *comparison.warnings]))
+    marks = dict(zip(sorted(set(comparison.overall["estimate_note"]) - {""}), MARKS, strict=False))
+    caption += "".join(f" {mark}The score is {_text(note)}." for note, mark in marks.items())
     comments = [r"Needs \usepackage{booktabs}. With graphicx, a wide table shrinks to fit."]
     comments += [*comparison.notes, *comparison.signatures]
     lines = [f"% {printable(comment).replace('^^', '^ ^')}" for comment in comments]
@@ -54,7 +57,7 @@ def to_latex(comparison: "Comparison", by: tables.Levels, label: str) -> str:
         for head, rows in tables.by_group(comparison, level)
     ]
     first, *others = list(itertools.batched(groups, GROUPS_A_TABLE)) or [()]
-    columns = [*_overall(comparison), *first]
+    columns = [*_overall(comparison, marks), *first]
     for heading, cells in tables.own_columns(comparison).items():
         columns.append((heading, [_text(cell) for cell in cells]))
     lines += _float(comparison.names, columns, caption, label)
@@ -64,22 +67,24 @@ def to_latex(comparison: "Comparison", by: tables.Levels, label: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _overall(comparison: "Comparison") -> Iterator[Column]:
+def _overall(comparison: "Comparison", marks: dict[str, str]) -> Iterator[Column]:
     rows = list(comparison.overall.itertuples())
     yield "overall", [_cell(row.score, row.score_low, row.score_high) for row in rows]
     if len(rows) > 1:
-        gaps = [_cell(r.difference, r.low, r.high, "+z.3f", tables.is_significant(r)) for r in rows]
+        gaps = [_cell(r.difference, r.low, r.high, "+z.3f", _star(r)) for r in rows]
         yield "difference", ["", *gaps[1:]]
     if any(result.mapping for result in comparison.results):
         estimates = comparison.overall[ESTIMATES].to_numpy()
-        yield "human estimate", [_estimate_cell(*row) for row in estimates]
+        cells = [_cell(v, low, high, mark=marks.get(note, "")) for v, low, high, note in estimates]
+        yield "human estimate", cells
 
 
 def _float(names: list[str], columns: list[Column], caption: str, label: str) -> list[str]:
     first, cells = "l", [_text(name) for name in names]
     if max(map(len, names)) > LONG_NAME:
-        first = "p{8em}"
-        cells = [r"\raggedright " + re.sub(r"\\_|/", r"\g<0>\\allowbreak{}", c) for c in cells]
+        first = "p{11em}"
+        pieces = (re.findall(r".{1,10}?[_/ ]|.{1,10}", name) for name in names)
+        cells = [r"\raggedright " + r"\allowbreak{}".join(map(_text, own)) for own in pieces]
     headings, bodies = zip(*columns, strict=True)
     return [
         *("", r"\begin{table*}", *SETUP),
@@ -97,22 +102,19 @@ def _float(names: list[str], columns: list[Column], caption: str, label: str) ->
 def _group_cell(row: Any) -> str:
     if row is None:
         return ""
-    return _cell(row.score, row.score_low, row.score_high, "z.2f", tables.is_significant(row))
+    return _cell(row.score, row.score_low, row.score_high, "z.2f", _star(row))
 
 
-def _estimate_cell(value: float, low: float, high: float, note: str) -> str:
-    """The note says that the line was stretched, or why there is no estimate."""
-    cell = _cell(value, low, high)
-    return rf"\withinterval{{{cell}}}{{{_text(note)}}}" if note else cell
+def _star(row: Any) -> str:
+    return "*" * tables.is_significant(row)
 
 
-def _cell(value: float, low: float, high: float, form: str = "z.3f", star: bool = False) -> str:
+def _cell(value: float, low: float, high: float, form: str = "z.3f", mark: str = "") -> str:
     if pd.isna(value):
-        return ""
-    number = f"${value:{form}}$" + r"\rlap{*}" * star
-    return (
-        number if pd.isna(low) else rf"\withinterval{{{number}}}{{$[{low:{form}}, {high:{form}}]$}}"
-    )
+        return mark
+    number = f"${value:{form}}$" + rf"\rlap{{{mark}}}" * bool(mark)
+    bounds = f"$[{low:{form}}, {high:{form}}]$"
+    return number if pd.isna(low) else rf"\withinterval{{{number}}}{{{bounds}}}"
 
 
 def _text(text: str) -> str:

@@ -140,7 +140,7 @@ def _listening(plan: Plan) -> str:
 
 
 def _answering(plan: Plan) -> str:
-    dtypes = _joined(sorted({model.dtype for model in plan.models}))
+    dtypes = " or ".join(sorted({model.dtype for model in plan.models}))
     rule = RULES[plan.settings.scoring]
     return f"a model's answer, computed in {dtypes}, was the word with {rule}"
 

@@ -7,6 +7,7 @@ import pytest
 from dalt_eval.report.comparison import compare
 from dalt_eval.report.findings import findings
 from dalt_eval.report.listening import worst_trials
+from dalt_eval.scores.exports import answer_table
 from dalt_eval.scores.figures import worst_confusions
 from dalt_eval.scores.phonetics import to_ipa
 from simulators.stores import dalt_trials, simulate
@@ -52,12 +53,14 @@ def test_each_systems_worst_confusion_shows():
 
 def test_shares_count_only_answers_that_were_given():
     run = simulate("a", trials=TRIALS.assign(status=["silent", "ok", "ok"] * 384)).run
-    rows = compare(run).rows("confusions").set_index("group")
+    rows, exported = compare(run).rows("confusions").set_index("group"), answer_table(run)
     for (spoken, offered), own in run.answers.groupby(
         ["target_consonant", "alternative_consonant"]
     ):
         row = rows.loc[f"{spoken} heard as {offered}"]
         assert row["share_wrong"] == (own["vote"] < 0).sum() / (own["vote"] != 0).sum()
+        sides = exported[["present_consonant", "absent_consonant"]]
+        assert list(exported.index[(sides == [spoken, offered]).all(axis=1)]) == list(own.index)
         assert row["n_unanswered"] == row["n_trials"] / 3
         assert row["example"] in set(own["target"] + " → " + own["alternative"])
 

@@ -49,7 +49,7 @@ def test_labels_differ_between_files_and_tables(runs):
 
 def test_names_are_escaped_in_latex(hostile):
     latex = hostile.to_latex()
-    assert r"b \& 50\% \#1 & " in latex and r"=\textless{}b\textgreater{}\_\&\% & " in latex
+    assert r"50\% \allowbreak{}\#1 & " in latex and r"=\textless{}b\textgreater{}\_\&\% & " in latex
     assert r"\input{" not in latex and "\n[" not in latex
 
 
@@ -72,7 +72,8 @@ def test_latex_compiles_and_prints_the_names(hostile, tmp_path, packages):
     for text in ("<script>alert(1)</script>", "& 50% #1", "=1+1", r"\input{x}", "[1]", "a--b"):
         assert text in printed
     assert f"{estimated.overall['estimated_human_intelligibility'][0]:.3f}" in printed
-    assert "multiply" not in log.stdout
+    assert "The score is far below the fitted range." in " ".join(printed.split())
+    assert "Overfull" not in log.stdout or packages == "booktabs"
 
 
 def test_own_columns_are_joined_by_system_in_every_format(dalt):
@@ -101,6 +102,12 @@ def test_own_columns_are_joined_by_system_in_every_format(dalt):
     assert ">EER<" in Path("t.svg").read_text()
     assert json.loads(dalt(*command, "--json").out)["rows"][0]["EER"] == 2
     assert "does not hold numbers" in dalt(*command, "--plot", "t.svg", "--figure", "kind").err
+
+
+def test_a_comma_that_may_mark_thousands_is_not_guessed_at(runs):
+    own = pd.DataFrame({"system": ["clean", "anon"], "kB": ["1,250", "900"], "EER": ["1,25", "9"]})
+    overall = compare(runs, join=own).overall
+    assert list(overall["kB"]) == ["1,250", "900"] and list(overall["EER"]) == [1.25, 9]
 
 
 @pytest.mark.parametrize(

@@ -49,10 +49,10 @@ class Tab:
         assert "exceptionDetails" not in outcome, outcome
         return outcome["result"].get("value")
 
-    def screenshot(self, path, top=0, height=None):
+    def screenshot(self, path, height=None):
         """Of the whole page, unless a height is given."""
         width, whole = self.evaluate("[innerWidth, document.documentElement.scrollHeight]")
-        clip = {"x": 0, "y": top, "width": width, "height": height or whole - top, "scale": 1}
+        clip = {"x": 0, "y": 0, "width": width, "height": height or whole, "scale": 1}
         shot = self.send("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
         path.write_bytes(base64.b64decode(shot["data"]))
 
