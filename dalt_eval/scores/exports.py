@@ -42,8 +42,8 @@ def answer_table(run: Run) -> pd.DataFrame:
         condition=answers.get("condition", run.plan.name),
         hash=answers.get("hash", answers["item"].map(hashes)),
         approximate=answers["model"].isin(approximate),
-        present_consonant=answers["target_consonant"],
-        absent_consonant=answers["alternative_consonant"],
+        present_consonant=answers.get("target_consonant", ""),
+        absent_consonant=answers.get("alternative_consonant", ""),
     )
     ours = ["vote", "log_odds", "status", "approximate", "present_consonant", "absent_consonant"]
     return table[["model", *ASR_COLUMNS, *ours]]
