@@ -1,6 +1,7 @@
 """The one audio reader: a file or an array, to 16 kHz mono at a set level."""
 
 import hashlib
+import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -133,6 +134,13 @@ def active_level_dbfs(samples: Samples) -> float:
     if loudest <= 0:
         return -np.inf
     return float(10 * np.log10(power[power >= loudest * 10 ** (-ACTIVE_RANGE_DB / 10)].mean()))
+
+
+def encoded(samples: Samples, container: str) -> bytes:
+    """A 16-bit WAV or FLAC file for a page. It is turned down, since clipping would add a fault."""
+    file, peak = io.BytesIO(), np.abs(samples).max(initial=1)
+    soundfile.write(file, samples / peak, SAMPLE_RATE, "PCM_16", format=container)
+    return file.getvalue()
 
 
 def write_audio(path: Path, samples: Samples) -> None:

@@ -1,16 +1,13 @@
 """The trials in which a system lost most, with the audio that the models heard."""
 
-import io
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import soundfile
 
 from dalt_eval.answers.runs import Run
-from dalt_eval.base.audio import SAMPLE_RATE
+from dalt_eval.base.audio import encoded
 from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.report.findings import failures
 from dalt_eval.scores.breakdown import UNKNOWN, Breakdown
@@ -101,6 +98,4 @@ def _hearing(run: Run, trial: pd.Series, audio: bool) -> Hearing:
         samples = read_scored_clip(trial, run.plan.settings.level_dbfs, run.samples)
     except DaltError as error:
         return Hearing(*known, why_not=str(error))
-    wav, peak = io.BytesIO(), np.abs(samples).max(initial=1)  # clipping would add a fault
-    soundfile.write(wav, samples / peak, SAMPLE_RATE, "PCM_16", format="WAV")
-    return Hearing(*known, wav.getvalue())
+    return Hearing(*known, encoded(samples, "WAV"))

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Literal
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from dalt_eval.base.choices import CarrierPhrase, Level, Metric, Scoring
 from dalt_eval.base.ensembles import contract, short_names
-from dalt_eval.base.errors import DaltError, listing
+from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import write_text
-from dalt_eval.base.tables import read_text
+from dalt_eval.base.records import Record, read_record
 from dalt_eval.stats.bootstrap import t_quantile
 from dalt_eval.stats.intervals import Interval
 from dalt_eval.stats.regression import left_out_rmse, regress
@@ -27,11 +27,7 @@ NOISIEST_SHARE = 1 / 3  # so that a few poor microphones do not make a whole run
 type Pair = tuple[str, str]
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Line(_Record):
+class Line(Record):
     slope: float
     intercept: float
     lowest_score: float  # the range of ASR scores that it was fitted on
@@ -73,7 +69,7 @@ class Line(_Record):
         return Interval(min(value, 1.0), min(low, 1.0), min(high, 1.0)), note
 
 
-class Conditions(_Record):
+class Conditions(Record):
     """What a mapping was fitted on, or what a run was."""
 
     models: tuple[str, ...] = Field(min_length=1)
@@ -121,7 +117,7 @@ class Conditions(_Record):
         return {field: wording for field, wording in needs.items() if wording}
 
 
-class HumanMapping(_Record):
+class HumanMapping(Record):
     format: Literal["dalt-mapping"] = "dalt-mapping"
     version: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
     name: str
@@ -136,18 +132,8 @@ def run_snr_db(trials: pd.DataFrame) -> float:
 
 
 def read_mapping(path: Path) -> HumanMapping:
-    try:
-        if path.stat().st_size > MAX_MAPPING_BYTES:
-            raise DaltError(f"{path} is over {MAX_MAPPING_BYTES >> 20} MB, so it is no mapping.")
-        return HumanMapping.model_validate_json(read_text(path))
-    except OSError as error:
-        raise DaltError(f"Cannot read the mapping {path}: {error.strerror}.") from error
-    except ValidationError as error:
-        if any((f["loc"], f["type"]) == (("version",), "less_than_equal") for f in error.errors()):
-            raise DaltError(f"{path} is from a newer dalt-eval. Upgrade to read it.") from error
-        faults = [f"{'.'.join(map(str, f['loc'])) or 'file'}: {f['msg']}" for f in error.errors()]
-        advice = "Write one with `dalt fit-mapping`."
-        raise DaltError(listing(f"{path} is not a mapping", faults, advice)) from error
+    advice = "Write one with `dalt fit-mapping`."
+    return read_record(path, HumanMapping, "mapping", advice, MAX_MAPPING_BYTES)
 
 
 def write_mapping(path: Path, mapping: HumanMapping) -> None:
