@@ -13,7 +13,8 @@ _DURATION = r"(?:(\d+):(?=\d+:))?(?:(\d+):)?(\d+(?:[.,]\d+)?)"
 
 
 def folded(labels: pd.Series) -> pd.Series:
-    return labels.map({label: fold(label) for label in labels.unique()})
+    """Less the apostrophe with which `write_csv` keeps a name such as +6dB from being a formula."""
+    return labels.map({label: fold(label.removeprefix("'")) for label in labels.unique()})
 
 
 def respelt(labels: pd.Series) -> pd.Series:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.answers.runs import Run, load_run
+from dalt_eval.answers.runs import Run
 from dalt_eval.base.choices import CarrierPhrase, Metric
 from dalt_eval.base.errors import DaltError, listing
+from dalt_eval.scores.comparable import load_systems
 from dalt_eval.scores.estimate import conditions_of
 from dalt_eval.scores.exports import answer_table
 from dalt_eval.scores.mapping import unordered
@@ -52,11 +53,11 @@ def pooled(parts: Sequence[Answers]) -> Answers:
 
 def read_stores(paths: Sequence[Path], models: Sequence[str] = ()) -> Answers:
     """The latest run of each store of `take-the-test`. They must have been tested alike."""
-    runs = [load_run(path, models=models) for path in paths]
+    runs = load_systems(paths, models=models)
     names = [run.plan.name for run in runs]
     if len({name.casefold() for name in names}) < len(names):
         found = [f"{path}: {name}" for path, name in zip(paths, names, strict=True)]
-        raise DaltError(listing("Each system needs a --name of its own", found))
+        raise DaltError(listing("Each system needs a file name of its own", found))
     parts = [answers_of(run) for run in runs]
     ways = [
         {"models": set(run.models), "scoring": run.scoring, "carrier": run.carrier_phrase}

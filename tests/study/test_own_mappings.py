@@ -125,7 +125,7 @@ def test_stores_join_listeners_by_system_and_recording(dalt, tested):
     ("spoil", "arguments", "message"),
     [
         (lambda: simulate("hiss").save(Path("hiss.db")), OWN, "hiss.db differs .* --fast"),
-        (lambda: simulate("Clean").save(Path("hiss.db")), OWN, "--name of its own"),
+        (lambda: simulate("x").save(Path("Clean.db")), (*OWN, "Clean.db"), "name of its own"),
         (lambda: None, OWN[2:], "Give your listeners' --ratings"),
         (lambda: None, (*OWN, "--language", "de"), "language en, not de"),
         (lambda: None, (*OWN, "--fast"), "Stored answers have theirs"),
