@@ -4,6 +4,8 @@ from dalt_eval.answers.runs import Run, load_run
 from dalt_eval.asr.panel import Panel
 from dalt_eval.base.choices import Metric, Missing, Scoring
 from dalt_eval.base.errors import DaltError
+from dalt_eval.listening.making import make_listening_test
+from dalt_eval.listening.scoring import score_listening_test
 from dalt_eval.report import write_report
 from dalt_eval.report.comparison import Comparison, compare
 from dalt_eval.scores.exports import answer_table
@@ -27,6 +29,8 @@ __all__ = [
     "compare",
     "ensemble_table",
     "load_run",
+    "make_listening_test",
+    "score_listening_test",
     "summarise",
     "take_the_test",
     "word_list",

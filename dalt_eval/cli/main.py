@@ -6,13 +6,14 @@ import sys
 from collections.abc import Sequence
 
 from dalt_eval.base.errors import DaltError, ShareDone
-from dalt_eval.cli import corpus, fetch, models, results, take, voice
+from dalt_eval.cli import corpus, fetch, listening, models, results, take, voice
 from dalt_eval.cli.parsing import App
 from dalt_eval.cli.study import statistics
 
 app = App("Intelligibility of anonymized speech by forced-choice ASR, and clinical voice quality.")
 for group in (take, results, models, corpus, statistics):
     app.add_typer(group.app)
+app.add_typer(listening.app, name="listening-test")
 app.add_typer(fetch.app, name="fetch")
 app.add_typer(voice.app, name="voice")
 

@@ -27,7 +27,7 @@ MIN_SPREAD_RATIO = 0.25
 type Values = NDArray[np.float64]
 
 
-def t_quantile(degrees_of_freedom: int) -> float:
+def t_quantile(degrees_of_freedom: float) -> float:
     """How many standard errors a two-sided interval reaches."""
     return float(special.stdtrit(degrees_of_freedom, 1 - TAIL))
 

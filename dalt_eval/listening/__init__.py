@@ -1,0 +1,1 @@
+"""A listening test of one's own: a page for each listener, and the scores of their answers."""

@@ -1,0 +1,206 @@
+"""From stored runs to a folder with a page for each listener, and the key to them."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from dalt_eval.answers.runs import Run
+from dalt_eval.base.audio import SAMPLE_RATE, encoded
+from dalt_eval.base.choices import Metric
+from dalt_eval.base.errors import DaltError, Problems, counted
+from dalt_eval.base.files import write_text
+from dalt_eval.base.progress import Progress, no_progress
+from dalt_eval.listening import intervals, pages
+from dalt_eval.listening.formats import KEY_FILE, Key, Page, Role, Slot, System, read_key
+from dalt_eval.listening.schedule import N_SPARE, Schedule
+from dalt_eval.scores.comparable import Systems, align, load_systems
+from dalt_eval.scores.result import signature
+from dalt_eval.stats import bootstrap, voting
+from dalt_eval.trials.clips import read_scored_clip
+from dalt_eval.trials.columns import Status
+
+DEFAULT_TRIALS = 192  # each word of the English DALT once
+MAX_LISTENERS = 999
+PAGES_FOLDER = "pages"  # apart from the key, so that the whole folder can go on a host
+READING_SECONDS = 120  # the consent, the volume check and the instructions
+ANSWER_SECONDS = 1.0
+MIN_CLEAR_SCORE = 0.5  # under this ASR score, even a system's best words may be hard to hear
+
+
+@dataclass(frozen=True, eq=False)
+class ListeningTest:
+    """`pages` has a row for each `listener`: `page`, `n_trials`, `minutes` and `megabytes`."""
+
+    pages: pd.DataFrame
+    key: Path
+    score_reach: float  # about half the width of a score's interval; NaN if it will have none
+    difference_reach: float
+    notes: tuple[str, ...]
+
+
+def make_listening_test(
+    systems: Systems,
+    listeners: int,
+    output_folder: Path | str,
+    *,
+    trials: int | None = None,
+    consent: Path | str | None = None,
+    texts: Path | str | None = None,
+    shared: bool = False,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> ListeningTest:
+    """Write a page for each listener. The systems are stores, runs or results, as for `compare`.
+
+    A folder that holds a test takes only the same one again, with as many listeners or more.
+    """
+    if not 0 < listeners <= MAX_LISTENERS:
+        raise DaltError(f"A test is for 1 to {MAX_LISTENERS} listeners, not {listeners:,}.")
+    wording = pages.read_texts(*(Path(path) if path else None for path in (texts, consent)))
+    runs, warnings = align(load_systems(systems), shared=shared)
+    described = tuple(map(_describe, runs))
+    best = max(described, key=lambda system: system.asr_score)
+    slots = [_slots(run.answers.drop_duplicates("item"), run.plan.name) for run in runs]
+    clear = _slots(_clearest_first(runs[described.index(best)]), best.name)
+    schedule = Schedule(slots, clear, _page_length(slots, clear, trials), seed)
+    planned = list(itertools.islice(schedule.pages(), listeners))
+    sounds, seconds = _read_sounds(runs, planned, progress)
+    folder, rows = Path(output_folder), []
+    key = _write_key(folder / KEY_FILE, described, warnings, planned, sounds)
+    advance = progress("Writing pages", listeners)
+    for number, page in enumerate(key.pages, start=1):
+        path = folder / PAGES_FOLDER / f"listener-{number:03}.html"
+        played = sum(seconds[slot.system, slot.recording] for slot in page.slots if slot.is_heard)
+        n_trials = sum(slot.is_answered for slot in page.slots)
+        minutes = math.ceil((READING_SECONDS + played + n_trials * ANSWER_SECONDS) / 60)
+        language = runs[0].plan.settings.language
+        write_text(path, pages.render(page, number, sounds, wording, language, minutes))
+        rows.append((number, str(path), n_trials, minutes, path.stat().st_size / 1e6))
+        advance(1)
+    table = pd.DataFrame(rows, columns=["listener", "page", "n_trials", "minutes", "megabytes"])
+    return ListeningTest(table, folder / KEY_FILE, *_forecast(key), tuple(_notes(key, best)))
+
+
+def _describe(run: Run) -> System:
+    totals = voting.pair_totals(run.answers, Metric.HARD_VOTING, "all")["all"]
+    score, low, high = bootstrap.score(totals)
+    return System(
+        name=run.plan.name,
+        asr_score=score,
+        asr_low=None if math.isnan(low) else low,
+        asr_high=None if math.isnan(high) else high,
+        signature=signature(run.plan, Metric.HARD_VOTING),
+    )
+
+
+def _slots(trials: pd.DataFrame, system: str) -> list[Slot]:
+    columns = ["recording", "talker", "feature", "location", "target", "alternative"]
+    rows = trials[columns].assign(is_lost=trials["status"] != Status.OK)
+    return [Slot(system=system, **row) for row in rows.to_dict("records")]
+
+
+def _clearest_first(run: Run) -> pd.DataFrame:
+    """A model may be sure of a word only because it prefers it, so its whole pair has a say."""
+    answers = run.answers[run.answers["status"] == Status.OK]
+    answers = answers.assign(evidence=answers["vote"] * answers["log_odds"])
+    means = answers.groupby("item")[["vote", "evidence"]].transform("mean")
+    trials = answers.assign(**means, of_pair=answers.groupby("pair")["vote"].transform("mean"))
+    trials = trials.drop_duplicates("item").sort_values(["evidence", "item"], ascending=False)
+    trials["variety"] = -trials.groupby("pair").cumcount()
+    return trials.sort_values(["vote", "of_pair", "variety", "evidence"], ascending=False)
+
+
+def _page_length(systems: Sequence[list[Slot]], clear: list[Slot], wanted: int | None) -> int:
+    """The trials that count. By default, each system gets as many of them."""
+    n_recordings = min(len({slot.recording for slot in own}) for own in (*systems, clear))
+    least, most = len(systems), n_recordings - N_SPARE
+    limit = (
+        f"Nobody hears a recording twice, and practice and checks take {N_SPARE} of the "
+        f"{counted(n_recordings, 'usable recording')}"
+    )
+    if most < least:
+        raise DaltError(f"{limit}. Test at least {N_SPARE + least} recordings.")
+    if wanted is None:
+        return min(max(DEFAULT_TRIALS, least), most) // least * least
+    if not least <= wanted <= most:
+        raise DaltError(f"{limit}, so --trials must be {least} to {most:,}, not {wanted:,}.")
+    return wanted
+
+
+def _read_sounds(
+    runs: Sequence[Run], planned: Sequence[list[Slot]], progress: Progress
+) -> tuple[pages.Sounds, dict[tuple[str, str], float]]:
+    """Each recording that is played, as the models heard it, and its length in seconds."""
+    needed = {(slot.system, slot.recording) for own in planned for slot in own if slot.is_heard}
+    advance, problems = progress("Reading recordings", len(needed)), Problems()
+    sounds, seconds = {}, {}
+    for run in runs:
+        plan, faults = run.plan, []
+        for _, trial in plan.trials.drop_duplicates("recording").iterrows():
+            if (name := (plan.name, trial["recording"])) in needed:
+                try:
+                    samples = read_scored_clip(trial, plan.settings.level_dbfs, run.samples)
+                    sounds[name] = encoded(samples, "FLAC")
+                    seconds[name] = len(samples) / SAMPLE_RATE
+                except DaltError as error:
+                    faults.append(f"{trial['file_path']}: {error}")
+                advance(1)
+        advice = "Put them back, or run `take-the-test` on the audio as it is now."
+        problems.add(f"Recordings of {plan.name} that listeners cannot be given", faults, advice)
+    problems.raise_any()
+    return sounds, seconds
+
+
+def _write_key(
+    path: Path,
+    systems: tuple[System, ...],
+    warnings: Sequence[str],
+    planned: Sequence[list[Slot]],
+    sounds: pages.Sounds,
+) -> Key:
+    """The id follows the folder, so that a pilot's files are no other test's, and yet the same
+    command makes a lost key again. A key is never replaced by one that lacks any of its pages.
+    """
+    earlier = read_key(path) if path.exists() else None
+    test_id = earlier.id if earlier else _digest([bytes(path.resolve())])
+    made = tuple(_page(test_id, slots, sounds) for slots in planned)
+    if earlier and earlier.pages != made[: len(earlier.pages)]:
+        raise DaltError(
+            f"{path.parent} holds another listening test, for "
+            f"{counted(len(earlier.pages), 'listener')}, whose answers can be scored only with its "
+            "key. Choose another --output-folder."
+        )
+    key = Key(id=test_id, systems=systems, warnings=tuple(warnings), pages=made)
+    write_text(path, key.model_dump_json())
+    return key
+
+
+def _page(test_id: str, slots: list[Slot], sounds: pages.Sounds) -> Page:
+    parts = [test_id.encode(), *(slot.model_dump_json().encode() for slot in slots)]
+    parts += [sounds[slot.system, slot.recording] for slot in slots if slot.is_heard]
+    return Page(id=_digest(parts), slots=tuple(slots))
+
+
+def _digest(parts: Sequence[bytes]) -> str:
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+
+
+def _forecast(key: Key) -> tuple[float, float]:
+    scored = [slot for page in key.pages for slot in page.slots if slot.role == Role.TEST]
+    n_pairs = len({(slot.feature, slot.pair) for slot in scored})
+    return intervals.forecast(len(key.pages), n_pairs, len(scored) / len(key.systems))
+
+
+def _notes(key: Key, best: System) -> Iterator[str]:
+    yield from key.warnings
+    yield f"The practice and the golden trials come from {best.name}, which has the best ASR score."
+    if best.asr_score < MIN_CLEAR_SCORE:
+        yield (
+            f"That score is only {best.asr_score:.2f}, so careful listeners may fail the golden "
+            "trials too. Add the store of the clean recordings as a system."
+        )

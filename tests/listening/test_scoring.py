@@ -1,0 +1,194 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dalt_eval.api import load_run, make_listening_test, score_listening_test, summarise
+from dalt_eval.listening.formats import Role, read_key
+from simulators.listeners import respond
+from simulators.stores import simulate
+
+CHANCES = {"clean-voice": 0.97, "secret-codec": 0.85, "secret-vocoder": 0.65}
+
+
+def careful(slot):
+    return CHANCES[slot.system] if slot.role == Role.TEST else 1
+
+
+@pytest.fixture(scope="module")
+def folder(stores, tmp_path_factory):
+    return make_listening_test(stores, 12, tmp_path_factory.mktemp("test")).key.parent
+
+
+@pytest.fixture(scope="module")
+def pages(folder):
+    return read_key(folder / "key.json").pages
+
+
+@pytest.fixture
+def files(pages, tmp_path):
+    generator = np.random.default_rng(0)
+    return [
+        respond(page, tmp_path / f"returned/{number:02}.json", careful, generator)
+        for number, page in enumerate(pages[:9], start=1)
+    ]
+
+
+@pytest.fixture
+def score(dalt, folder, files):
+    return lambda *more: dalt("listening-test", "score", folder, "returned", *more)
+
+
+def test_scores_stand_beside_the_models(score, stores, folder):
+    outcome = score("--csv", "scores.csv")
+    assert "No file yet: listeners 10, 11, 12." in outcome.out
+    table, ratings = pd.read_csv("scores.csv"), pd.read_csv(folder / "ratings.csv")
+    assert list(table)[:5] == ["system", "n_listeners", "score", "low", "high"]
+    assert table["system"].tolist() == list(CHANCES) and set(table["n_listeners"]) == {9}
+    is_right = ratings["answer"] == ratings["present_word"]
+    plain = 2 * is_right.groupby(ratings["condition"]).mean() - 1
+    np.testing.assert_allclose(table["score"], plain[table["system"]])
+    truth = 2 * pd.Series(list(CHANCES.values())) - 1
+    assert truth.between(table["low"], table["high"]).all()
+    np.testing.assert_allclose(table["difference"][1:], table["score"][1:] - table["score"][0])
+    assert table["difference_high"][2] < 0
+    np.testing.assert_allclose(table["ASR_score"], [summarise(load_run(s)).score for s in stores])
+
+
+def test_the_ratings_go_straight_into_a_mapping(dalt, score, stores, folder):
+    score("--csv", "scores.csv", "--output", "own.csv")
+    fitted = dalt(
+        "fit-mapping", "--ratings", "own.csv", "--database", *stores, "--output", "m.json"
+    )
+    assert fitted.code == 0, fitted.err
+    line, table = json.loads(Path("m.json").read_text())["lines"]["all"], pd.read_csv("scores.csv")
+    expected = np.polyfit(table["ASR_score"], table["score"], 1)
+    assert (line["slope"], line["intercept"]) == pytest.approx(expected, abs=0.15)
+    compared = dalt("compare", *stores, "--mapping", "m.json", "--csv", "compared.csv")
+    assert compared.code == 0, compared.err
+    assert pd.read_csv("compared.csv")["estimated_human_intelligibility"].notna().any()
+
+
+def test_a_system_keeps_the_name_of_its_file_all_the_way(dalt, stores):
+    copies, generator = ["a/out.db", "b/out.db", "+6dB.db"], np.random.default_rng(0)
+    for store, copy in zip(stores, map(Path, copies), strict=True):
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(store, copy)
+    for page in read_key(make_listening_test(copies, 3, "test").key).pages:
+        respond(page, Path(f"{page.id}.json"), lambda slot: slot.system != "+6dB", generator)
+    assert dalt("listening-test", "score", "test", ".").code == 0
+    joined = dalt("fit-mapping", "--ratings", "test/ratings.csv", "--database", *copies)
+    assert joined.code == 0 and "Joined 90 items" in joined.err
+
+
+def test_the_files_of_version_1_stay_readable():
+    folder = Path(__file__).with_name("version_1")
+    table = score_listening_test(folder, folder).table
+    assert table[["system", "score"]].to_numpy().tolist() == [
+        ["clean-voice", 1],
+        ["secret-codec", 1],
+    ]
+
+
+def test_guessers_are_screened_out_and_careful_listeners_kept(folder, pages, tmp_path):
+    generator = np.random.default_rng(0)
+    kinds = {
+        "guesser": lambda slot: 0.5,
+        "left": lambda slot: slot.is_target_left,
+        "muted": lambda slot: 1 if slot.role == Role.TRAP else 0.5,
+        "careful": lambda slot: 0.97 if slot.role == Role.GOLDEN else careful(slot),
+    }
+    for kind, chance in kinds.items():
+        for number, page in enumerate(pages):
+            respond(page, tmp_path / kind / f"{number}.json", chance, generator)
+    found = score_listening_test(folder, tmp_path)
+    kept = found.listeners.query("is_counted")["file"]
+    assert [Path(file).parent.name for file in kept] == ["careful"] * 12
+    assert found.table.equals(score_listening_test(folder, tmp_path / "careful").table)
+
+
+@pytest.mark.parametrize(
+    ("role", "n_wrong", "verdict"),
+    [
+        (Role.GOLDEN, 2, "counted"),
+        (Role.GOLDEN, 3, "failed the golden trials"),
+        (Role.TRAP, 1, "failed the trap trials"),
+        (Role.PRACTICE, 4, "counted"),
+    ],
+)
+def test_it_says_who_was_left_out(score, pages, role, n_wrong, verdict):
+    wrong = [slot for slot in pages[9].slots if slot.role == role][:n_wrong]
+    respond(pages[9], Path("dora.json"), lambda slot: slot not in wrong, np.random.default_rng(0))
+    printed = score("dora.json").out
+    assert re.search(f"dora.json .* {verdict}", printed)
+    assert ("Left out for failing the checks: listener 10." in printed) == (verdict != "counted")
+    assert ("Left out" in score("dora.json", "--min-golden", 9).out) == (role == Role.TRAP)
+
+
+def test_a_page_counts_once(folder, pages, files, tmp_path):
+    copy = tmp_path / "resaved.json"
+    copy.write_text(json.dumps(json.loads(files[0].read_text()), indent=1), "utf-16")
+    generator = np.random.default_rng(1)
+    again = respond(pages[1], tmp_path / "again.json", careful, generator, "2027-02-01T00:00:00Z")
+    found = score_listening_test(folder, [again, *files, copy, files[2], folder])
+    assert found.table.equals(score_listening_test(folder, files).table)
+    assert found.listeners.query("not is_counted")["verdict"].tolist() == [
+        f"repeats {files[0]}",
+        f"the page was taken earlier, in {files[1]}",
+        f"repeats {files[2]}",
+    ]
+
+
+def test_another_tests_file_is_refused(score, stores, tmp_path):
+    other = read_key(make_listening_test(stores, 1, tmp_path / "other").key)
+    respond(other.pages[0], Path("other.json"), careful, np.random.default_rng(0))
+    outcome = score("other.json", "--output", "ratings.csv")
+    assert outcome.code == 1 and "other.json answers another test" in outcome.err
+    assert not Path("ratings.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:-40], "is not a listener's file"),
+        (lambda text: "", "is not a listener's file"),
+        (lambda text: '{"a": 1}', "is not a listener's file"),
+        (lambda text: "[" * 10**5, "is not a listener's file"),
+        (lambda text: text + " " * 2**21, "is over 2 MB"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "is from a newer"),
+        (lambda text: text.replace('"word": "', '"word": "x', 1), "has been changed"),
+        (lambda text: text.rpartition(", {")[0] + "]}", "has been changed"),
+    ],
+)
+def test_a_damaged_file_is_named(score, files, damage, message):
+    files[3].write_text(damage(files[3].read_text()))
+    outcome = score()
+    assert outcome.code == 1 and f"04.json {message}" in outcome.err
+
+
+def test_mistaken_arguments_cost_nothing(dalt, score, folder, files, pages):
+    before = files[0].read_text()
+    assert "Will not write" in dalt("listening-test", "score", folder, "--csv", *files).err
+    assert files[0].read_text() == before
+    assert "Give the folder that" in dalt("listening-test", "score", *files).err
+    shutil.rmtree("returned")
+    Path("returned").mkdir()
+    assert "No listener's file" in score().err
+    respond(pages[0], files[0], lambda slot: 0, np.random.default_rng(0))
+    assert "01.json: failed the golden and trap trials" in score().err
+
+
+def test_what_a_system_lost_is_not_played_and_counts_as_chance(trials, tmp_path):
+    lossy = trials.assign(status=np.resize(["ok", "ok", "silent", "missing"], len(trials)))
+    runs = [simulate(n, trials=t, missing="chance").run for n, t in (("a", trials), ("b", lossy))]
+    pages = read_key(make_listening_test(runs, 16, tmp_path, trials=6).key).pages
+    for page in pages:
+        respond(page, tmp_path / f"{page.id}.json", lambda slot: 1, np.random.default_rng(0))
+    found = score_listening_test(tmp_path, tmp_path)
+    assert found.table["score"].tolist() == [1, 0.5]
+    assert found.ratings["condition"].value_counts().to_dict() == {"a": 48, "b": 24}
+    assert "b: 24 trials had no sound, and counted as chance." in found.notes
