@@ -35,6 +35,7 @@ class Request:
 
     samples: Samples
     texts: tuple[str, ...]
+    exact: bool = False  # even from a backend that was loaded to be fast
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class TextScore:
     tokens: tuple[int, ...]  # a decoder's end with its end-of-text token
     log_probs: tuple[float, ...]  # one a token; CTC, which has no such split, gives their sum
     is_ctc: bool = False
+    error: float = 0.0  # if approximate, how far off its lead over another text may well be
 
 
 class Backend(Protocol):

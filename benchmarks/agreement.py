@@ -1,72 +1,141 @@
-"""How often bfloat16 and `--fast` give float32's answers, on real speech.
+"""How often `--fast` and bfloat16 give the exact answers, on real speech that is also damaged.
 
     uv run python -m benchmarks.agreement RHYME_FOLDER --model openai/whisper-base --trials 600
 
-The folder holds test_design.csv, words/ and sentences/. The trials are spread over clean and
-McAdams, with and without the carrier, and leave out the talker that `--fast` was tuned on.
-Answers are kept, so a second run computes only what is new.
+The folder holds test_design.csv, words/ and sentences/. The talker on whom both were tuned is left
+out. The exact scores are kept in the work folder, so a later run computes only what is new.
 """
 
 import argparse
-from collections.abc import Iterator
+import hashlib
+import shelve
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import soundfile
+from scipy.stats import binomtest
 
-from dalt_eval.asr.panel import Panel
+from backends import families
+from backends.checkpoint import download, locate
+from backends.contract import Backend, Checkpoint, Options, Request, Samples, TextScore
+from backends.hardware import pick_dtype
+from backends.models.whisper import FastWhisper
+from backends.spelling import spell
+from dalt_eval.answers.plan import METHOD_VERSION, Question
+from dalt_eval.asr.batches import ask
+from dalt_eval.asr.panel import CPU_BATCH_SIZE
 from dalt_eval.base import places
-from dalt_eval.base.choices import Metric
-from dalt_eval.base.files import write_csv
-from dalt_eval.cli.printing import progress_bars, show
-from dalt_eval.stats import bootstrap, voting
-from dalt_eval.systems.mcadams import anonymize_files
-from dalt_eval.take import take_the_test
+from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, active_level_dbfs
+from dalt_eval.base.choices import Scoring
+from dalt_eval.cli.printing import show
+from dalt_eval.systems.mcadams import ALPHA_RANGE, anonymize
+from simulators.damage import in_white_noise, through_opus
 
 TUNING_TALKER = "F1"
 CARRIERS = {"words": "", "sentences": "please select the word"}
-PATHS = {"float32": ("float32", False), "bfloat16": ("bfloat16", False), "fast": ("auto", True)}
+DAMAGES: dict[str, Callable[[Samples, np.random.Generator], Samples]] = {
+    "clean": lambda samples, _: samples,
+    "McAdams": lambda samples, draw: anonymize(samples, draw.uniform(*ALPHA_RANGE)),
+    "Opus": lambda samples, _: through_opus(samples, 6),
+    "noise": lambda samples, draw: in_white_noise(samples, draw.uniform(0, 12), draw),
+}
 
 
-def conditions(rhyme: Path, work: Path, n_trials: int) -> Iterator[tuple[str, Path, Path, str]]:
-    """Each condition's name, audio, design and carrier. Each draws its own recordings."""
+@dataclass(frozen=True, eq=False)
+class Recording:
+    damage: str
+    carrier: str
+    samples: Samples
+    target: str
+    alternatives: list[str]  # one for each of its trials
+
+
+def recordings(rhyme: Path, n_trials: int, *, tuning: bool = False) -> Iterator[Recording]:
+    """The eight conditions in turn, each drawing its own. A larger number only adds to them.
+
+    The encoder is the cost, so only recordings that serve several trials are drawn.
+    """
     design = pd.read_csv(rhyme / "test_design.csv", keep_default_na=False)
-    design = design[design["speaker_id"] != TUNING_TALKER].set_index("filename")
-    for index, (kind, carrier) in enumerate(CARRIERS.items()):
-        if not (work / kind).exists():
-            anonymize_files(rhyme / kind, work / kind)
-        for seed, (system, root) in enumerate([("clean", rhyme), ("mcadams", work)], 2 * index):
-            shuffled = design.index.unique().to_series().sample(frac=1, random_state=seed)
-            path = work / f"{system}-{kind}-{n_trials}.csv"
-            write_csv(path, design.loc[shuffled].head(n_trials // 4).reset_index())
-            yield f"{system}-{kind}", root / kind, path, carrier
+    design = design[(design["speaker_id"] == TUNING_TALKER) == tuning]
+    files = [group for group in design.groupby("filename") if len(group[1]) > 1]
+    conditions = list(product(CARRIERS, DAMAGES))
+    draws = [np.random.default_rng(seed) for seed in range(len(conditions))]
+    for indices in zip(*(draw.permutation(len(files)) for draw in draws), strict=True):
+        for index, (kind, damage), draw in zip(indices, conditions, draws, strict=True):
+            filename, trials = files[index]
+            samples, _ = soundfile.read(rhyme / kind / str(filename), dtype="float32")
+            samples = DAMAGES[damage](samples, draw)
+            samples *= 10 ** ((DEFAULT_LEVEL_DBFS - active_level_dbfs(samples)) / 20)
+            target, alternatives = trials["target"].iloc[0], trials["alternative"].tolist()
+            yield Recording(damage, CARRIERS[kind], samples, target, alternatives)
+            n_trials -= len(alternatives)
+        if n_trials <= 0:
+            return
 
 
-def answers(model: str, path: str, rhyme: Path, work: Path, n_trials: int) -> pd.DataFrame:
-    dtype, fast = PATHS[path]
-    panel, parts = Panel(model, dtype=dtype), []
-    folder = work / Path(model).name / path
-    with progress_bars() as progress:
-        for name, audio, design, carrier in conditions(rhyme, work, n_trials):
-            settings = {"design": design, "carrier": carrier, "fast": fast, "progress": progress}
-            result = take_the_test(audio, panel, name=name, output_folder=folder, **settings)
-            parts.append(result.run.answers.assign(condition=name))
-    return pd.concat(parts, ignore_index=True)
+@dataclass(frozen=True)
+class Remembered:
+    """A backend that keeps its scores in a file, and loads its model only for a new one."""
+
+    checkpoint: Checkpoint
+    options: Options
+    folder: Path
+
+    @cached_property
+    def backend(self) -> Backend:
+        return families.load(self.checkpoint, self.options)
+
+    def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        fast = f"-fast-{METHOD_VERSION}" if self.options.fast else ""
+        path = self.folder / f"{self.checkpoint.revision}-{self.options.dtype}{fast}"
+        keys = {request: self._keys(request) for request in requests}
+        with shelve.open(path) as kept:
+            new = [request for request, own in keys.items() if any(key not in kept for key in own)]
+            for request, scores in zip(new, self.backend.score(new) if new else [], strict=True):
+                kept.update(zip(keys[request], scores, strict=True))
+            return [[kept[key] for key in keys[request]] for request in requests]
+
+    def _keys(self, request: Request) -> list[str]:
+        clip = hashlib.sha256(request.samples.tobytes()).hexdigest()
+        is_rough = self.options.fast and not request.exact
+        return [f"{clip} {is_rough} {text}" for text in request.texts]
+
+
+def answers(backend: Backend, checkpoint: Checkpoint, heard: Sequence[Recording]) -> pd.DataFrame:
+    """A row a trial, under the published rule."""
+    rows, questions = [], []
+    for index, recording in enumerate(heard):
+        phrases = [(recording.carrier, w) for w in (recording.target, *recording.alternatives)]
+        target, *others = spell(checkpoint, phrases, language="en", as_published=True)
+        for other in others:
+            questions.append(Question(len(rows).to_bytes(4), str(index), (target,), (other,)))
+            rows.append({"damage": recording.damage, "carrier": bool(recording.carrier)})
+    samples = {str(index): recording.samples for index, recording in enumerate(heard)}
+    settings = {"scoring": Scoring.PUBLISHED, "batch_size": CPU_BATCH_SIZE}
+    batches = ask(backend, checkpoint.name, questions, samples, **settings)
+    found = {key: answer for batch in batches for key, answer in batch.items()}
+    return pd.DataFrame(rows).assign(
+        vote=[found[q.key].vote for q in questions],
+        is_exact=[not any(s and s.error for s in found[q.key].scores) for q in questions],
+    )
 
 
 def against(exact: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
-    totals, baseline = (
-        voting.terms(run, Metric.HARD_VOTING).groupby(run["pair"]).sum() for run in (other, exact)
-    )
-    _, low, high = bootstrap.difference(totals, baseline)
     same = other["vote"] == exact["vote"]
     return {
         "trials": len(same),
-        "same answers": same.mean(),
-        **same.groupby(exact["condition"]).mean(),
-        "float32 score": exact["vote"].mean(),
+        "changed": (~same).sum(),
+        "same": same.mean(),
+        "same, 95% low": binomtest(same.sum(), len(same)).proportion_ci().low,
+        "exact score": exact["vote"].mean(),
         "shift": (other["vote"] - exact["vote"]).mean(),
-        "low": low,
-        "high": high,
+        "on the exact path": other["is_exact"].mean(),
     }
 
 
@@ -75,15 +144,25 @@ def main() -> None:
     parser.add_argument("rhyme", type=Path)
     parser.add_argument("--model", default="openai/whisper-base")
     parser.add_argument("--trials", type=int, default=600)
-    parser.add_argument("--paths", nargs="*", choices=PATHS, default=["bfloat16", "fast"])
+    parser.add_argument("--bfloat16", action="store_true", help="against float32, not --fast")
+    parser.add_argument("--tuning", action="store_true", help=f"on talker {TUNING_TALKER}")
     parser.add_argument("--work", type=Path, default=places.DATA / "benchmarks")
     given = parser.parse_args()
-    found = {
-        path: answers(given.model, path, given.rhyme, given.work, given.trials)
-        for path in ["float32", *given.paths]
-    }
-    rows = [{"path": path} | against(found["float32"], found[path]) for path in given.paths]
-    show(pd.DataFrame(rows), title=f"{given.model}, against float32")
+    checkpoint = download(locate(given.model))
+    heard = list(recordings(given.rhyme, given.trials, tuning=given.tuning))
+    options = Options(dtype="float32" if given.bfloat16 else pick_dtype("cpu"))
+    remembered = Remembered(checkpoint, options, given.work)
+    change = {"dtype": "bfloat16"} if given.bfloat16 else {"fast": True}
+    backend = families.load(checkpoint, replace(options, **change))
+    if isinstance(backend, FastWhisper):
+        backend.exact = remembered
+    exact, other = (answers(each, checkpoint, heard) for each in (remembered, backend))
+    rows = [
+        {"speech": damage + ", in a carrier" * carrier} | against(exact.loc[own], other.loc[own])
+        for (carrier, damage), own in exact.groupby(["carrier", "damage"]).groups.items()
+    ]
+    rows.append({"speech": "all"} | against(exact, other))
+    show(pd.DataFrame(rows), title=f"{given.model} on {len(heard)} recordings")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ half of oneDNN's rate on AMD's. Everywhere else torch's own choice stands.
 """
 
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -43,6 +44,10 @@ class Linear(nn.Module):
         self.is_packed = uses_onednn(weight)
         self.matrix = torch.ops.mkldnn._reorder_linear_weight(weight) if self.is_packed else weight
 
+    @classmethod
+    def of(cls, layer: Any, *, gelu: bool = False) -> "Linear":
+        return cls(layer.weight, layer.bias, gelu=gelu)
+
     def forward(self, inputs: Tensor) -> Tensor:
         inputs = inputs.to(self.dtype)
         if self.is_packed:
@@ -54,39 +59,45 @@ class Linear(nn.Module):
 def pack_linears(module: nn.Module) -> None:
     """Replace, in place, every `nn.Linear` below a module that reads no layer's `.weight`."""
     for name, child in module.named_children():
-        if type(child) is nn.Linear and uses_onednn(child.weight):
-            setattr(module, name, Linear(child.weight, child.bias))
+        if type(child) is nn.Linear:
+            setattr(module, name, Linear.of(child))
         else:
             pack_linears(child)
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Unscaled attention on (clips, heads, frames, width). `bias` is (clips, frames), by key."""
+def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Unscaled attention on (clips, heads, frames, width)."""
     if not uses_onednn(queries) or keys.shape[2] < MIN_FRAMES_FOR_LOOP:
-        mask = None if bias is None else bias[:, None, None].to(queries.dtype)
-        return functional.scaled_dot_product_attention(queries, keys, values, mask, scale=1.0)
+        return functional.scaled_dot_product_attention(queries, keys, values, scale=1.0)
     one_clip = _softmax_by_head if queries.dtype == torch.float32 else _exponential_by_head
-    biases = torch.zeros(keys.shape[0], keys.shape[2]) if bias is None else bias.float()
-    return torch.stack(list(map(one_clip, queries, keys, values, biases)))
+    return torch.stack(list(map(one_clip, queries, keys, values)))
 
 
-def _softmax_by_head(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+def attend_roughly(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    """The same for a few hundred frames, with a bias of (clips, keys). May round the logits."""
+    mask = bias[:, None, None].to(queries.dtype)
+    if uses_onednn(queries):
+        return (queries @ keys.mT).add_(mask).softmax(-1) @ values
+    return functional.scaled_dot_product_attention(queries, keys, values, mask, scale=1.0)
+
+
+def _softmax_by_head(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """A head at a time, so that its logits stay in the processor's cache."""
     heads = zip(queries.contiguous(), keys.contiguous(), values.mT.contiguous(), strict=True)
-    return torch.stack([_product(_product(q, k, bias).softmax(-1), v) for q, k, v in heads])
+    return torch.stack([_product(_product(q, k).softmax(-1), v) for q, k, v in heads])
 
 
-def _exponential_by_head(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+def _exponential_by_head(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """Softmax with the exponential fused into the product, where the logits are still float32.
 
     oneDNN offers no exponential there but has the sigmoid. Centred keys give each row a largest
     logit of at least 0, so no row underflows. A row too large for the shift is done the plain way.
     """
     keys = keys - keys.mean(dim=1, keepdim=True)
-    shifted = bias + LOGIT_SHIFT
+    shift = torch.full(keys.shape[1:2], LOGIT_SHIFT)
     outputs, sums = [], []
     for q, k, v in zip(queries.contiguous(), keys.contiguous(), values.contiguous(), strict=True):
-        weights = _product(q, k, shifted, "sigmoid")
+        weights = _product(q, k, shift, "sigmoid")
         outputs.append(weights @ v)
         sums.append(weights.sum(-1, keepdim=True))
     totals = torch.stack(sums)
@@ -94,7 +105,7 @@ def _exponential_by_head(queries: Tensor, keys: Tensor, values: Tensor, bias: Te
     too_large = totals[..., 0] > MAX_SHIFTED_SUM
     for head in too_large.any(dim=1).nonzero()[:, 0]:
         rows = too_large[head]
-        logits = _product(queries[head, rows].float(), keys[head].float().contiguous(), bias)
+        logits = _product(queries[head, rows].float(), keys[head].float().contiguous())
         result[head, rows] = logits.softmax(-1).to(values.dtype) @ values[head]
     return result
 

@@ -1,53 +1,73 @@
 """Whisper and its distilled and fine-tuned versions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
-from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
+from backends.contract import SAMPLE_RATE, Backend, Checkpoint, Options, Request, Samples, TextScore
 from backends.families import whisper as family
 from backends.layers.forced_choice import ForcedChoice, TokenRows
 from backends.loading import check_settings, load_model, load_part, token_ids
 from backends.models.whisper_network import Decoder, Encoder, Stem
-from backends.models.whisper_padding import PaddingSample
+from backends.models.whisper_padding import Padding
+
+# Few answers change with a margin above this; docs/performance.md has the figures.
+FAST_ERROR = 0.3
+
+# From clips to the encoder's frames, and any bias of the attention to them.
+type Hear = Callable[[Sequence[Samples]], tuple[Tensor, Tensor | None]]
 
 
-def load(checkpoint: Checkpoint, options: Options) -> "Whisper":
+def load(checkpoint: Checkpoint, options: Options) -> Backend:
     model = load_model(WhisperForConditionalGeneration, checkpoint, options)
     extractor = load_part(WhisperFeatureExtractor, checkpoint)
     tokenizer = load_part(AutoTokenizer, checkpoint)
     check_settings(checkpoint, vars(model.config), {"activation_function": "gelu"})
     check_settings(checkpoint, vars(extractor), {"dither": 0, "sampling_rate": SAMPLE_RATE})
-    prompt = family.prompt(checkpoint, options.language)
-    return Whisper(
-        model, extractor, tokenizer, token_ids(checkpoint, tokenizer, prompt), fast=options.fast
-    )
+    prompt = token_ids(checkpoint, tokenizer, family.prompt(checkpoint, options.language))
+    stem, encoder = Stem(model.model.encoder, extractor), Encoder(model.model.encoder)
+    exact = Whisper(model, tokenizer, prompt, partial(_hear, stem, encoder))
+    return FastWhisper(exact, Padding(stem, encoder)) if options.fast else exact
 
 
 class Whisper(ForcedChoice):
-    def __init__(
-        self, model: Any, extractor: Any, tokenizer: Any, prompt: list[int], *, fast: bool
-    ) -> None:
+    def __init__(self, model: Any, tokenizer: Any, prompt: list[int], hear: Hear) -> None:
         super().__init__(tokenizer, model.proj_out)
-        self._prompt = prompt
-        self.stem = Stem(model.model.encoder, extractor)
-        self.encoder = Encoder(model.model.encoder)
-        self.decoder = Decoder(model.model.decoder)
-        self.padding = PaddingSample(self.stem, self.encoder) if fast else None
+        self._prompt, self.hear, self.decoder = prompt, hear, Decoder(model.model.decoder)
 
     def prompt(self, n_samples: int) -> list[int]:
         return self._prompt
 
     def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
-        hidden, bias = self.stem(clips), None
-        if self.padding:
-            positions, bias = self.padding(clips)
-            hidden = hidden.take_along_dim(positions[..., None], dim=1)
-        # 1,500 frames already fill a processor, and more would spill its cache.
-        step = self.stem.n_frames // hidden.shape[1] if self.device.type == "cpu" else len(clips)
-        groups = hidden.split(step)
-        biases = [None] * len(groups) if bias is None else bias.split(step)
-        return self.decoder(rows, torch.cat(list(map(self.encoder, groups, biases))), bias)
+        return self.decoder(rows, *self.hear(clips))
+
+
+class FastWhisper:
+    """Approximate, but for the requests that ask to be exact."""
+
+    def __init__(self, exact: Whisper, hear: Hear) -> None:
+        self.exact: Backend = exact
+        self.rough = copy(exact)
+        self.rough.hear = hear
+
+    def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
+        exact = iter(self.exact.score([request for request in requests if request.exact]))
+        rough = iter(self.rough.score([request for request in requests if not request.exact]))
+        return [
+            next(exact)
+            if request.exact
+            else [score and replace(score, error=FAST_ERROR) for score in next(rough)]
+            for request in requests
+        ]
+
+
+def _hear(stem: Stem, encoder: Encoder, clips: Sequence[Samples]) -> tuple[Tensor, None]:
+    # 1,500 frames already fill a processor, and more would spill its cache.
+    groups = stem(clips).split(1 if stem.device.type == "cpu" else len(clips))
+    return torch.cat(list(map(encoder, groups))), None

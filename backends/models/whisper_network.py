@@ -4,7 +4,8 @@ The result is the stock model's. The residual stream stays in float32 whatever t
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from backends.layers.forced_choice import TokenRows
 from backends.layers.kernels import Linear, attend
 
 MARGIN_FRAMES = 6  # past a clip's end by this much, the convolutions see nothing but silence
+
+type Attention = Callable[[Tensor, Tensor, Tensor], Tensor]  # of queries, keys and values
 
 
 class Stem:
@@ -36,14 +39,20 @@ class Stem:
 
     def __call__(self, clips: Sequence[Samples]) -> Tensor:
         """(clips, n_frames, width)"""
+        return self.place(self.convolve(clips), torch.arange(self.n_frames, device=self.device))
+
+    def convolve(self, clips: Sequence[Samples]) -> Tensor:
+        """The frames heard. The last but one is plain silence; the last sees the window's edge."""
         heard = self.frames_heard(max(map(len, clips)))
         filled = [np.pad(clip, (0, heard * self.samples_per_frame - len(clip))) for clip in clips]
         is_frame = prefix_mask([2 * heard] * len(clips), self.device)
         features = floored_log_mel(self.bank, filled, is_frame).to(self.conv1.weight.dtype)
-        frames = functional.gelu(self.conv2(functional.gelu(self.conv1(features)))).mT
-        # The last frame differs from the other silent ones: it sees the convolutions' edge.
-        silence = frames[:, -2:-1].expand(-1, self.n_frames - heard, -1)
-        return torch.cat([frames[:, :-1], silence, frames[:, -1:]], dim=1) + self.positions
+        return functional.gelu(self.conv2(functional.gelu(self.conv1(features)))).mT
+
+    def place(self, frames: Tensor, positions: Tensor) -> Tensor:
+        """The encoder's input at these positions, if the silence that ends `frames` goes on."""
+        source = positions.clamp(max=frames.shape[1] - 2) + (positions == self.n_frames - 1)
+        return frames.contiguous()[:, source] + self.positions[positions]
 
 
 class Block:
@@ -58,11 +67,11 @@ class Block:
             torch.cat([query.weight * attention.scaling, key.weight, value.weight]),
             torch.cat([query.bias * attention.scaling, torch.zeros_like(query.bias), value.bias]),
         )
-        self.out = Linear(attention.out_proj.weight, attention.out_proj.bias)
+        self.out = Linear.of(attention.out_proj)
         self.feed_forward = nn.Sequential(
             layer.final_layer_norm.float(),
-            Linear(layer.fc1.weight, layer.fc1.bias, gelu=True),
-            Linear(layer.fc2.weight, layer.fc2.bias),
+            Linear.of(layer.fc1, gelu=True),
+            Linear.of(layer.fc2),
         )
 
     def project(self, hidden: Tensor) -> tuple[Tensor, ...]:
@@ -73,12 +82,10 @@ class Block:
     def merge(self, heads: Tensor) -> Tensor:
         return self.out(heads.transpose(1, 2).flatten(2))
 
-    def encode(self, hidden: Tensor, bias: Tensor | None = None) -> tuple[Tensor, ...]:
-        """Run an encoder layer in place. Gives back what `project` gave."""
-        queries, keys, values = self.project(hidden)
-        hidden += self.merge(attend(queries, keys, values, bias))
+    def encode(self, hidden: Tensor, attention: Attention = attend) -> None:
+        """Run an encoder layer in place."""
+        hidden += self.merge(attention(*self.project(hidden)))
         hidden += self.feed_forward(hidden)
-        return queries, keys, values
 
 
 class Encoder:
@@ -86,10 +93,10 @@ class Encoder:
         self.blocks = [Block(layer) for layer in _consumed(encoder.layers)]
         self.norm = encoder.layer_norm.float()
 
-    def __call__(self, hidden: Tensor, bias: Tensor | None = None) -> Tensor:
-        """Overwrites its input. `bias`, of (clips, frames), is added to the attention logits."""
-        for block in self.blocks:
-            block.encode(hidden, bias)
+    def __call__(self, hidden: Tensor, attentions: Sequence[Attention] = ()) -> Tensor:
+        """Overwrites its input. `attentions`, one for each layer, replace the plain one."""
+        for block, attention in zip_longest(self.blocks, attentions):
+            block.encode(hidden, attention or attend)
         return self.norm(hidden)
 
 
@@ -98,13 +105,13 @@ class CrossAttention:
 
     def __init__(self, layer: Any) -> None:
         attention = layer.encoder_attn
-        query, out, by_head = attention.q_proj, attention.out_proj, (attention.num_heads, -1)
+        query, by_head = attention.q_proj, (attention.num_heads, -1)
         self.norm = layer.encoder_attn_layer_norm.float()
         self.query = Linear(query.weight * attention.scaling, query.bias * attention.scaling)
         self.key_weight = attention.k_proj.weight.unflatten(0, by_head)
         self.value_weight = attention.v_proj.weight.unflatten(0, by_head)
         self.value_bias = attention.v_proj.bias
-        self.out = Linear(out.weight, out.bias)
+        self.out = Linear.of(attention.out_proj)
 
     def __call__(self, hidden: Tensor, frames: Tensor, bias: Tensor | None) -> Tensor:
         queries = self.query(self.norm(hidden)).unflatten(-1, self.key_weight.shape[:2])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def acoustic_score(
     if not (scores := [score for score in heard if score]):
         return None
     on_clip, on_null = (np.logaddexp.reduce([*map(_total, texts)]) for texts in (scores, prior))
-    return TextScore(scores[0].tokens, (float(on_clip - on_null),))
+    return TextScore(scores[0].tokens, (float(on_clip - on_null),), error=scores[0].error)
 
 
 def decide(target: TextScore | None, alternative: TextScore | None, scoring: Scoring) -> Answer:
@@ -60,6 +60,15 @@ def decide(target: TextScore | None, alternative: TextScore | None, scoring: Sco
         log_odds = margin if target.is_ctc else _at_fork(target, alternative)
     vote = (margin > 0) - (margin < 0)
     return Answer(vote, abs(vote * log_odds), (target, alternative))
+
+
+def is_close_call(answer: Answer, scoring: Scoring) -> bool:
+    """Whether the error of approximate scores could have turned the answer."""
+    target, alternative = answer.scores
+    if not (target and target.error):
+        return False
+    moved = (replace(target, log_probs=(*target.log_probs, s * target.error)) for s in (-1, 1))
+    return len({decide(score, alternative, scoring).vote for score in moved}) > 1
 
 
 def _total(text: TextScore) -> float:

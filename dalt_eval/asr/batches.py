@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import batched, islice
 
 from backends.contract import Backend, Request, TextScore
-from dalt_eval.answers.decision import Answer, acoustic_score, decide
+from dalt_eval.answers.decision import Answer, acoustic_score, decide, is_close_call
 from dalt_eval.answers.plan import ModelUse, Question, Texts
 from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.base.choices import Scoring
@@ -28,28 +28,36 @@ def ask(
     prior: Mapping[str, TextScore] | None = None,
     batch_size: int,
 ) -> Iterator[dict[bytes, Answer]]:
-    """The answers, a batch at a time. A recording is heard once, however many trials it serves."""
+    """The answers, a batch at a time. A recording is heard once, however many trials it serves.
+
+    Where approximate scores make a close call, it is heard again exactly.
+    """
 
     def word(texts: Texts, heard: Scores) -> TextScore | None:
         if not prior:
             return heard[texts[0]]
         return acoustic_score([heard[text] for text in texts], [prior[text] for text in texts])
 
-    groups = by_clip(questions, samples)
-    requests = [
-        Request(
-            samples[group[0].audio_digest],
-            tuple(sorted({text for q in group for text in q.target + q.alternative})),
-        )
-        for group in groups
-    ]
-    waiting = iter(groups)
-    for batch in score_in_batches(backend, model, requests, batch_size):
-        yield {
-            q.key: decide(word(q.target, heard), word(q.alternative, heard), scoring)
-            for heard, group in zip(batch, islice(waiting, len(batch)), strict=True)
-            for q in group
-        }
+    def answers(asked: Sequence[Question], *, exact: bool) -> Iterator[dict[Question, Answer]]:
+        groups = by_clip(asked, samples)
+        texts = [sorted({text for q in g for text in q.target + q.alternative}) for g in groups]
+        requests = [
+            Request(samples[group[0].audio_digest], tuple(own), exact)
+            for group, own in zip(groups, texts, strict=True)
+        ]
+        waiting = iter(groups)
+        for batch in score_in_batches(backend, model, requests, batch_size):
+            yield {
+                q: decide(word(q.target, heard), word(q.alternative, heard), scoring)
+                for heard, group in zip(batch, islice(waiting, len(batch)), strict=True)
+                for q in group
+            }
+
+    for found in answers(questions, exact=False):
+        close = [question for question, answer in found.items() if is_close_call(answer, scoring)]
+        for again in answers(close, exact=True):
+            found |= again
+        yield {question.key: answer for question, answer in found.items()}
 
 
 def hear_prior(backend: Backend, model: ModelUse) -> dict[str, TextScore]:
@@ -61,7 +69,8 @@ def hear_prior(backend: Backend, model: ModelUse) -> dict[str, TextScore]:
         return {}
     texts = sorted({text for spelt in model.spellings.values() for text in spelt})
     n_at_once = math.ceil(PRIOR_BYTES / max(len(text.encode()) for text in texts))
-    requests = [Request(model.null_sound.samples, part) for part in batched(texts, n_at_once)]
+    sound = model.null_sound.samples
+    requests = [Request(sound, part, exact=True) for part in batched(texts, n_at_once)]
     batches = score_in_batches(backend, model.name, requests, batch_size=1)
     prior = {text: score for (heard,) in batches for text, score in heard.items() if score}
     if len(prior) < len(texts):

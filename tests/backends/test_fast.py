@@ -1,5 +1,7 @@
 """The kernels and the fast path against the plain way."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -36,12 +38,19 @@ def test_attention_equals_the_definition(dtype, tolerance, spread, onednn):
     torch.manual_seed(0)
     queries, keys, values = torch.randn(3, 2, 3, 150, 16)
     queries, keys, values = (t.to(dtype) for t in (queries * spread / 4, keys + 3, values))
-    bias = (torch.rand(2, 150) * 4).to(dtype).float()
-    bias[0, 100:] = whisper_padding.IGNORED
-    logits = queries.double() @ keys.double().mT + bias[:, None, None]
-    expected = logits.softmax(-1) @ values.double()
-    error = (kernels.attend(queries, keys, values, bias) - expected).abs()
+    expected = (queries.double() @ keys.double().mT).softmax(-1) @ values.double()
+    error = (kernels.attend(queries, keys, values) - expected).abs()
     assert error.quantile(0.999) < tolerance * max(spread / 10, 1)
+
+
+@pytest.mark.parametrize("has_avx512", [True, False])
+def test_a_key_with_a_bias_stands_for_its_copies(has_avx512, onednn, monkeypatch):
+    monkeypatch.setattr(kernels, "has_avx512", lambda: has_avx512)
+    torch.manual_seed(0)
+    (queries, keys, values), counts = torch.randn(3, 1, 3, 20, 16), torch.arange(20) % 4
+    copies = [part.repeat_interleave(counts, dim=2) for part in (keys, values)]
+    found = kernels.attend_roughly(queries, keys, values, counts.log()[None])
+    assert torch.allclose(found, kernels.attend(queries, *copies), atol=1e-5)
 
 
 def log_probs(backend, requests):
@@ -79,21 +88,42 @@ def test_float32_is_chosen_if_torch_no_longer_tells_of_bfloat16(monkeypatch):
     assert kernels.pick_dtype("cpu") == "float32"
 
 
-def test_the_fast_path_is_exact_when_every_frame_is_its_own_cluster(whisper, monkeypatch):
-    monkeypatch.setattr(whisper_padding, "N_CLUSTERS", 1_500)
-    assert log_probs(whisper(fast=True), REQUESTS) == pytest.approx(
-        log_probs(whisper(), REQUESTS), abs=1e-4
-    )
+@pytest.fixture(params=["frozen", "live"])
+def depth(request, monkeypatch):
+    if request.param == "live":
+        monkeypatch.setattr(whisper_padding, "MAX_FROZEN_LAYERS", 0)
 
 
-def test_the_sample_keeps_the_clip_stands_for_all_frames_and_ignores_the_batch(whisper):
+def test_live_padding_is_exact_when_every_frame_is_its_own_cluster(whisper, monkeypatch):
+    monkeypatch.setattr(whisper_padding, "MAX_FROZEN_LAYERS", 0)
+    monkeypatch.setattr(whisper_padding, "N_LIVE_CLUSTERS", 1_500)
+    expected = log_probs(whisper(), REQUESTS)
+    assert log_probs(whisper(fast=True), REQUESTS) == pytest.approx(expected, abs=1e-4)
+
+
+def test_frozen_padding_is_exact_for_the_sound_that_it_was_frozen_on(whisper, monkeypatch):
+    monkeypatch.setattr(whisper_padding, "N_FROZEN_CLUSTERS", 1_500)
+    fast, exact = whisper(fast=True), whisper()
+    own = [Request(whisper_padding._made_up_word(), ("bean", "peen")), REQUESTS[-1]]
+    assert log_probs(fast, own) == pytest.approx(log_probs(exact, own), abs=1e-4)
+    assert log_probs(fast, REQUESTS[:1]) != pytest.approx(log_probs(exact, REQUESTS[:1]), abs=1e-4)
+
+
+def test_the_summary_stands_for_all_frames_and_ignores_the_batch(whisper, depth):
     fast = whisper(fast=True)
-    positions, bias = fast.padding([request.samples for request in REQUESTS])
+    with torch.inference_mode():
+        _, bias = fast.rough.hear([request.samples for request in REQUESTS])
     assert bias.exp().sum(dim=1).tolist() == pytest.approx([1_500] * 4)
-    assert positions[1, :130].tolist() == list(range(130))
-    assert (bias[0] >= 0).sum() < 300
+    assert (bias[0] >= 0).sum() < 250
     alone = [p for request in REQUESTS for p in log_probs(fast, [request])]
     assert log_probs(fast, REQUESTS) == pytest.approx(alone, abs=1e-4)
+
+
+def test_a_fast_backend_is_exact_where_it_is_asked_to_be(whisper):
+    fast, (first, second) = whisper(fast=True), REQUESTS[:2]
+    rough, exact = fast.score([first, replace(second, exact=True)])
+    assert [exact, rough] == [*whisper().score([second]), *fast.score([first])]
+    assert min(score.error for score in rough) > 0 == max(score.error for score in exact)
 
 
 @given(st.integers(0, 999), st.integers(1, 12))
