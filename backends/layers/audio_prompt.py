@@ -7,10 +7,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
+from transformers import DynamicCache
 
 from backends.contract import Checkpoint, Samples
 from backends.errors import BackendError
-from backends.layers.attention import varying_lengths
+from backends.layers.attention import additive, varying_lengths
 from backends.layers.features import prefix_mask
 from backends.layers.forced_choice import ForcedChoice, TokenRows
 from backends.layers.kernels import pack_linears
@@ -44,6 +46,7 @@ class AudioPrompt(ForcedChoice):
         super().__init__(tokenizer, head, logit_divisor)
         self.decoder, self.frame = decoder, frame
         pack_linears(decoder)
+        self.start = self._read_start()
 
     @abstractmethod
     def n_embeddings(self, n_samples: int) -> int: ...
@@ -53,19 +56,34 @@ class AudioPrompt(ForcedChoice):
         """(clips, embeddings, width). What follows a clip's own embeddings is not read."""
 
     def prompt(self, n_samples: int) -> list[int]:
-        return [*self.frame.before, *[0] * self.n_embeddings(n_samples), *self.frame.after]
+        """What follows the start, which is the same for every clip and so is read only once."""
+        return [*[0] * self.n_embeddings(n_samples), *self.frame.after]
 
     @varying_lengths()
     def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
         is_audio = prefix_mask([self.n_embeddings(len(clip)) for clip in clips], self.device)
         longest = is_audio.shape[1]
-        audio = self.embed(clips)[:, :longest]
         embeddings = self.decoder.embed_tokens(rows.tokens)
-        span = embeddings.narrow(1, len(self.frame.before), longest)
-        span.copy_(torch.where(is_audio[..., None], audio, span))
-        return self.decoder(
-            inputs_embeds=embeddings,
-            attention_mask=rows.mask,
-            position_ids=rows.positions,
-            use_cache=False,
-        ).last_hidden_state
+        span = embeddings[:, :longest]
+        span.copy_(torch.where(is_audio[..., None], self.embed(clips)[:, :longest], span))
+        cache, n_before = DynamicCache(), len(self.frame.before)
+        for depth, parts in enumerate(self.start):
+            keys, values = (part.expand(len(clips), -1, -1, -1) for part in parts)
+            cache.update(keys, values, depth)
+        mask = functional.pad(rows.mask, (n_before, 0))
+        return self._decode(embeddings, mask, rows.positions + n_before, cache)
+
+    @torch.inference_mode()
+    def _read_start(self) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's keys and values for the tokens before the audio."""
+        if not self.frame.before:
+            return []
+        tokens, cache = torch.tensor([self.frame.before], device=self.device), DynamicCache()
+        positions = torch.arange(len(self.frame.before), device=self.device)
+        mask = additive(positions <= positions[:, None], self.dtype)[None, None]
+        self._decode(self.decoder.embed_tokens(tokens), mask, positions[None], cache)
+        return [(keys, values) for keys, values, *_ in cache]
+
+    def _decode(self, embeddings: Tensor, mask: Tensor, positions: Tensor, cache: Any) -> Tensor:
+        # The cache by its place: versions of transformers give that argument different names.
+        return self.decoder(None, mask, positions, cache, embeddings).last_hidden_state

@@ -40,8 +40,8 @@ class ForcedChoice(ABC):
         self.tokenizer = tokenizer
         self.device, self.dtype = head.weight.device, head.weight.dtype
         # In float32: bfloat16 spaces logits by 0.125, which would make ties of close calls.
-        self.head = Linear(head.weight.float(), None if head.bias is None else head.bias.float())
-        self.logit_divisor = logit_divisor
+        weight = head.weight.float() if logit_divisor == 1 else head.weight.float() / logit_divisor
+        self.head = Linear(weight, None if head.bias is None else head.bias.float() / logit_divisor)
         self._tokenized: dict[str, Tokens] = {}
 
     @abstractmethod
@@ -79,7 +79,7 @@ class ForcedChoice(ABC):
         targets = self._send(np.concatenate([tree.targets for tree in trees]))
 
         hidden = self.hidden_states([request.samples for request in requests], rows)
-        logits = self.head(hidden.flatten(0, 1)[scored]) / self.logit_divisor
+        logits = self.head(hidden.flatten(0, 1)[scored])
         return logits.log_softmax(-1)[which, targets].tolist()  # the one wait for the device
 
     def _tokenize(self, text: str) -> Tokens:

@@ -40,7 +40,7 @@ class Qwen(AudioPrompt):
         self.chunk_frames = 2 * self.encoder.n_window
         self.per_chunk = math.ceil(self.chunk_frames / STRIDE)
         self.per_window = self.per_chunk * (self.encoder.n_window_infer // self.chunk_frames)
-        pack_linears(self.encoder)
+        pack_linears(self.encoder.to(memory_format=torch.channels_last))
 
     def n_embeddings(self, n_samples: int) -> int:
         n_frames = max(n_samples, self.filled_samples) // self.bank.hop
@@ -61,17 +61,23 @@ class Qwen(AudioPrompt):
 
     def _convolve(self, clips: Sequence[Samples]) -> Tensor:
         """(clips, embeddings, width), each chunk convolved and given positions on its own."""
-        encoder = self.encoder
         clips = [np.pad(clip, (0, max(self.filled_samples - len(clip), 0))) for clip in clips]
         n_frames = [len(clip) // self.bank.hop for clip in clips]
-        is_frame = prefix_mask(n_frames, self.device, multiple=self.chunk_frames)
+        # The stock encoder fills the last chunk. No embedding sees past its own stride of that.
+        n_whole, rest = divmod(max(n_frames), self.chunk_frames)
+        lengths = n_whole * self.chunk_frames, min(rest + -rest % STRIDE, self.chunk_frames)
+        is_frame = prefix_mask(n_frames, self.device, multiple=sum(lengths))
         mel = floored_log_mel(self.bank, clips, is_frame).to(self.dtype)
-        chunks = mel.unflatten(2, (-1, self.chunk_frames)).transpose(1, 2).flatten(0, 1)[:, None]
+        return torch.cat([self._chunks(part) for part in mel.split(lengths, 2) if part.numel()], 1)
+
+    def _chunks(self, mel: Tensor) -> Tensor:
+        encoder, length = self.encoder, min(mel.shape[2], self.chunk_frames)
+        chunks = mel.unflatten(2, (-1, length)).transpose(1, 2).flatten(0, 1)[:, None]
         for convolution in (encoder.conv2d1, encoder.conv2d2, encoder.conv2d3):
             chunks = functional.gelu(convolution(chunks))
         hidden = encoder.conv_out(chunks.permute(0, 3, 1, 2).flatten(2))
-        hidden = hidden + encoder.positional_embedding(self.per_chunk).to(self.dtype)
-        return hidden.unflatten(0, (len(clips), -1)).flatten(1, 2)
+        hidden = hidden + encoder.positional_embedding(hidden.shape[1]).to(self.dtype)
+        return hidden.unflatten(0, (len(mel), -1)).flatten(1, 2)
 
 
 def _attend(attention: Any, hidden: Tensor, bias: Tensor) -> Tensor:
