@@ -1,37 +1,34 @@
 """wav2vec2 with a CTC head, over letters or espeak phones."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn import functional
 from transformers import Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
 
 from backends.contract import SAMPLE_RATE, Checkpoint, Options, Request, Samples, TextScore
-from backends.layers.attention import additive, varying_lengths
 from backends.layers.features import prefix_mask
-from backends.layers.forced_choice import pad_clips
-from backends.layers.kernels import pack_linears
 from backends.loading import check_settings, load_model, load_part
+from backends.models.ctc_network import Network
 
 VARIANCE_FLOOR = 1e-7  # the stock extractor's
 
 
 def load(checkpoint: Checkpoint, options: Options) -> "Ctc":
-    model = load_model(Wav2Vec2ForCTC, checkpoint, options)
+    model = load_model(Wav2Vec2ForCTC, checkpoint, replace(options, dtype="float32"))
     extractor = load_part(Wav2Vec2FeatureExtractor, checkpoint)
     check_settings(checkpoint, vars(extractor), {"sampling_rate": SAMPLE_RATE})
-    return Ctc(model, checkpoint.read_json("vocab.json"), normalises=extractor.do_normalize)
+    network = Network(model, getattr(torch, options.dtype))
+    return Ctc(network, checkpoint.read_json("vocab.json"), normalises=extractor.do_normalize)
 
 
 class Ctc:
-    def __init__(self, model: Any, vocabulary: dict[str, int], *, normalises: bool) -> None:
-        self.model, self.config, self.device = model, model.config, model.device
+    def __init__(self, network: Network, vocabulary: dict[str, int], *, normalises: bool) -> None:
+        self.network, self.config, self.device = network, network.config, network.device
         self.vocabulary, self.normalises = vocabulary, normalises
-        pack_linears(model)
 
     @torch.inference_mode()
     def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
@@ -60,11 +57,11 @@ class Ctc:
         self, clips: Sequence[Samples], targets: Sequence[Sequence[tuple[int, ...]]]
     ) -> list[float]:
         n_frames = [self._n_frames(len(clip)) for clip in clips]
-        is_frame = prefix_mask(n_frames, self.device)
-        hidden, _ = self.model.wav2vec2.feature_projection(self._features(clips))
-        hidden = self._encode(hidden, is_frame)
+        if self.normalises:
+            clips = [(clip - clip.mean()) / np.sqrt(clip.var() + VARIANCE_FLOOR) for clip in clips]
+        logits = self.network(clips, prefix_mask(n_frames, self.device))
         # The loss is a small recursion, and the CPU's is exact and repeatable.
-        log_probs = self.model.lm_head(hidden).float().log_softmax(-1).cpu()
+        log_probs = logits.log_softmax(-1).cpu()
 
         rows = [row for row, texts in enumerate(targets) for _ in texts]
         flat = [tokens for texts in targets for tokens in texts]
@@ -77,32 +74,6 @@ class Ctc:
             reduction="none",
         )
         return (-losses).tolist()
-
-    @varying_lengths()
-    def _encode(self, hidden: Tensor, is_frame: Tensor) -> Tensor:
-        """The stock encoder's steps. It would wait for the device, to look at the mask."""
-        encoder, norms_last = self.model.wav2vec2.encoder, self.config.do_stable_layer_norm
-        mask = additive(is_frame[:, None, None], hidden.dtype)
-        hidden = hidden.masked_fill(~is_frame[..., None], 0)
-        hidden = hidden + encoder.pos_conv_embed(hidden)
-        hidden = hidden if norms_last else encoder.layer_norm(hidden)
-        for layer in encoder.layers:
-            hidden = layer(hidden, attention_mask=mask)
-        return encoder.layer_norm(hidden) if norms_last else hidden
-
-    def _features(self, clips: Sequence[Samples]) -> Tensor:
-        """(clips, frames, width), from the convolutions."""
-        if self.normalises:
-            clips = [(clip - clip.mean()) / np.sqrt(clip.var() + VARIANCE_FLOOR) for clip in clips]
-        audio = pad_clips(clips, max(map(len, clips)), self.device)
-        convolve = self.model.wav2vec2.feature_extractor
-        if self.config.feat_extract_norm == "layer" and self.device.type != "cpu":
-            return convolve(audio).mT
-        # Group norm would average over the padding, and on a CPU one clip at a time is faster.
-        alone = [
-            convolve(row[None, : len(clip)])[0].T for row, clip in zip(audio, clips, strict=True)
-        ]
-        return torch.nn.utils.rnn.pad_sequence(alone, batch_first=True)
 
     def _n_frames(self, n_samples: int) -> int:
         for kernel, stride in zip(self.config.conv_kernel, self.config.conv_stride, strict=True):
