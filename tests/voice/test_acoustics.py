@@ -48,7 +48,7 @@ def test_the_lists_have_the_published_sizes():
     assert measures.reasons == {}
 
 
-@given(st.floats(62, 495), st.sampled_from("ai"), st.sampled_from([None, 20, 5]))
+@given(st.floats(62, 780), st.sampled_from("ai"), st.sampled_from([None, 20, 5]))
 def test_planted_f0(f0_hz, kind, hnr_db):
     found = values(vowel(f0_hz, kind=kind, hnr_db=hnr_db, seconds=1).samples)
     assert found["f0_median_hz"] == pytest.approx(f0_hz, rel=0.005)
@@ -108,6 +108,30 @@ def test_a_glide_has_the_planted_spread():
     assert found["f0_median_hz"] == pytest.approx(100 * 2**0.5, rel=0.005)
     assert found["f0_iqr_semitones"] == pytest.approx(6, rel=0.03)
     assert found["f0_sd_semitones"] == pytest.approx(12 / 12**0.5, rel=0.03)
+
+
+def test_a_childs_glide_is_followed_through_the_usual_ceiling():
+    f0_hz = np.linspace(350, 700, 2 * RATE)
+    phase = 2 * np.pi * f0_hz.cumsum() / RATE
+    track = analyse_frames(sum(np.sin(k * phase) / k for k in range(1, 9)) + 0.05 * noise(2 * RATE))
+    assert track.f0_hz == pytest.approx(350 + 175 * track.centres_s, rel=0.01)
+
+
+@pytest.mark.parametrize("formant_hz", [400, 550, 730])
+def test_a_whisper_has_no_pitch(formant_hz):
+    whisper = sum(
+        signal.lfilter(*signal.iirpeak(hz, hz / 110, RATE), noise(8 * RATE))
+        for hz in (formant_hz, 1_200, 2_500)
+    )
+    found = measure(whisper.astype(np.float32))
+    assert {"f0_median_hz", *PERTURBATION} <= set(found.reasons)
+    assert found.values["voiced_fraction"] == 0
+
+
+@pytest.mark.parametrize("rate", [8_000, 11_025])
+def test_upsampled_audio_counts_as_what_it_was(rate):
+    voice = recorded_at(rate, hoarse())
+    assert measure(voice).reasons == measure(voice, source_rate=rate).reasons != {}
 
 
 def test_cepstral_prominence_falls_with_noise():
@@ -194,8 +218,8 @@ def test_the_track_says_when_the_voice_sounds():
         (np.full(RATE, 0.1), "silent", FEATURES, ()),
         (vowel(seconds=0.1).samples, "0.2 s of sound", FEATURES, ()),
         (noise(RATE), "of voicing", {"f0_median_hz", *PERTURBATION}, {"cpps_db_mean"}),
-        (vowel(45).samples, "at 60 to 500 Hz", {"f0_median_hz"}, {"mfcc1_mean"}),
-        (vowel(540, hnr_db=20).samples, "above 500", {"f0_median_hz", "cpps_db_mean"}, ()),
+        (vowel(45).samples, "at 60 to 800 Hz", {"f0_median_hz"}, {"mfcc1_mean"}),
+        (vowel(900, hnr_db=20).samples, "above 800", {"f0_median_hz", "cpps_db_mean"}, ()),
         (vowel(65, seconds=0.32).samples, "cycles", PERTURBATION, {"f0_median_hz"}),
     ],
 )

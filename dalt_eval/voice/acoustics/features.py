@@ -6,16 +6,18 @@ from math import isnan, nan
 from typing import Any
 
 import numpy as np
+from scipy import signal
 
 from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.voice.acoustics.cycles import find_cycles, perturbations
-from dalt_eval.voice.acoustics.frames import HOP_SECONDS, Frames, analyse_frames
+from dalt_eval.voice.acoustics.frames import HOP_SECONDS, MIN_FRAMES, Frames, analyse_frames
 from dalt_eval.voice.acoustics.pitch import F0_MAX_HZ, F0_MIN_HZ
-from dalt_eval.voice.acoustics.spectra import CEPSTRUM_HIGH_HZ, HIGH_HZ, MFCCS, Floats
+from dalt_eval.voice.acoustics.spectra import CEPSTRUM_HIGH_HZ, HIGH_HZ, MFCCS, Floats, decibels
 
-FEATURES_VERSION = 1  # goes up whenever a value changes, since caches and models hold values
-MIN_FRAMES = 8
+FEATURES_VERSION = 1  # goes up when ordinary voices get other values, since models hold them
 USABLE_BAND = 0.456  # of a sample rate: what resampling leaves untouched
+NARROW_RATES = (8_000, 11_025)
+CLIFF_DB, EMPTY_DB = 30, 50  # PVQD's recordings reach 26 and 36
 
 STATISTICS: dict[str, Callable[[Floats], Any]] = {
     "mean": np.mean,
@@ -80,6 +82,18 @@ def measure(samples: Samples, *, source_rate: int = SAMPLE_RATE) -> Measures:
     return describe(analyse_frames(samples), source_rate)
 
 
+def true_rate(frames: Frames, source_rate: int) -> int:
+    """The rate that the sound was once sampled at, if its spectrum ends in a cliff there."""
+    hz, power = signal.welch(frames.waveform, SAMPLE_RATE, nperseg=512, noverlap=0)
+    for rate in NARROW_RATES:
+        below, above = (hz > 0.33 * rate) & (hz < 0.44 * rate), (hz > 0.57 * rate) & (hz < HIGH_HZ)
+        rest_db = decibels(power[above].mean())
+        is_cliff = decibels(power[below].mean()) - rest_db > CLIFF_DB
+        if is_cliff and decibels(power.mean()) - rest_db > EMPTY_DB:
+            return min(rate, source_rate)
+    return source_rate
+
+
 def describe(frames: Frames, source_rate: int) -> Measures:
     least = f"under {MIN_FRAMES * HOP_SECONDS:g} s of"
     if not frames.is_active.any():
@@ -88,19 +102,20 @@ def describe(frames: Frames, source_rate: int) -> Measures:
         return not_measured(f"{least} sound")
 
     values = _describe_sound(frames)
-    n_voiced = np.count_nonzero(frames.is_voiced)
-    if n_voiced < MIN_FRAMES:
+    if not frames.has_voicing:
+        values["voiced_fraction"] = 0
         reason = f"{least} voicing at {F0_MIN_HZ} to {F0_MAX_HZ} Hz"
-    elif np.count_nonzero(frames.is_voiced & frames.is_too_high) > n_voiced / 2:
+    elif np.nanmedian(frames.f0_hz) > F0_MAX_HZ:
         reason = f"pitch above {F0_MAX_HZ} Hz"
         values |= dict.fromkeys(_CEPSTRAL, nan)
     else:
         reason = "too few consecutive glottal cycles"
         values |= _describe_voicing(frames) | perturbations(find_cycles(frames))
     reasons = {name: reason for name in FEATURES if isnan(values.get(name, nan))}
+    rate = true_rate(frames, source_rate)
     for names, highest_hz in ((_SPECTRAL, HIGH_HZ), (_CEPSTRAL, CEPSTRUM_HIGH_HZ)):
-        if source_rate * USABLE_BAND < highest_hz:
-            reasons |= dict.fromkeys(names, f"sampled at only {source_rate} Hz")
+        if rate * USABLE_BAND < highest_hz:
+            reasons |= dict.fromkeys(names, f"sampled at only {rate} Hz")
     return Measures({n: nan if n in reasons else float(values[n]) for n in FEATURES}, reasons)
 
 
@@ -125,7 +140,7 @@ def _describe_voicing(frames: Frames) -> dict[str, float]:
         name: STATISTICS[statistic](frames.contours[contour][voiced])
         for name, (contour, statistic) in _OVER_VOICED.items()
     }
-    f0_hz = frames.f0_hz[voiced & ~frames.is_too_high]
+    f0_hz = frames.f0_hz[frames.f0_hz <= F0_MAX_HZ]
     semitones = 12 * np.log2(f0_hz)
     return values | {
         "f0_median_hz": float(np.median(f0_hz)),

@@ -17,8 +17,10 @@ BLOCK = 128  # frames at a time, so that spectra stay in the cache and memory do
 RUMBLE_HZ = 35
 PAUSE_DB = 30  # frames further below the loudest do not count towards the reference level
 REFERENCE_PERCENTILE = 95
-# The usual ceiling keeps the spectral envelope from passing for a pitch; a high voice lifts it.
-CPP_CEILING_HZ, HIGH_VOICE_HZ = 330, 320
+# A low ceiling keeps the spectral envelope from passing for a pitch; a voice near it lifts it.
+CPP_CEILINGS_HZ, CPP_LIFTED_FROM_HZ = (330, pitch.USUAL_MAX_HZ, pitch.F0_MAX_HZ), (320, 485)
+MIN_FRAMES = 8  # for a statistic
+CLEAR_PERIODICITY, STRAY_SHARE = 0.8, 0.15
 PERIODICITY_RANGE = (0.01, 0.99999)  # HNR from -20 to 50 dB
 
 _BAND_PASS = signal.firwin(
@@ -34,13 +36,20 @@ class Frames:
     level_db: Floats  # against the recording's loud frames
     is_active: NDArray[np.bool_]  # not a pause
     f0_hz: Floats  # NaN where unvoiced
-    is_too_high: NDArray[np.bool_]  # repeats as well above the pitch range: F0 is a subharmonic
     contours: dict[str, Floats]
     untracked: dict[str, Floats]  # what each frame gave, before levels and pitch were settled
 
     @property
     def is_voiced(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.f0_hz)
+
+    @property
+    def has_voicing(self) -> bool:
+        """A whisper's formants ring for a moment now and then, but never clearly or for long."""
+        n_voiced, periodicity = self.is_voiced.sum(), 1 - self.contours["api"][self.is_voiced]
+        is_clear = np.sum(periodicity > CLEAR_PERIODICITY) >= MIN_FRAMES / 2
+        is_lasting = n_voiced > STRAY_SHARE * self.is_active.sum()
+        return bool(n_voiced >= MIN_FRAMES and (is_clear or is_lasting))
 
     @property
     def centres_s(self) -> Floats:
@@ -67,18 +76,17 @@ def _tracked(waveform: Samples, untracked: dict[str, Floats], mask: NDArray[np.b
     own_db = level_db[mask] if mask.any() else level_db
     level_db -= np.percentile(own_db[own_db > own_db.max() - PAUSE_DB], REFERENCE_PERCENTILE)
     is_active = mask & (level_db > -ACTIVE_RANGE_DB) & waveform.any()
-    periodicity = heights.max(axis=1).clip(*PERIODICITY_RANGE)
+    periodicity = heights[:, :-1].max(axis=1).clip(*PERIODICITY_RANGE)
     contours |= {
         "hnr_db": decibels(periodicity / (1 - periodicity)),
         "api": 1 - periodicity,
         "energy_db": level_db,
     }
     f0_hz = pitch.track_pitch(candidates_hz, heights, is_active)
+    ceiling = np.searchsorted(CPP_LIFTED_FROM_HZ, np.nan_to_num(f0_hz))
     for name in contours.keys() & {"cpp_db", "cpps_db"}:
-        contours[name] = np.choose(f0_hz > HIGH_VOICE_HZ, contours[name].T)
-    margin = np.minimum(pitch.OCTAVE_COST, (1 - periodicity) / 2)
-    is_too_high = contours.pop("height_above") > periodicity - margin
-    return Frames(waveform, level_db, is_active, f0_hz, is_too_high, contours, untracked)
+        contours[name] = np.choose(ceiling, contours[name].T)
+    return Frames(waveform, level_db, is_active, f0_hz, contours, untracked)
 
 
 def _prepare(samples: Samples) -> Samples:
@@ -97,16 +105,15 @@ def _analyse_block(windows: Floats, start: int, is_brief: bool) -> dict[str, Flo
     lead = min(start, 1)  # flux and smoothing look one frame to each side
     block = windows[start - lead : start + BLOCK + 1]
     power = spectra.power_spectra(block)
-    candidates_hz, heights, height_above = pitch.pitch_candidates(power)
+    candidates_hz, heights = pitch.pitch_candidates(power)
     contours = {
         "power": power.sum(axis=1),
         "candidates_hz": candidates_hz,
         "heights": heights,
-        "height_above": height_above,
         **spectra.mfcc_contours(power),
     }
     if not is_brief:
         crossings = np.count_nonzero(np.diff(np.signbit(block), axis=1), axis=1)
         contours |= {"zcr_hz": crossings / FRAME_SECONDS} | spectra.spectral_contours(power)
-        contours |= spectra.cepstral_contours(power, (CPP_CEILING_HZ, pitch.F0_MAX_HZ))
+        contours |= spectra.cepstral_contours(power, CPP_CEILINGS_HZ)
     return {name: values[lead : lead + BLOCK] for name, values in contours.items()}

@@ -7,15 +7,18 @@ from scipy import fft
 from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.voice.acoustics.spectra import FFT_SIZE, FRAME, Floats, power_spectra, vertex
 
-F0_MIN_HZ, F0_MAX_HZ = 60, 500
+F0_MIN_HZ, F0_MAX_HZ = 60, 800
+USUAL_MAX_HZ = 500  # above this, a ringing formant easily passes for a pitch
 VOICING_THRESHOLD = 0.45
-CANDIDATES = 8  # every multiple of the shortest period that fits into the longest
+CANDIDATES = 8  # every multiple of the shortest usual period that fits into the longest
+MIN_SHORTFALL = 0.003  # that interpolation alone gives a sharp peak
+MAX_DECAY = 0.08  # of a high peak's multiples: a voice repeats, where a formant dies away
 
 OVERSAMPLING = 2  # a parabola through whole lags misses the top of a sharp peak
 LAG_RATE = OVERSAMPLING * SAMPLE_RATE
 # An octave more than the range, to notice a voice above it.
 LAGS = slice(LAG_RATE // (2 * F0_MAX_HZ) - 1, LAG_RATE // F0_MIN_HZ + 2)
-ABOVE_RANGE = slice(LAG_RATE // (2 * F0_MAX_HZ))
+HIGH_LAGS = slice(LAG_RATE // USUAL_MAX_HZ - LAGS.start - 1)
 
 # In units of periodicity. A periodic sound repeats at twice its period too, so the shorter wins.
 OCTAVE_COST = 0.02
@@ -23,10 +26,10 @@ OCTAVE_JUMP_COST = 0.2
 VOICING_CHANGE_COST = 0.1
 
 
-def pitch_candidates(power: Floats) -> tuple[Floats, Floats, Floats]:
-    """F0 and height of each frame's best autocorrelation peaks; the best height above the range.
+def pitch_candidates(power: Floats) -> tuple[Floats, Floats]:
+    """F0 and height of each frame's best autocorrelation peaks. An absent peak has height 0.
 
-    An absent peak has height 0.
+    The last column is for a pitch above USUAL_MAX_HZ.
     """
     curve = _autocorrelation(power) / _WINDOW_AUTOCORRELATION
     before, middle, after = curve[:, :-2], curve[:, 1:-1], curve[:, 2:]
@@ -36,16 +39,19 @@ def pitch_candidates(power: Floats) -> tuple[Floats, Floats, Floats]:
     f0_hz[rows, lags] = LAG_RATE / (LAGS.start + 1 + lags + offset)
     # Dividing by the window overshoots 1 where the level changes; that is not more periodic.
     heights[rows, lags] = np.minimum(height, 1 / height)
-    above = heights[:, ABOVE_RANGE].max(axis=1)
-    heights[:, ABOVE_RANGE] = 0
-    best = np.argpartition(-heights, CANDIDATES, axis=1)[:, :CANDIDATES]
-    return np.take_along_axis(f0_hz, best, 1), np.take_along_axis(heights, best, 1), above
+    multiples = heights[:, HIGH_LAGS.stop :].max(axis=1, keepdims=True)
+    lead = heights[:, HIGH_LAGS] - multiples
+    heights[:, HIGH_LAGS] *= (-(1 - multiples) / 2 - MIN_SHORTFALL < lead) & (lead < MAX_DECAY)
+    high = (heights + OCTAVE_COST * np.log2(f0_hz) * (heights > 0))[:, HIGH_LAGS].argmax(axis=1)
+    usual = np.argpartition(-heights[:, HIGH_LAGS.stop :], CANDIDATES, axis=1)[:, :CANDIDATES]
+    best = np.column_stack([HIGH_LAGS.stop + usual, high])
+    return np.take_along_axis(f0_hz, best, 1), np.take_along_axis(heights, best, 1)
 
 
 def track_pitch(f0_hz: Floats, heights: Floats, is_active: NDArray[np.bool_]) -> Floats:
     """The cheapest path through the candidates: F0 for each frame, NaN where unvoiced."""
     track = np.full(len(f0_hz), np.nan)
-    for start, stop in runs(is_active & (heights.max(axis=1) > VOICING_THRESHOLD)):
+    for start, stop in runs(is_active & (heights[:, :-1].max(axis=1) > VOICING_THRESHOLD)):
         track[start:stop] = _best_path(f0_hz[start:stop], heights[start:stop])
     return track
 
@@ -59,13 +65,13 @@ def _best_path(f0_hz: Floats, heights: Floats) -> Floats:
     """Viterbi search. A last state stands for "unvoiced", as the frames on both sides are."""
     one_more = ((0, 0), (0, 1))
     f0_hz = np.pad(f0_hz, one_more, constant_values=np.nan)
-    octaves = np.log2(f0_hz / F0_MAX_HZ)
+    octaves = np.log2(f0_hz / USUAL_MAX_HZ)
     gain = np.pad(heights, one_more) + OCTAVE_COST * octaves
     gain[:, -1] = VOICING_THRESHOLD
     costs = OCTAVE_JUMP_COST * np.abs(octaves[1:, :, None] - octaves[:-1, None, :])
     costs = np.nan_to_num(costs, nan=VOICING_CHANGE_COST)
     costs[:, -1, -1] = 0
-    edge_cost = np.append(np.full(CANDIDATES, VOICING_CHANGE_COST), 0)
+    edge_cost = np.append(np.full(CANDIDATES + 1, VOICING_CHANGE_COST), 0)
 
     score, origins = gain[0] - edge_cost, []
     for cost, frame_gain in zip(costs, gain[1:], strict=True):

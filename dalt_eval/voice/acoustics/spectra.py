@@ -52,8 +52,9 @@ def power_spectra(frames: Floats) -> Floats:
 
 
 def mfcc_contours(power: Floats) -> dict[str, Floats]:
+    """The descriptors take the first MFCCS; the finer ones help to tell speakers apart."""
     mfccs = fft.dct(np.log(power[:, BAND] @ _MEL_FILTERS), norm="ortho")
-    return {f"mfcc{order}": mfccs[:, order] for order in range(1, MFCCS + 1)}
+    return {f"mfcc{order}": mfccs[:, order] for order in range(1, MEL_BANDS)}
 
 
 def spectral_contours(power: Floats) -> dict[str, Floats]:

@@ -1,13 +1,14 @@
 """Which parts of a recording are sustained vowels, and which are sentences."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from dalt_eval.base.audio import SAMPLE_RATE, Samples
+from dalt_eval.base.audio import ACTIVE_RANGE_DB, SAMPLE_RATE, Samples
 from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.tables import cell_name, numbers, read_tables
 from dalt_eval.voice.acoustics.frames import FRAME_SECONDS, HOP_SECONDS, Frames
@@ -22,6 +23,7 @@ MARGIN_FRAMES = 10  # 0.25 s of pause stays on each side of a sound
 PAUSE_FRAMES = 7
 MAX_PAUSE_SWING_DB = 5.0
 EDITED_SILENCE_DB = -75.0
+NOISE_MARGIN_DB, HIGHEST_FLOOR_DB = 6.0, -15.0
 FADE = SAMPLE_RATE // 200  # 5 ms, so that a cut makes no click
 TASK_WORDS = {"vowel": VOWELS, "sustained": VOWELS, "sentence": SENTENCES, "speech": SENTENCES}
 
@@ -62,11 +64,18 @@ def background_db(frames: Frames) -> float:
     )
 
 
+def is_noise(frames: Frames) -> Mask:
+    """Pauses that a noisy room lifts to where they would pass for sound. None in a quiet one."""
+    floor_db = min(background_db(frames) + NOISE_MARGIN_DB, HIGHEST_FLOOR_DB)
+    return (frames.level_db <= floor_db) & (floor_db > -ACTIVE_RANGE_DB)
+
+
 def task_frames(frames: Frames, segments: Segments | None) -> tuple[Mask, Mask, Mask]:
     """The frames of both tasks, the vowels and the sentences, with every pause cut short.
 
     So the silence around and between the tasks does not change a rating.
     """
+    frames = replace(frames, is_active=frames.is_active & ~is_noise(frames))
     if segments is None:
         is_vowel = is_sustained(frames)
         is_sentence = ~is_vowel
