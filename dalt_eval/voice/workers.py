@@ -1,11 +1,16 @@
 """The one pool of worker processes."""
 
+import os
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import joblib
 
 from dalt_eval.base.progress import Advance
+
+WATCH_SECONDS = 0.2
 
 
 def in_workers[T](
@@ -15,7 +20,21 @@ def in_workers[T](
 
     Workers outlive a call, and keep the directory that they started in: give them absolute paths.
     """
-    pool = joblib.Parallel(min(jobs or joblib.cpu_count(), len(calls) or 1), return_as="generator")
+    workers = min(jobs or joblib.cpu_count(), len(calls) or 1)
+    pool = joblib.Parallel(
+        workers, return_as="generator", initializer=_watch, initargs=(os.getpid(),)
+    )
     for result in pool(joblib.delayed(job)(*call) for call in calls):
         advance(1)
         yield result
+
+
+def _watch(parent: int) -> None:
+    """End this worker with its parent, which a signal may leave no time to say so."""
+
+    def wait() -> None:
+        while os.getppid() == parent:
+            time.sleep(WATCH_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
