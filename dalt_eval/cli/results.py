@@ -84,6 +84,7 @@ def compare(
     from dalt_eval.cli.printing import say, show
     from dalt_eval.report import comparison, tables
     from dalt_eval.report.latex import label_for
+    from dalt_eval.scores.breakdown import parse_levels
 
     if figure and not plot:
         raise DaltError("--figure chooses what --plot draws. Add `--plot figure.pdf`.")
@@ -108,6 +109,9 @@ def compare(
     _say_findings(found)
     for line in found.signatures:
         say(f"Signature: {line}")
+    for level in parse_levels(by or ()):
+        if found.rows(level).empty:
+            say(f"There are no groups by {level}: the design does not give it.")
     if not by:
         say("`--by talker confusions` shows more, and `--plot FILE` draws a figure.")
 

@@ -9,13 +9,6 @@ from dalt_eval.base.errors import counted
 from dalt_eval.base.pages import number
 from dalt_eval.report.tables import is_significant
 from dalt_eval.scores.breakdown import UNKNOWN, Breakdown
-from dalt_eval.trials.columns import Status
-
-
-def failures(tally: pd.DataFrame) -> pd.Series:
-    """Why, for each trial that no model answered."""
-    status = tally.loc[tally["n_answers"] == 0, "status"]
-    return status.replace(Status.OK, "too short or a tie for every model")
 
 
 def findings(found: Breakdown) -> dict[str, list[str]]:
@@ -33,7 +26,7 @@ def _about(found: Breakdown, name: str, table: pd.DataFrame) -> Iterator[str]:
         yield "is the baseline, and " * (not is_alone) + f"scores {number(overall.score)}{bounds}."
     else:
         yield _verdict(overall)
-    if len(failed := failures(found.tallies[name])):
+    if len(failed := found.tallies[name]["failure"].dropna()):
         causes = "; ".join(f"{n:,} {cause}" for cause, n in failed.value_counts().items())
         yield (
             f"It failed outright in {len(failed):,} of {counted(overall.n_trials, 'trial')}, "

@@ -9,7 +9,6 @@ import pandas as pd
 from dalt_eval.answers.runs import Run
 from dalt_eval.base.audio import encoded
 from dalt_eval.base.errors import DaltError, counted
-from dalt_eval.report.findings import failures
 from dalt_eval.scores.breakdown import UNKNOWN, Breakdown
 from dalt_eval.trials.clips import read_scored_clip
 from dalt_eval.trials.columns import Status
@@ -48,7 +47,7 @@ def worst_trials(found: Breakdown, n_worst: int, audio: bool) -> dict[str, list[
         tally = tally.assign(theirs=theirs["share_wrong"], margin=tally["evidence"])
         if name != baseline:
             tally["margin"] -= theirs["evidence"]
-        failed = tally.loc[failures(tally).index].sort_values(["theirs", "margin", "item"])
+        failed = tally.dropna(subset="failure").sort_values(["theirs", "margin", "item"])
         lost = tally[(tally["lost"] > 0) & (name in found.tested)]
         lost = lost.sort_values(["lost", "theirs", "margin"], ascending=[False, True, True])
         chosen = pd.concat(own.drop_duplicates("recording").head(n_worst) for own in (failed, lost))
@@ -87,7 +86,7 @@ def _about(trial: pd.Series) -> str:
 def _hearing(run: Run, trial: pd.Series, audio: bool) -> Hearing:
     n_models, n_answers = len(run.plan.models), trial["n_answers"]
     if not n_answers:
-        outcome = f"no answer ({failures(trial.to_frame().T).iloc[0]})"
+        outcome = f"no answer ({trial['failure']})"
     else:
         outcome = f"{trial['n_wrong']} of {n_answers} wrong"
         outcome += f", and {n_models - n_answers} without an answer" * int(n_answers < n_models)

@@ -15,7 +15,7 @@ from dalt_eval.base.pages import render_page
 from dalt_eval.report import listening, methods, tables
 from dalt_eval.report.agreement import agreement
 from dalt_eval.report.comparison import Comparison, compare
-from dalt_eval.report.findings import failures, findings
+from dalt_eval.report.findings import findings
 from dalt_eval.scores.breakdown import PRIOR_TRIALS
 from dalt_eval.scores.comparable import Systems
 from dalt_eval.scores.phonetics import FEATURES
@@ -67,7 +67,7 @@ def write_report(
         profiles=profiles,
         groups={level: list(tables.by_group(found, level)) for level in [*profiles, "confusions"]},
         worst=worst,
-        n_failures={name: len(failures(tally)) for name, tally in found.tallies.items()},
+        n_failures=dict(zip(found.names, found.overall["n_unanswered"], strict=True)),
         agreement=agreement(found),
         features=FEATURES,
         methods=methods,

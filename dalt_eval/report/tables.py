@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dalt_eval.base.choices import Metric
-from dalt_eval.base.errors import DaltError, counted
+from dalt_eval.base.errors import counted
 from dalt_eval.scores.breakdown import ESTIMATES, Breakdown, parse_levels
 from dalt_eval.scores.comparable import printable
 from dalt_eval.stats.bootstrap import MIN_PAIRS
@@ -69,10 +69,7 @@ def explain(found: Breakdown) -> list[str]:
 def chosen_levels(found: Breakdown, by: Levels, default: Sequence[str]) -> list[str]:
     if by is None:
         return [level for level in default if level in found.divided_levels]
-    levels = [level for level in parse_levels(by) if level != "all"]
-    if unknown := [level for level in levels if found.rows(level).empty]:
-        raise DaltError(f"Cannot group by {unknown[0]}: the design does not give it.")
-    return levels
+    return [level for level in parse_levels(by) if level != "all" and len(found.rows(level))]
 
 
 def by_group(found: Breakdown, level: str) -> Iterator[tuple[Any, list[Any]]]:

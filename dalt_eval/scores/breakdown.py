@@ -12,6 +12,7 @@ from dalt_eval.base.errors import DaltError
 from dalt_eval.scores.phonetics import to_ipa
 from dalt_eval.stats import bootstrap, voting
 from dalt_eval.stats.intervals import Interval
+from dalt_eval.trials.columns import Status
 
 if TYPE_CHECKING:
     from dalt_eval.scores.result import Result
@@ -142,7 +143,9 @@ def _tally(trials: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     sides = [sorted(two) for two in zip(spoken, offered, strict=True)]
     differs = (spoken != "") & (offered != "") & (spoken != offered)  # not so in a tonal pair
     words = trials["target"] + " → " + trials["alternative"]
+    cause = trials["status"].replace(Status.OK, "too short or a tie for every model")
     return trials.join(sums).assign(
+        failure=cause.where(sums["n_answers"] == 0),
         share_wrong=sums["n_wrong"] / sums["n_answers"],
         words=words,
         all="all",
@@ -205,7 +208,7 @@ def _estimates(result: "Result") -> pd.DataFrame:
 
 def _losses(tally: pd.DataFrame) -> pd.DataFrame:
     """An answer that counts as chance was never given, so it confuses nothing."""
-    counts = tally[["n_wrong", "n_answers", "lost"]].assign(n_unanswered=tally["n_answers"] == 0)
+    counts = tally[["n_wrong", "n_answers", "lost"]].assign(n_unanswered=tally["failure"].notna())
     rows = pd.concat(
         counts.assign(
             level=level,

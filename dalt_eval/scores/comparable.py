@@ -68,7 +68,7 @@ def find_store(system: Path | str) -> Path:
     name = given.name.removesuffix(".db")
     folders = [given.parent] if given.parent != Path() else [Path(), RESULTS]
     stores = [path for folder in folders for path in sorted(folder.glob("*.db"))]
-    found = [path for path in stores if path.stem == name]
+    found = [path for path in stores if path.stem == given.name]
     if len(found) == 1:
         return found[0]
     if found:
@@ -80,7 +80,8 @@ def find_store(system: Path | str) -> Path:
         advice = f"There are: {', '.join(path.stem for path in stores[:MAX_LISTED])}."
     else:
         advice = "Give the path of the .db file that `take-the-test` wrote."
-    places = " or ".join(str(folder.absolute()) for folder in folders)
+    looked_in = folders if name == given.name else folders[:1]  # with `.db`, it is a path
+    places = " or ".join(str(folder.absolute()) for folder in looked_in)
     raise DaltError(f"There is no store {name}.db in {places}. {advice}")
 
 

@@ -261,8 +261,8 @@ def test_by_talker_shows_whom_a_system_fails(dalt):
     assert re.search(rf"EN_06 +96 +\S+ +{rows.at['EN_06', 'score']:.3f}", out)
     row = rows.loc["T heard as f"]
     assert re.search(rf"θ → f \({row['example']}\) .* {row['share_wrong']:.0%}", out)
-    with pytest.raises(DaltError, match="talker: the design does not give it"):
-        compare(small("a", trials=FEW.assign(talker="")).run).to_markdown("talker")
+    nameless = small("c", trials=FEW.assign(talker="")).save(Path("c.db"))
+    assert "no groups by talker" in dalt("compare", nameless, "--by", "talker", "feature").out
 
 
 def test_the_api_takes_every_spelling_or_says_why_not(runs):
@@ -288,9 +288,10 @@ def test_a_system_may_be_given_by_its_name(dalt):
     for name in ("clean", "alpha0.5"):
         small(name).save(RESULTS / f"{name}.db")
     Path("clean").mkdir()  # its audio
-    assert compare(["clean", "alpha0.5.db", RESULTS / "clean"]).names[1] == "alpha0.5"
+    assert compare(["clean", "alpha0.5", RESULTS / "clean"]).names[1] == "alpha0.5"
     assert dalt("compare", "clean", "alpha0.5").code == 0
     assert "Did you mean alpha0.5?" in dalt("compare", "clean", "Alfa0.5").err
+    assert "Did you mean clean?" in dalt("compare", "clean.db").err
     assert "There are: alpha0.5, clean." in dalt("report", "x" * 300).err
     small("clean").save(Path("clean.db"))
     assert f"could be clean.db or {RESULTS}/clean.db" in dalt("compare", "clean").err
