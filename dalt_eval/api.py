@@ -8,11 +8,12 @@ from dalt_eval.listening.making import make_listening_test
 from dalt_eval.listening.scoring import score_listening_test
 from dalt_eval.report import write_report
 from dalt_eval.report.comparison import Comparison, compare
+from dalt_eval.report.sweep import Sweep
 from dalt_eval.scores.exports import answer_table
 from dalt_eval.scores.result import Result, summarise
 from dalt_eval.scores.study_lines import ensemble_table
 from dalt_eval.systems.mcadams import anonymize
-from dalt_eval.take import take_the_test
+from dalt_eval.take import sweep, take_the_test
 from dalt_eval.trials.material import word_list
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Result",
     "Run",
     "Scoring",
+    "Sweep",
     "anonymize",
     "answer_table",
     "compare",
@@ -32,6 +34,7 @@ __all__ = [
     "make_listening_test",
     "score_listening_test",
     "summarise",
+    "sweep",
     "take_the_test",
     "word_list",
     "write_report",

@@ -18,6 +18,7 @@ from dalt_eval.base.choices import Dtype, Metric, Missing, Scoring
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.base.settings import SettingOptions, Settings, plain_carrier
+from dalt_eval.report.sweep import Sweep
 from dalt_eval.scores.exports import table_paths, write_tables
 from dalt_eval.scores.mapping import read_mapping
 from dalt_eval.scores.result import Result, summarise
@@ -25,6 +26,7 @@ from dalt_eval.systems.audio_folder import record_path
 from dalt_eval.systems.command import GO_ON, Command
 from dalt_eval.systems.function import AudioFunction, through_function
 from dalt_eval.systems.program import Program
+from dalt_eval.systems.sweep import Values, variants
 from dalt_eval.trials.design import Design
 from dalt_eval.trials.material import (
     AudioInput,
@@ -84,10 +86,43 @@ def take_the_test(
 
     A `command` line, or a `system` that is a function from audio to audio, runs on them first.
     """
-    if command and system:
-        raise DaltError("Give a `command` or a `system`, not both.")
-    tested = System(name, audio, command or system)
+    tested = System(name, audio, _either(command, system))
     return take_tests([tested], as_panel(models), TakeOptions(**options), progress)[0]
+
+
+def sweep(
+    audio: AudioInput | None = None,
+    models: Panel | Models = "published",
+    *,
+    over: Values,
+    name: str | None = None,
+    command: str | None = None,
+    system: AudioFunction | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Sweep:
+    """As `take_the_test`, at each value: `over={"rate": [6, 9, 12]}`.
+
+    A command has `{rate}` in it, and a function is given `rate=`.
+    """
+    tested = System(name, audio, _either(command, system))
+    return take_sweep(tested, over, as_panel(models), TakeOptions(**options), progress)
+
+
+def take_sweep(
+    system: System, over: Values, panel: Panel, options: TakeOptions, progress: Progress
+) -> Sweep:
+    if system.through is None:
+        raise DaltError("--sweep needs a --command.")
+    name, (setting, by_value) = system_name(system), variants(system.through, over)
+    systems = [System(f"{name}-{value}", system.audio, own) for value, own in by_value.items()]
+    folder = options.output_folder
+    files = [Path(folder, f"{name}_sweep.{end}") for end in ("csv", "pdf")] if folder else []
+    results = take_tests(systems, panel, options, progress, outdated=files)
+    found = Sweep(setting, tuple(by_value), tuple(results))
+    if files:
+        found.write(*files)
+    return found
 
 
 def take_tests(
@@ -146,6 +181,12 @@ def take_tests(
             for result in results:
                 write_tables(result, folder)
     return results
+
+
+def _either(command: str | None, system: AudioFunction | None) -> str | AudioFunction | None:
+    if command and system is not None:
+        raise DaltError("Give a `command` or a `system`, not both.")
+    return command or system
 
 
 def _maker(

@@ -1,6 +1,6 @@
 """The error that users see: what was found, where, and what to do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from backends.errors import DaltError as DaltError
@@ -22,6 +22,18 @@ def listing(headline: str, items: Sequence[str], advice: str = "") -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def attributed(texts: Mapping[str, Iterable[str]]) -> list[str]:
+    """Each text once, after the names of those that have it unless all do."""
+    owners: dict[str, list[str]] = {}
+    for name, own in texts.items():
+        for text in dict.fromkeys(own):
+            owners.setdefault(text, []).append(name)
+    return [
+        text if len(names) == len(texts) else f"{', '.join(names)}: {text}"
+        for text, names in owners.items()
+    ]
 
 
 class Problems:

@@ -49,9 +49,12 @@ def take_the_test(
         _option(
             "TEXT",
             "Your program. 'p {input} {output}' runs on each recording of the corpus or "
-            "of --audio-folder, "
-            "'p {input_dir} {output_dir}' once on all, and 'p {text} {output}' on each word.",
+            "of --audio-folder, 'p {input_dir} {output_dir}' once on all, and "
+            "'p {text} {output}' on each word.",
         ),
+    ] = None,
+    sweep: Annotated[
+        str | None, _option("rate=6,9,12", "Test the program with each value in place of {rate}.")
     ] = None,
     jobs: Annotated[int, _option("N", "Calls of the program at once.", True)] = 1,
     timeout: Annotated[float | None, _option("SECONDS", "The limit for one call.")] = None,
@@ -92,7 +95,7 @@ def take_the_test(
     from dalt_eval import take
     from dalt_eval.base.settings import SettingOptions, plain_level
     from dalt_eval.cli import take_output
-    from dalt_eval.cli.printing import progress_bars, say
+    from dalt_eval.cli.printing import progress_bars, remark, say
     from dalt_eval.scores.exports import write_tables
     from dalt_eval.scores.mapping import read_mapping
     from dalt_eval.scores.result import summarise
@@ -113,8 +116,8 @@ def take_the_test(
     _refuse_with(
         demo and "--demo", audio_folder=audio_folder, name=name, design=design, command=command
     )
-    _refuse_with(demo and "--demo", carrier=carrier, skip_asr=skip_asr)
-    _refuse_with(skip_asr and "--skip-asr", overwrite=overwrite, command=command)
+    _refuse_with(demo and "--demo", carrier=carrier, skip_asr=skip_asr, sweep=sweep)
+    _refuse_with(skip_asr and "--skip-asr", overwrite=overwrite, command=command, sweep=sweep)
 
     if skip_asr:
         run = take.load_stored(
@@ -151,6 +154,12 @@ def take_the_test(
         **given,
     )
     panel = panel_from(models, device, dtype, batch_size)
+    if sweep is not None:
+        with progress_bars() as progress:
+            curve = take.take_sweep(systems[0], sweep, panel, options, progress)
+        take_output.print_results(curve.results, as_json, curve)
+        remark(f"Saved: {output_folder / f'{name}_sweep'}.csv and .pdf, and each value's store")
+        return
     with progress_bars() as progress:
         results = take.take_tests(systems, panel, options, progress)
     take_output.print_results(results, as_json)
