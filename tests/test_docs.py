@@ -5,7 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+import typer.main
 
+from dalt_eval.cli.main import app
 from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
 from simulators.random_models import save_tiny
 
@@ -64,7 +66,11 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_every_option_of_the_main_command_is_documented(dalt):
-    options = set(re.findall(r"^  (--[\w-]+)", dalt("take-the-test", "--help").out, re.M))
-    assert len(options) > 20
-    assert options <= set(re.findall(r"--[\w-]+", (ROOT / "docs/take-the-test.md").read_text()))
+def test_every_option_that_the_manual_names_exists():
+    commands, known = [typer.main.get_command(app)], {"--help"}
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        known |= {flag for p in command.params for flag in (*p.opts, *p.secondary_opts)}
+    for page in PAGES:
+        text = re.sub(r"```(?:sh|bash)\n.*?```", "", page.read_text(), flags=re.S)
+        assert set(re.findall(r"`(--[\w-]+)", text)) <= known, page.name
