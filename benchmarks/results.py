@@ -15,7 +15,7 @@ import pandas as pd
 from benchmarks.commands import run_dalt
 from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.cli.printing import show
-from dalt_eval.report import write_report
+from dalt_eval.report.page import write_report
 from simulators.coverage import coverage
 from simulators.stores import World, dalt_trials, simulate, with_audio
 from tests.support.browser import chromium

@@ -6,8 +6,8 @@ from dalt_eval.base.choices import Metric, Missing, Scoring
 from dalt_eval.base.errors import DaltError
 from dalt_eval.listening.making import make_listening_test
 from dalt_eval.listening.scoring import score_listening_test
-from dalt_eval.report import write_report
 from dalt_eval.report.comparison import Comparison, compare
+from dalt_eval.report.page import write_report
 from dalt_eval.report.sweep import Sweep
 from dalt_eval.scores.exports import answer_table
 from dalt_eval.scores.result import Result, summarise

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dalt_eval.answers.plan import Plan
+from dalt_eval.answers.ranks import ALONE
 from dalt_eval.answers.runs import Run, load_run
 from dalt_eval.answers.workspace import open_workspace
 from dalt_eval.asr.answering import Entry, answer
@@ -137,9 +138,7 @@ def take_tests(
     metric, problems = Metric(options.metric), Problems()
     mapping = None if options.mapping is None else read_mapping(Path(options.mapping))
     names = list(map(system_name, systems))
-    makers = [
-        _maker(s, n, folder, panel, options, progress) for s, n in zip(systems, names, strict=True)
-    ]
+    makers = [_maker(s, n, folder, options, progress) for s, n in zip(systems, names, strict=True)]
     own = [maker.folder for maker in makers if isinstance(maker, Command)]
     materials = [
         _material(s, m, own, options, problems) for s, m in zip(systems, makers, strict=True)
@@ -152,6 +151,7 @@ def take_tests(
         fast=options.fast,
         missing=options.missing,
     )
+    rank = ALONE if own else panel.rank  # one process makes a command's audio, and tests it
     with ExitStack() as held:
         entries = []
         for system, name, material, maker in zip(systems, names, materials, makers, strict=True):
@@ -159,9 +159,9 @@ def take_tests(
             if isinstance(maker, Command) and not maker.reuse_audio:
                 files.append(record_path(maker.folder))
             store = folder and folder / f"{name}.db"
-            workspace = held.enter_context(open_workspace(store, panel.rank, files))
+            workspace = held.enter_context(open_workspace(store, rank, files))
             if system.name is None and (earlier := workspace.plans()):
-                _refuse_other_source(earlier[0], material.source)
+                _refuse_other_source(earlier[0], "" if maker else material.source)
             entries.append(Entry(name, material, workspace, maker))
         try:
             runs = answer(
@@ -193,7 +193,6 @@ def _maker(
     system: System,
     name: str,
     folder: Path | None,
-    panel: Panel,
     options: TakeOptions,
     progress: Progress,
 ) -> Callable[[Material], Material] | None:
@@ -208,11 +207,6 @@ def _maker(
         return partial(through_function, through, options.sample_rate, missing, progress)
     if folder is None:
         raise DaltError("A `command` needs an `output_folder` for its audio.")
-    if panel.rank.count > 1:
-        raise DaltError(
-            "--command needs a single process. Run it without the launcher, or make the audio "
-            "first and give its --audio-folder."
-        )
     how = options.reuse_audio, options.jobs, options.timeout
     return Command(Program.parse(through), folder / f"{name}_audio", missing, *how, progress)
 
@@ -265,6 +259,8 @@ def load_stored(
 def system_name(system: System) -> str:
     """As typed, or else the folder's. It becomes part of file names, so it cannot be a path."""
     name, audio, through = system
+    if not isinstance(audio, Path | str | Mapping | None):
+        raise DaltError("The audio is a folder, a wav.scp, or a dict of arrays by file name.")
     if name is None and isinstance(through, str):
         raise DaltError("--command needs a --name for the system.")
     if name is None and (through or isinstance(audio, Mapping)):

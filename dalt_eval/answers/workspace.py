@@ -40,7 +40,7 @@ class Workspace:
             after_row = store.last_row() if joined is None else joined
             store.mark_unfinished(after_row)
             for file in filter(Path.exists, self._outdated):
-                file.replace(f"{file}.bak")
+                file.replace(f"{file}.outdated")
         self.has_begun, self._rows_read = True, after_row if overwrite else 0
 
     def answers(self) -> Mapping[bytes, Answer]:
@@ -69,7 +69,7 @@ class Workspace:
             store.save_plan(plan)
             store.mark_unfinished(None)
             for file in self._outdated:
-                Path(f"{file}.bak").unlink(missing_ok=True)
+                Path(f"{file}.outdated").unlink(missing_ok=True)
         return True
 
     @contextmanager

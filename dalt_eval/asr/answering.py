@@ -52,7 +52,9 @@ def answer(
     asked = pd.concat(entry.material.design.trials for entry in entries)
     spelt, left_out = spell_for_all(panel, asked, settings, problems)
     earlier = {entry.workspace: entry.workspace.plans() for entry in entries}
-    if not problems.messages:  # a mistyped command leaves the earlier result standing
+    panel.check_named_device(problems)
+    # A mistyped command, such as a design of other recordings, leaves the earlier result standing.
+    if not problems.messages and all(entry.make or entry.material.recordings for entry in entries):
         for workspace in earlier:
             # What the caller holds can change in ways that no revision shows.
             workspace.begin(overwrite or bool(panel.held))

@@ -83,6 +83,11 @@ class Panel:
 
         return f"{self.device} ({describe(self.device)})"
 
+    def check_named_device(self, problems: Problems) -> None:
+        if self._device.lower() not in ("auto", "cpu"):
+            with problems.collecting():
+                _ = self.device
+
     def name_device(self, progress: Progress) -> None:
         """Once, before the first model is downloaded or loaded."""
         if not self._has_named_device:

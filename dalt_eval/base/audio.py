@@ -121,15 +121,10 @@ def to_frames(name: str, samples: Any, rate: int, max_seconds: float) -> NDArray
     return frames
 
 
-def frame_power(samples: Samples) -> NDArray[np.float64]:
-    """Of a frame that ends at every sample, and past the last."""
-    energy = np.cumsum(np.pad(np.square(samples, dtype=np.float64), LEVEL_FRAME))
-    return (energy[LEVEL_FRAME:] - energy[:-LEVEL_FRAME]) / LEVEL_FRAME
-
-
 def active_level_dbfs(samples: Samples) -> float:
     """RMS over the frames near the loudest. One starts at every sample, so trimming is moot."""
-    power = frame_power(samples)
+    energy = np.cumsum(np.pad(np.square(samples, dtype=np.float64), LEVEL_FRAME))
+    power = (energy[LEVEL_FRAME:] - energy[:-LEVEL_FRAME]) / LEVEL_FRAME
     loudest = power.max()
     if loudest <= 0:
         return -np.inf

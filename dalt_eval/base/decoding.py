@@ -1,6 +1,6 @@
 """From a file to its samples: all of them, or an error."""
 
-import math
+import mmap
 import re
 import struct
 from pathlib import Path
@@ -15,7 +15,9 @@ from dalt_eval.base.errors import DaltError
 MAX_SAMPLES = 2**28  # over all channels: 1 GB once decoded
 PLACEHOLDER_BYTES = 10**9  # a WAV that was streamed claims 0 bytes, or at least this many
 MAX_TRAILING_BYTES = 1_024  # padding or a tag, after the last chunk
-MIN_SHARE = 0.9  # of a compressed file's stated length, which counts the encoder's padding
+PADDING_FRAMES = 3
+LENGTH_ROUNDING_SECONDS = 0.002
+ONE_PIECE_ONLY = re.compile(rb"FORM....AIF[FC]|\0\0\0.ftyp\w\w\w", re.DOTALL)  # AIFF and M4A
 OPTIONS = {
     # No playlists, which would make a file's content open other files and hosts.
     "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,caf,flac,matroska,mov,mp3,nistsphere,ogg,w64,"
@@ -58,17 +60,19 @@ def decode(path: Path, max_seconds: float) -> tuple[NDArray[np.number], int]:
 
 def _decode(path: Path, file: BinaryIO, max_seconds: float) -> tuple[NDArray[np.number], int]:
     head = file.read(4_096)
-    is_riff = head.startswith(b"RIFF")
-    if is_riff:
+    if is_riff := head.startswith(b"RIFF"):
         _check_chunks(path, file)
     elif head.startswith(b"OggS"):
         _check_last_page(path, file)
+    elif ONE_PIECE_ONLY.match(head):
+        _check_not_joined(path, file)
     file.seek(0)
     with av.open(file, "r", container_options=OPTIONS) as container:
         if not container.streams.audio or not container.streams.audio[0].codec_context:
             raise UnreadableAudio(path, "holds no audio that can be decoded")
         stream = container.streams.audio[0]
         codec, pieces, n_frames = stream.codec_context, [], 0
+        codec.options = {"err_detect": "crccheck+explode"} if codec.codec.lossless else {}
         rate, channels = codec.sample_rate, codec.channels
         for packet in container.demux(stream):
             if packet.is_corrupt and not is_riff:
@@ -77,20 +81,28 @@ def _decode(path: Path, file: BinaryIO, max_seconds: float) -> tuple[NDArray[np.
                 if n_frames and (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
                     raise UnreadableAudio(path, "its sample rate or channels change midway")
                 rate, channels = frame.sample_rate, frame.layout.nb_channels
-                samples = frame.to_ndarray()
-                pieces.append(
-                    samples.T if frame.format.is_planar else samples.reshape(-1, channels)
-                )
+                array = frame.to_ndarray()
+                pieces.append(array.T if frame.format.is_planar else array.reshape(-1, channels))
                 n_frames += frame.samples
                 check_size(str(path), n_frames, channels, rate, max_seconds)
-        stated = (container.duration or 0) / av.time_base
-        # These two state no length of their own, and FFmpeg's guess from the bit rate is no proof.
-        is_guess = container.format.name in ("aac", "mp3") and not re.search(b"Xing|Info", head)
-        share = 1 if codec.name.startswith("pcm") or codec.name == "flac" else MIN_SHARE
-    slack = 1 if share == 1 else rate // 5
-    if not is_guess and n_frames < math.floor(stated * rate * share) - slack:
-        raise UnreadableAudio(path, f"cut short, with {n_frames / rate:.2f} of {stated:.2f} s")
+        stated = _stated_seconds(container, head)
+        # A lossy file's stated length may count the encoder's padding.
+        padding = 0 if codec.codec.lossless else PADDING_FRAMES * max(map(len, pieces), default=0)
+    if n_frames + padding < (stated - LENGTH_ROUNDING_SECONDS) * rate:
+        raise UnreadableAudio(
+            path, f"cut short or damaged: {n_frames / rate:.2f} of {stated:.2f} s"
+        )
     return (np.concatenate(pieces) if pieces else np.zeros((0, 1), np.float32)), rate
+
+
+def _stated_seconds(container: av.container.InputContainer, head: bytes) -> float:
+    """0 where the file states none: FFmpeg's guess from the bit rate proves nothing."""
+    stream = container.streams.audio[0]
+    if container.format.name in ("aac", "ac3", "amr", "mp3") and not re.search(b"Xing|Info", head):
+        return 0
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
 
 
 def _frames(packet: av.Packet) -> list[Any]:
@@ -127,6 +139,12 @@ def _check_chunks(path: Path, file: BinaryIO) -> None:
                 raise UnreadableAudio(path, f"its header leaves out {present + 8} bytes")
             return
         position += 8 + length + length % 2
+
+
+def _check_not_joined(path: Path, file: BinaryIO) -> None:
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if ONE_PIECE_ONLY.search(content, 1):
+            raise UnreadableAudio(path, "is several files end to end; join their samples instead")
 
 
 def _check_last_page(path: Path, file: BinaryIO) -> None:

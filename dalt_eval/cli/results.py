@@ -138,7 +138,8 @@ def report(
     """Write one self-contained HTML page, to read offline or to send."""
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import remark, say, show
-    from dalt_eval.report import comparison, tables, write_report
+    from dalt_eval.report import comparison, tables
+    from dalt_eval.report.page import write_report
 
     found = comparison.compare(
         stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared, join=join

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from dalt_eval.base.choices import Metric
-from dalt_eval.base.errors import DaltError
+from dalt_eval.base.errors import DaltError, attributed
 from dalt_eval.report import latex, tables
 from dalt_eval.report.joining import join_columns
 from dalt_eval.scores.breakdown import Breakdown
@@ -52,15 +52,7 @@ class Comparison(Breakdown):
         return latex.to_latex(self, by, label)
 
     def _attributed(self, texts: Sequence[Sequence[str]]) -> list[str]:
-        """Each text once, after the names of its systems unless it is true of all."""
-        owners: dict[str, list[str]] = {}
-        for name, own in zip(self.names, texts, strict=True):
-            for text in own:
-                owners.setdefault(text, []).append(name)
-        return [
-            text if names == self.names else f"{', '.join(names)}: {text}"
-            for text, names in owners.items()
-        ]
+        return attributed(dict(zip(self.names, texts, strict=True)))
 
 
 def compare(

@@ -37,14 +37,14 @@ class Sweep:
 
     def plot(self, path: Path | str | None = None) -> "Figure":
         """The curve with its intervals, also saved if `path` ends in .pdf, .svg or .png."""
-        from dalt_eval.plots import report, style
+        from dalt_eval.plots import report
 
         table, is_ratio = self.table, self.results[0].metric == Metric.LOG_LIKELIHOOD_RATIO
         label = "Log-likelihood ratio" if is_ratio else "ASR intelligibility"
         scores = table[list(COLUMNS.values())]
         figure = report.curve_figure(table["value"].tolist(), scores, self.setting, label)
         if path:
-            style.save(figure, Path(path))
+            report.save(figure, Path(path))
         return figure
 
     def write(self, table: Path, figure: Path) -> None:

@@ -26,7 +26,7 @@ from dalt_eval.trials.material import Material, require_inputs
 
 HOPELESS_AFTER = 20  # failures before any success
 MAX_SECONDS = 3_600
-GO_ON = "To go on with the audio made so far, run the same command with --reuse-audio."
+GO_ON = "To go on, run it again with --reuse-audio, which keeps the output of finished calls."
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,7 @@ class Command:
             if not outputs:
                 raise DaltError(listing(headline, causes[:3], "Correct it."))
             if self.missing == Missing.STOP:
-                advice = (
-                    f"Correct it, or pass `--missing chance` to count these against it. {GO_ON}"
-                )
+                advice = "Correct it, or count these against it: `--missing chance --reuse-audio`."
                 raise DaltError(listing(headline, causes, advice))
             notes.append(listing(headline, causes))
         made = {key: outputs[names[s]] for key, s in sources.items() if names[s] in outputs}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 from dalt_eval.base.audio import Samples, mix, resample, to_array
@@ -30,10 +31,10 @@ def through_function(
         assert not isinstance(waveform, DaltError)
         output = function(resample(mix(waveform[0]), waveform[1], rate).copy())
         samples, own_rate = output if isinstance(output, tuple) else (output, rate)
-        if not isinstance(own_rate, int):
+        if not isinstance(own_rate, Integral):
             raise DaltError("The system must return its audio, or (audio, sample rate in Hz).")
         name = filenames[key]
         if samples is not None:  # copied now: it may be a buffer, or hold a graph on the GPU
-            made[key] = Recording(name, (to_array(name, samples), own_rate))
+            made[key] = Recording(name, (to_array(name, samples), int(own_rate)))
         advance(1)
     return replace(material, recordings=made, source="")

@@ -19,11 +19,14 @@ def variants(
     """The setting, and the system by each value. A function gets the value as a keyword."""
     if isinstance(sweep, str):
         name, _, listed = sweep.partition("=")
-        sweep = {name.strip(): listed.replace(",", " ").split()}
+        sweep = {name.strip(): listed}
     if len(sweep) != 1:
         raise DaltError("A sweep is over one setting.")
     ((setting, given),) = sweep.items()
-    values, mark = list(given), f"{{{setting}}}"
+    values: list[object] = (
+        [*given.replace(",", " ").split()] if isinstance(given, str) else [*given]
+    )
+    mark = f"{{{setting}}}"
     if not setting.isidentifier() or PLACEHOLDER.fullmatch(mark) or not values:
         raise DaltError("--sweep takes a setting of your own and its values, as in rate=6,9,12.")
     if len({str(value).casefold() for value in values}) < len(values) or len(values) > MAX_VALUES:

@@ -16,6 +16,7 @@ from dalt_eval.trials.matching import Recording, distinct
 
 ENGLISH_DALT = "english-dalt"
 RECORDINGS_PER_WORD = 6
+WHOLE_VOICE_SHARE = 0.9  # of the words
 
 
 def design_from_names(found: Sequence[Recording], *, any_number: bool) -> Design:
@@ -62,7 +63,7 @@ def design_from_names(found: Sequence[Recording], *, any_number: bool) -> Design
     trials = pd.DataFrame(rows, columns=[*REQUIRED, *OPTIONAL])
     trials["recording"] = recording_keys(trials["filename"].tolist())
     if any_number:
-        trials["talker"] = _voices(trials)
+        trials = _with_gaps(trials.assign(talker=_voices(trials)))
     return Design(ANY_WORDS if any_number else ENGLISH_DALT, trials, len(trials))
 
 
@@ -91,6 +92,20 @@ def _voices(trials: pd.DataFrame) -> pd.Series:
     return voices.where(is_shared & ~voices.str.startswith("(recording"), "")
 
 
+def _with_gaps(trials: pd.DataFrame) -> pd.DataFrame:
+    """Where voices each say the whole list, a word that one lacks is missing, not left out."""
+    kinds = trials.drop_duplicates(["target", "alternative"])
+    said = trials[trials["talker"] != ""].groupby("talker")["target"].agg(set)
+    if max(map(len, said), default=0) < WHOLE_VOICE_SHARE * kinds["target"].nunique():
+        return trials
+    parts = [trials[~trials["filename"].str.contains(" (recording ", regex=False)]]
+    for voice, words in said.items():
+        lacking = kinds[~kinds["target"].isin(words)]
+        names = lacking["target"] + f" (by {voice})"
+        parts.append(lacking.assign(filename=names, recording=names, talker=voice))
+    return pd.concat(parts, ignore_index=True)
+
+
 def _by_corpus_name(found: Sequence[Recording], words: set[str]) -> dict[str, list[str]]:
     """`<word>_<32 hex>`, with any prefix or suffix. The word is the last one before the id."""
     word_of: dict[str, str] = {}
@@ -109,11 +124,21 @@ def _by_corpus_name(found: Sequence[Recording], words: set[str]) -> dict[str, li
 
 def _by_any_name(found: Sequence[Recording], words: set[str]) -> dict[str, list[str]]:
     """A name that holds one word, such as `voice1/back.wav` or `back_ryan.wav`."""
-    paths = sorted(Path(audio.label).absolute() for audio in distinct(found))
-    shared_folder = os.path.commonpath([path.parent for path in paths])
+
+    def words_in(name: str) -> list[str]:
+        return sorted(words.intersection(re.findall(r"[a-z]+", HEX_RUN.sub("", base_name(name)))))
+
+    found = distinct(found)
+    shared_folder = os.path.commonpath([Path(audio.label).absolute().parent for audio in found])
+    names = [
+        audio.name  # a Kaldi utterance's id
+        if audio.segment or not words_in(audio.label)
+        else Path(audio.label).absolute().relative_to(shared_folder).as_posix()
+        for audio in found
+    ]
     files, unclear = defaultdict(list), []
-    for name in (path.relative_to(shared_folder).as_posix() for path in paths):
-        named = sorted(words.intersection(re.findall(r"[a-z]+", HEX_RUN.sub("", base_name(name)))))
+    for name in sorted(names):
+        named = words_in(name)
         if len(named) == 1:
             files[named[0]].append(name)
         elif named:

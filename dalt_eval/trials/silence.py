@@ -1,17 +1,20 @@
 """The silence around a word. A listener does not care how long it is, and the models do."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from dalt_eval.base.audio import LEVEL_FRAME, SAMPLE_RATE, Samples, frame_power
+from dalt_eval.base.audio import SAMPLE_RATE, Samples
 
 CORPUS_SILENCE = SAMPLE_RATE // 2  # samples, on each side
 FAR = 2  # times more or less than that
+BLOCK = SAMPLE_RATE // 100
+CLICK_BLOCKS = 3  # a sound that lasts no longer is not speech
 
 
 def loud_margins(samples: Samples) -> tuple[int, int]:
     """Samples before and after the speech that stands well clear of any noise."""
-    power, floor, top = _levels(samples)
-    return _margins(power >= max((floor + top) / 2, top - 25))
+    levels, floor, top = _levels(samples)
+    return _margins(levels >= max((floor + top) / 2, top - 25))
 
 
 def fit_silence(samples: Samples, max_samples: int) -> Samples:
@@ -20,8 +23,8 @@ def fit_silence(samples: Samples, max_samples: int) -> Samples:
     Either way, doubt leaves the audio alone: only what is surely no speech is cut, and only a
     margin that is surely short is filled.
     """
-    power, floor, top = _levels(samples)
-    quiet = _margins(power >= np.clip(floor + 10, top - 45, top - 25))
+    levels, floor, top = _levels(samples)
+    quiet = _margins(levels >= max(floor + 6, top - 45))
     start, end = (n - CORPUS_SILENCE if n > CORPUS_SILENCE * FAR else 0 for n in quiet)
     kept = samples[start : len(samples) - end]
     room = (max_samples - len(kept)) // 2
@@ -33,11 +36,13 @@ def fit_silence(samples: Samples, max_samples: int) -> Samples:
 
 
 def _levels(samples: Samples) -> tuple[np.ndarray, float, float]:
-    """In dB: around each sample, of the background, and of the loudest moment."""
-    power = 10 * np.log10(np.maximum(frame_power(samples), 1e-20))
-    power = power[LEVEL_FRAME // 2 : LEVEL_FRAME // 2 + len(samples)]
-    return power, float(np.percentile(power[::16], 10)), float(power.max())
+    """In dB: the sustained level of each block, of the background, and of the loudest moment."""
+    blocks = np.pad(samples, (0, -len(samples) % BLOCK)).reshape(-1, BLOCK)
+    power = np.pad(blocks.var(axis=1), CLICK_BLOCKS)
+    sustained = np.median(sliding_window_view(power, 2 * CLICK_BLOCKS + 1), axis=1)
+    levels = 10 * np.log10(np.maximum(sustained, 1e-20))
+    return levels, float(np.percentile(levels, 10)), float(levels.max())
 
 
 def _margins(is_sound: np.ndarray) -> tuple[int, int]:
-    return int(is_sound.argmax()), int(is_sound[::-1].argmax())
+    return int(is_sound.argmax()) * BLOCK, int(is_sound[::-1].argmax()) * BLOCK

@@ -15,6 +15,7 @@ from backends.errors import BackendError
 from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.store import FORMAT_VERSION
 from dalt_eval.answers.workspace import open_workspace
+from dalt_eval.resources import DEMO_DESIGN
 from simulators.stand_ins import noise, write_clip, write_empty_model
 
 
@@ -99,7 +100,7 @@ def test_once_a_run_starts_nothing_passes_for_its_result(bench, fake, is_new_aud
     assert_no_result(bench)
     bench.files[0].write_bytes(first)  # nothing was lost
     assert (bench.json()["estimates"], fake.n_heard) == (old["estimates"], 24)
-    assert not list(bench.results.glob("*.bak"))
+    assert not list(bench.results.glob("*.outdated"))
 
 
 def test_new_audio_that_is_refused_leaves_no_old_result(bench):
@@ -115,7 +116,10 @@ def assert_no_result(bench):
     assert not list(bench.results.glob("*.csv"))
 
 
-@pytest.mark.parametrize("slip", [["--models", "no model"], ["--design", "absent.csv"]])
+@pytest.mark.parametrize(
+    "slip",
+    [["--models", "no model"], ["--design", DEMO_DESIGN], ["--device", "cuda:9", "--overwrite"]],
+)
 def test_a_mistyped_command_leaves_the_result(bench, slip):
     old = bench.json()
     assert bench.take(*slip).code == 1

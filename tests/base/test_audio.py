@@ -92,7 +92,7 @@ def test_the_digest_follows_the_samples_not_the_file(tmp_path):
 @pytest.mark.parametrize(
     "suffix", ["wav", "flac", "ogg", "mp3", "aiff", "au", "w64", "rf64", "caf", "nist"]
 )
-@pytest.mark.parametrize("kept", [0, 0.002, 0.6])
+@pytest.mark.parametrize("kept", [0, 0.002, 0.6, 0.9])
 def test_a_truncated_file_is_never_read_in_part(tmp_path, suffix, kept):
     path = write_clip(tmp_path / f"a.{suffix}", noise(0, 48_000))
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
@@ -168,6 +168,23 @@ def test_the_samples_are_those_that_libsndfile_reads(tmp_path, subtype):
     assert (
         read(path).digest == from_samples("", samples, 16_000, level_dbfs=0, max_seconds=1).digest
     )
+
+
+@pytest.mark.parametrize(("suffix", "subtype"), [("flac", None), ("ogg", "OPUS")])
+def test_one_wrong_bit_is_noticed(tmp_path, suffix, subtype):
+    path = write_clip(tmp_path / f"a.{suffix}", noise(0, 48_000), subtype=subtype)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(UnreadableAudio):
+        read(path)
+
+
+def test_pieces_that_cannot_be_read_as_one_are_refused(tmp_path):
+    path = write_clip(tmp_path / "a.aiff", noise(0))
+    path.write_bytes(path.read_bytes() * 2)
+    with pytest.raises(UnreadableAudio, match="several files"):
+        read(path)
 
 
 def test_a_playlist_opens_nothing(tmp_path):

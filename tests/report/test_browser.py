@@ -14,8 +14,8 @@ import pytest
 
 from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.plots.report import looks
-from dalt_eval.report import write_report
 from dalt_eval.report.comparison import compare
+from dalt_eval.report.page import write_report
 from simulators.stores import dalt_trials, simulate, with_audio
 from tests.support.browser import chromium
 

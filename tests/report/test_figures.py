@@ -13,8 +13,8 @@ from dalt_eval.base.ensembles import ENSEMBLES
 from dalt_eval.base.errors import DaltError
 from dalt_eval.plots import lettering, style
 from dalt_eval.plots.report import curve_figure, looks
-from dalt_eval.report import write_report
 from dalt_eval.report.comparison import compare
+from dalt_eval.report.page import write_report
 from dalt_eval.scores.figures import available, worst_confusions
 from dalt_eval.scores.result import summarise
 from simulators.stores import dalt_trials, simulate

@@ -14,9 +14,10 @@ from dalt_eval.base.audio import write_audio
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.base.errors import DaltError
-from dalt_eval.report import listening, methods, write_report
+from dalt_eval.report import listening, methods
 from dalt_eval.report.agreement import agreement
 from dalt_eval.report.comparison import compare
+from dalt_eval.report.page import write_report
 from dalt_eval.scores import figures
 from dalt_eval.trials.clips import read_clip
 from dalt_eval.trials.matching import Recording

@@ -179,6 +179,12 @@ def test_a_deterministic_program_costs_no_asr_and_its_line_is_kept(bench, fake):
     assert first["score"] == second["score"] == bench.json()["score"]
 
 
+def test_a_stray_rank_does_not_hold_a_command_up(bench, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert through(bench, "cp {input} {output}")["coverage"]["ok"] == 24
+
+
 def test_a_folder_program_runs_once_on_copies_of_just_the_recordings(bench):
     expected = bench.json()["score"]
     clip(bench.audio / "stray.wav", 1)

@@ -43,6 +43,12 @@ def test_a_function_takes_its_own_rate_and_may_give_another(bench, take):
     assert sorted(map(len, result.run.samples.values())) == pytest.approx(lengths, abs=2)
 
 
+def test_a_function_may_be_tested_again_into_one_folder(bench, take):
+    options = {"sample_rate": 16_000, "output_folder": bench.results}
+    results = [take(system=lambda x: (x, np.int64(16_000)), **options) for _ in range(2)]
+    assert [result.run.effort.n_new for result in results] == [24, 0]
+
+
 def test_a_rate_is_never_assumed(bench, take):
     with pytest.raises(DaltError, match="sample_rate"):
         take({path.name: soundfile.read(path)[0] for path in bench.files})

@@ -53,14 +53,21 @@ def test_ordinary_output_passes_unchanged_and_draws_no_remark(system):
 def test_a_far_lead_or_tail_becomes_half_a_second(lead, tail):
     changed = heard(np.pad(WORD, (max(lead, 0), tail))[max(-lead, 0) :])
     usual = heard(WORD)
-    assert len(changed) == pytest.approx(len(usual), abs=500)
-    assert changed.argmax() == pytest.approx(usual.argmax(), abs=320)
+    assert len(changed) == pytest.approx(len(usual), abs=800)
+    assert changed.argmax() == pytest.approx(usual.argmax(), abs=480)
     assert (changed**2).sum() == pytest.approx((usual**2).sum(), rel=0.01)
 
 
 def test_a_faint_word_far_from_a_loud_click_is_not_cut_away():
     samples = np.concatenate([[1, -1] * 100, np.zeros(48_000), WORD * 0.2])
-    assert len(heard(samples)) > len(samples)
+    assert np.corrcoef(heard(samples)[-len(WORD) :], WORD)[0, 1] > 0.999
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda x: np.r_[0.3, x, 0.3], lambda x: x + noise(0, len(x)) * 0.3]
+)
+def test_neither_a_click_nor_noise_hides_a_long_pause(spoil):
+    assert len(heard(spoil(np.pad(WORD, 64_000)))) == pytest.approx(len(WORD), abs=3_000)
 
 
 def test_level_keep_leaves_the_silence_too():

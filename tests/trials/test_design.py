@@ -11,7 +11,7 @@ from dalt_eval.trials.design import digest, read_design
 from dalt_eval.trials.english_dalt import design_from_names
 from dalt_eval.trials.matching import Recording, find_recordings, match
 from dalt_eval.trials.material import gather
-from simulators.stand_ins import WORDS, hex_id, noise, write_clip
+from simulators.stand_ins import WORDS, hex_id, noise, write_clip, write_corpus
 
 HEADER = "filename,target,alternative,feature,location\n"
 ID = hex_id("back")
@@ -57,9 +57,10 @@ def test_a_seventh_recording_is_refused():
 def test_the_words_design_takes_any_number_and_still_misses_a_word():
     names = [f"/tts/{voice}/{word}.wav" for word in WORDS[1:] for voice in ("ryan", "dan")]
     design = design_from_names(named(*names, "/tts/bag_3.wav"), any_number=True)
-    assert len(design.trials) == 2 * 191 + 1 + 1
+    assert len(design.trials) == 2 * 192 + 1
     found = matched(named(*names, "/tts/bag_3.wav"), design.filenames)
-    assert set(design.filenames) - set(found) == {"back (recording 1 of 1)"}
+    absent = {name for key, name in design.filenames.items() if key not in found}
+    assert absent == {"back (by dan)", "back (by ryan)"}
     with pytest.raises(DaltError, match="back or dan"):
         design_from_names(named("back_dan.wav"), any_number=True)
 
@@ -171,6 +172,26 @@ def test_a_voices_folder_or_suffix_is_its_talker(pattern, talkers):
     audio = dict.fromkeys(names, ())
     material = gather(audio, design="words", sample_rate=16_000, problems=Problems())
     assert (set(material.design.trials["talker"]), material.language) == (talkers, "en")
+
+
+def test_a_word_that_one_voice_dropped_is_missing(bench, tmp_path):
+    write_corpus(tmp_path / "tts", "v{take}/{word}.wav", per_word=2)
+    for name in ("v1/bean", "v0/peen", "v1/peen"):
+        (tmp_path / f"tts/{name}.wav").unlink()
+    options = ["--audio-folder", "tts", "--design", "words"]
+    assert "bean (by v1)" in bench.take(*options).err
+    coverage = bench.json(*options, "--missing", "chance")["coverage"]
+    assert (coverage["trials"], coverage["missing"]) == (384, 3)
+
+
+def test_a_kaldi_utterances_id_may_name_its_word(tmp_path):
+    write_clip(tmp_path / "all.wav", noise(0))
+    (tmp_path / "wav.scp").write_text("all all.wav")
+    (tmp_path / "segments").write_text(
+        "\n".join(f"anna-{w} all {i} {i + 1}" for i, w in enumerate(WORDS))
+    )
+    material = gather(tmp_path, design="words", problems=Problems())
+    assert (len(material.recordings), set(material.design.trials["talker"])) == (190, {"anna"})
 
 
 @pytest.mark.parametrize(
