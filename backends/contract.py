@@ -125,6 +125,10 @@ class Family:
             return request(audio=clip, **{name: offered[name] for name in taken})
         return processor(audio=clip, sampling_rate=SAMPLE_RATE, return_tensors="pt")
 
+    def have_one_encoder(self, first: Checkpoint, second: Checkpoint, dtype: str) -> bool:
+        """If so, their backends have `share_encoder(other)`. The weights must be downloaded."""
+        return False
+
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
         module = self.name if self.is_tuned and checkpoint.held is None else "general"
         return importlib.import_module(f"backends.models.{module}").load(checkpoint, options)

@@ -39,7 +39,12 @@ def load(checkpoint: Checkpoint, options: Options) -> Backend:
 class Whisper(ForcedChoice):
     def __init__(self, model: Any, tokenizer: Any, prompt: list[int], hear: Hear) -> None:
         super().__init__(tokenizer, model.proj_out)
-        self._prompt, self.hear, self.decoder = prompt, hear, Decoder(model.model.decoder)
+        self._prompt, self.decoder = prompt, Decoder(model.model.decoder)
+        self.hear = _KeepingTheLast(hear)
+
+    def share_encoder(self, other: "Whisper") -> None:
+        """Then whichever of the two is asked second about the same batch skips the encoder."""
+        self.hear = other.hear
 
     def prompt(self, n_samples: int) -> list[int]:
         return self._prompt
@@ -52,9 +57,13 @@ class FastWhisper:
     """Approximate, but for the requests that ask to be exact."""
 
     def __init__(self, exact: Whisper, hear: Hear) -> None:
-        self.exact: Backend = exact
+        self.exact: Any = exact
         self.rough = copy(exact)
-        self.rough.hear = hear
+        self.rough.hear = _KeepingTheLast(hear)
+
+    def share_encoder(self, other: "FastWhisper") -> None:
+        self.exact.share_encoder(other.exact)
+        self.rough.share_encoder(other.rough)
 
     def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
         exact = iter(self.exact.score([request for request in requests if request.exact]))
@@ -65,6 +74,19 @@ class FastWhisper:
             else [score and replace(score, error=FAST_ERROR) for score in next(rough)]
             for request in requests
         ]
+
+
+class _KeepingTheLast:
+    def __init__(self, hear: Hear) -> None:
+        self.hear = hear
+        self.kept: dict[tuple[bytes, ...], tuple[Tensor, Tensor | None]] = {}
+
+    def __call__(self, clips: Sequence[Samples]) -> tuple[Tensor, Tensor | None]:
+        key = tuple(clip.tobytes() for clip in clips)
+        if key not in self.kept:
+            self.kept.clear()  # first, to make room
+            self.kept[key] = self.hear(clips)
+        return self.kept[key]
 
 
 def _hear(stem: Stem, encoder: Encoder, clips: Sequence[Samples]) -> tuple[Tensor, None]:

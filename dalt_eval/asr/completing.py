@@ -1,14 +1,17 @@
-"""Getting the answers that the stores lack. One model is loaded at a time."""
+"""Getting the answers that the stores lack. One encoder is loaded at a time."""
 
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import groupby
+from functools import partial
+from itertools import groupby, zip_longest
 from operator import attrgetter
+from typing import Any
 
 from backends.checkpoint import Checkpoint, download, read_ahead
 from backends.contract import Options
+from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.plan import Plan, Question
 from dalt_eval.answers.runs import Effort
 from dalt_eval.answers.workspace import Workspace
@@ -44,50 +47,74 @@ def complete(
         panel.name_device(progress)
         _forecast(first.settings, unfinished, left, panel, progress)
     waiting = {checkpoint.name: download(checkpoint) for checkpoint in unfinished}
-    following = dict(zip(waiting, list(waiting.values())[1:], strict=False))
     efforts = {workspace: Effort(0, len(plan.keys)) for workspace, plan in plans.items()}
-    # Closed at once on an error too: a notebook keeps the traceback, and with it the claims.
-    with closing(claim_work([*waiting], plans, samples)) as work:
-        for name, pieces in groupby(work, key=attrgetter("model")):
-            if next_one := following.get(name):
-                threading.Thread(target=read_ahead, args=[next_one], daemon=True).start()
-            advance = progress(name, len(unanswered(name)))
-            for workspace, effort in _answer(pieces, waiting[name], plans, samples, panel, advance):
-                efforts[workspace] += effort
-            panel.release()
+    teams = _teams([*waiting.values()], panel)
+    following = dict(zip(teams, list(teams.values())[1:], strict=False))
+    # A team answers its first model's pieces. What the others still lack then, they do alone.
+    alone = {c.name: [c] for team in teams.values() for c in team[1:]}
+    for stage in (teams, alone):
+        # Closed at once on an error too: a notebook keeps the traceback, and with it the claims.
+        with closing(claim_work([*stage], plans, samples)) as work:
+            for name, pieces in groupby(work, key=attrgetter("model")):
+                if name in following:
+                    threading.Thread(
+                        target=read_ahead, args=following[name][:1], daemon=True
+                    ).start()
+                team = [(c, progress(c.name, len(unanswered(c.name)))) for c in stage[name]]
+                for workspace, effort in _answer(pieces, team, plans, samples, panel):
+                    efforts[workspace] += effort
+                panel.release()
     return list(efforts.values())
+
+
+def _teams(checkpoints: Sequence[Checkpoint], panel: Panel) -> dict[str, list[Checkpoint]]:
+    """The models that have one encoder, and so can share its work, by the first one's name."""
+    teams: dict[str, list[Checkpoint]] = {}
+    for checkpoint in checkpoints:
+        is_twin = partial(checkpoint.family.have_one_encoder, dtype=panel.best_dtype(checkpoint))
+        twins = (name for name, (first, *_) in teams.items() if is_twin(first, checkpoint))
+        teams.setdefault(next(twins, checkpoint.name), []).append(checkpoint)
+    return teams
 
 
 def _answer(
     pieces: Iterable[Piece],
-    checkpoint: Checkpoint,
+    team: Sequence[tuple[Checkpoint, Advance]],
     plans: Mapping[Workspace, Plan],
     samples: Mapping[str, Samples],
     panel: Panel,
-    advance: Advance,
 ) -> Iterator[tuple[Workspace, Effort]]:
-    """One model's pieces."""
+    """The first model's pieces. The others follow it through the same clips, batch by batch."""
     priors = {}
-    for name, workspace, questions in pieces:
+    for first, workspace, questions in pieces:
         plan, started = plans[workspace], time.perf_counter()
-        use, rule = (
-            next(model for model in plan.models if model.name == name),
-            plan.settings.scoring,
-        )
-        as_published, language = rule == Scoring.PUBLISHED, plan.settings.language
-        how = Options(panel.device, use.dtype, language, as_published, use.is_approximate)
-        backend, loaded = panel.load(checkpoint, how), time.perf_counter()
-        if how not in priors:
-            priors[how] = hear_prior(backend, use)
-        size = panel.batch_size
-        for answers in ask(
-            backend, name, questions, samples, scoring=rule, prior=priors[how], batch_size=size
-        ):
-            with workspace.store() as store:
-                store.save(name, answers)
-            advance(len(answers))
-        seconds = loaded - started, time.perf_counter() - loaded
-        yield workspace, Effort(len(questions), -len(questions), *seconds)
+        uses, settings = {model.name: model for model in plan.models}, plan.settings
+        use, as_published = uses[first], settings.scoring == Scoring.PUBLISHED
+        how = Options(panel.device, use.dtype, settings.language, as_published, use.is_approximate)
+        backends: list[Any] = [panel.load(checkpoint, how) for checkpoint, _ in team]
+        for other in backends[1:]:
+            other.share_encoder(backends[0])
+        loaded, clips = time.perf_counter(), {question.audio_digest for question in questions}
+        asking, jobs = partial(ask, scoring=settings.scoring, batch_size=panel.batch_size), []
+        for backend, (checkpoint, advance) in zip(backends, team, strict=True):
+            if ((name := checkpoint.name), how) not in priors:
+                priors[name, how] = hear_prior(backend, uses[name])
+            own = {q.key: q for q in plan.questions[name] if q and q.audio_digest in clips}
+            left = Piece(name, workspace, [*own.values()]).unanswered().questions
+            batches = asking(backend, name, left, samples, prior=priors[name, how])
+            jobs.append(_saved(batches, name, workspace, advance))
+        n_new = sum(map(sum, zip_longest(*jobs, fillvalue=0)))
+        yield workspace, Effort(n_new, -n_new, loaded - started, time.perf_counter() - loaded)
+
+
+def _saved(
+    batches: Iterable[dict[bytes, Answer]], model: str, workspace: Workspace, advance: Advance
+) -> Iterator[int]:
+    for answers in batches:
+        with workspace.store() as store:
+            store.save(model, answers)
+        advance(len(answers))
+        yield len(answers)
 
 
 def _forecast(
