@@ -34,7 +34,7 @@ def test_synthesizers_are_compared_word_by_word(tmp_path):
     assert "192 to 384 trials" in found.to_markdown("talker") and "word by word" in paragraph(found)
     assert "bEN\\_02" in found.to_latex("talker")
     write_report(found, tmp_path / "r.html")
-    assert "<pre>b {text}</pre>" in (tmp_path / "r.html").read_text()
+    assert "b {text}" not in (tmp_path / "r.html").read_text()  # it may hold a key
 
 
 def test_a_word_that_a_voice_or_a_system_lacks_is_said():
