@@ -2,11 +2,13 @@
 
 The hosts are loopback servers, the corpus is filled with the demo's rhyme recordings, the study is
 simulated, and the twelve models are tiny random ones. The small models and the voices are real.
-Blocks that need a cluster or the network are marked `bash`, and are left out.
+Blocks that need a cluster or the network are marked `bash`, and are left out. The recipes need
+ffmpeg and espeak-ng.
 """
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -29,6 +31,7 @@ ROOT = Path(__file__).parents[1]
 REAL_MODELS = [*ENSEMBLES["small"], "openai/whisper-small"]
 FIRST_PAGES = [
     "README.md",
+    "docs/tutorial.md",
     "docs/take-the-test.md",
     "docs/voice.md",
 ]  # later pages read what these leave
@@ -63,9 +66,11 @@ def main() -> None:
 
 def _commands(page: Path) -> list[str]:
     blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)).replace("\\\n", "")
-    return [
-        line for text in blocks.splitlines() if (line := re.sub(r"(^|\s)#.*", "", text).strip())
-    ]
+    lines = [re.sub(r"(^|\s)#.*", "", text).strip() for text in blocks.splitlines()]
+    if page.name == "recipes.md":  # the tests run the other pages' Python
+        examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.S)
+        lines += [f"uv run python -c {shlex.quote(example)}" for example in examples]
+    return list(filter(None, lines))
 
 
 def _passes(command: str, work: Path, variables: dict[str, str]) -> bool:
@@ -75,7 +80,9 @@ def _passes(command: str, work: Path, variables: dict[str, str]) -> bool:
         ["bash", "-c", script], cwd=work, env=variables, capture_output=True, text=True
     )
     verdict = "FAILED" if done.returncode else "ok"
-    print(f"{verdict:6} {time.perf_counter() - started:4.0f} s  {command}")
+    print(
+        f"{verdict:6} {time.perf_counter() - started:4.0f} s  {command.splitlines()[0]}", flush=True
+    )
     if done.returncode:
         print(done.stdout[-1_500:], done.stderr[-1_500:])
     return not done.returncode
@@ -124,9 +131,6 @@ def _furnish(work: Path, data: Path) -> None:
         shutil.copy(path, work / "clinic")
     shutil.copy(data / "pvqd/ratings/CAPE-V_Severity.csv", work / "clinic.csv")
     (work / "rhyme").symlink_to(data / "rhyme")
-    (work / "anonymize.py").write_text(
-        "import shutil, sys\nshutil.copy(sys.argv[2], sys.argv[3].removeprefix('--out='))\n"
-    )
     (work / ".bin").mkdir()
     (work / ".bin/my-anonymizer").write_text('#!/bin/sh\nexec dalt anonymize "$1" "$2"\n')
     (work / ".bin/my-anonymizer").chmod(0o755)

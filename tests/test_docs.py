@@ -43,10 +43,10 @@ def test_the_api_examples_run(tmp_path, monkeypatch):
     shutil.copy(DEMO_DESIGN, "design.csv")
     save_tiny("ctc", Path("openai/whisper-tiny"))  # a folder stands in for the download
     names = run_examples("api.md")
-    assert names["comparison"].overall["system"].tolist() == ["clean", "alpha 0.9", "alpha 0.5"]
-    assert [result.run.effort.n_new for result in names["results"]] == [36, 36]
+    assert names["comparison"].overall["system"].tolist() == ["clean", "alpha-0.9", "alpha-0.5"]
+    assert [result.run.effort.n_new for result in names["curve"].results] == [36, 36]
     assert len(names["panel"]._loaded) == 1
-    assert "alpha 0.5" in Path("report.html").read_text()
+    assert "alpha-0.5" in Path("report.html").read_text()
     assert sorted(path.name for path in Path("results").glob("*.db")) == ["clean.db"]
 
 
