@@ -25,11 +25,13 @@ from dalt_eval.trials.clips import read_scored_clip
 from dalt_eval.trials.columns import Status
 
 DEFAULT_TRIALS = 192  # each word of the English DALT once
+MAX_SCORED_SHARE = 0.75  # of the recordings, by default: the golden trials are the best of the rest
 MAX_LISTENERS = 999
 PAGES_FOLDER = "pages"  # apart from the key, so that the whole folder can go on a host
 READING_SECONDS = 120  # the consent, the volume check and the instructions
 ANSWER_SECONDS = 1.0
 MIN_CLEAR_SCORE = 0.5  # under this ASR score, even a system's best words may be hard to hear
+MIN_GOLDEN_SCORE = 0.9  # the models' own, on the golden trials
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +66,9 @@ def make_listening_test(
     wording = pages.read_texts(*(Path(path) if path else None for path in (texts, consent)))
     runs, warnings = align(load_systems(systems), shared=shared)
     described = tuple(map(_describe, runs))
-    best = max(described, key=lambda system: system.asr_score)
+    best, best_run = max(zip(described, runs, strict=True), key=lambda own: own[0].asr_score)
     slots = [_slots(run.answers.drop_duplicates("item"), run.plan.name) for run in runs]
-    clear = _slots(_clearest_first(runs[described.index(best)]), best.name)
+    clear = _slots(_clearest_first(best_run), best.name)
     schedule = Schedule(slots, clear, _page_length(slots, clear, trials), seed)
     planned = list(itertools.islice(schedule.pages(), listeners))
     sounds, seconds = _read_sounds(runs, planned, progress)
@@ -83,7 +85,7 @@ def make_listening_test(
         rows.append((number, str(path), n_trials, minutes, path.stat().st_size / 1e6))
         advance(1)
     table = pd.DataFrame(rows, columns=["listener", "page", "n_trials", "minutes", "megabytes"])
-    return ListeningTest(table, folder / KEY_FILE, *_forecast(key), tuple(_notes(key, best)))
+    return ListeningTest(table, folder / KEY_FILE, *_forecast(key), tuple(_notes(key, best_run)))
 
 
 def _describe(run: Run) -> System:
@@ -126,7 +128,8 @@ def _page_length(systems: Sequence[list[Slot]], clear: list[Slot], wanted: int |
     if most < least:
         raise DaltError(f"{limit}. Test at least {N_SPARE + least} recordings.")
     if wanted is None:
-        return min(max(DEFAULT_TRIALS, least), most) // least * least
+        usual = min(DEFAULT_TRIALS, int(MAX_SCORED_SHARE * n_recordings), most)
+        return max(usual // least, 1) * least
     if not least <= wanted <= most:
         raise DaltError(f"{limit}, so --trials must be {least} to {most:,}, not {wanted:,}.")
     return wanted
@@ -196,11 +199,15 @@ def _forecast(key: Key) -> tuple[float, float]:
     return intervals.forecast(len(key.pages), n_pairs, len(scored) / len(key.systems))
 
 
-def _notes(key: Key, best: System) -> Iterator[str]:
+def _notes(key: Key, best: Run) -> Iterator[str]:
     yield from key.warnings
-    yield f"The practice and the golden trials come from {best.name}, which has the best ASR score."
-    if best.asr_score < MIN_CLEAR_SCORE:
+    name, votes = best.plan.name, best.answers.set_index(["recording", "alternative"])["vote"]
+    yield f"The practice and the golden trials come from {name}, which has the best ASR score."
+    slots = (slot for page in key.pages for slot in page.slots if slot.role == Role.GOLDEN)
+    golden = votes[votes.index.isin({(slot.recording, slot.alternative) for slot in slots})].mean()
+    if votes.mean() < MIN_CLEAR_SCORE or golden < MIN_GOLDEN_SCORE:
         yield (
-            f"That score is only {best.asr_score:.2f}, so careful listeners may fail the golden "
-            "trials too. Add the store of the clean recordings as a system."
+            f"Careful listeners may fail the golden trials: the models scored {golden:.2f} on "
+            f"them, and {votes.mean():.2f} on all of {name}. Lower --trials to leave clearer "
+            "words, or add the store of the clean recordings."
         )

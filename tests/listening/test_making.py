@@ -15,7 +15,7 @@ from dalt_eval.base.audio import write_audio
 from dalt_eval.listening.formats import Role, read_key
 from dalt_eval.trials.clips import read_scored_clip
 from simulators.stand_ins import WORDS, noise, write_empty_model
-from simulators.stores import HOSTILE_NAMES, simulate, with_audio
+from simulators.stores import HOSTILE_NAMES, dalt_trials, simulate, with_audio
 
 
 def data_of(page):
@@ -79,6 +79,18 @@ def test_golden_trials_are_the_best_systems_right_answers(stores, trials, tmp_pa
 
 def test_it_warns_where_no_system_is_clear(make, stores):
     assert "may fail the golden" in make(systems=stores[2:]).out
+
+
+def test_one_voice_leaves_clear_words_for_the_golden_trials(tmp_path):
+    one = with_audio(dalt_trials().query("talker == 'EN_01'"), tmp_path, seconds=0.05)
+    run = simulate("voice", 1.9, trials=one).run
+    votes = run.answers.groupby("recording")["vote"].mean()
+    usual = make_listening_test(run, 4, tmp_path / "usual")
+    slots = [slot for page in read_key(usual.key).pages for slot in page.slots]
+    assert {votes[slot.recording] for slot in slots if slot.role == Role.GOLDEN} == {1}
+    assert votes.mean() > 0.5 and "may fail" not in usual.notes[-1]
+    longest = make_listening_test(run, 4, tmp_path / "longest", trials=len(votes) - 17)
+    assert "may fail the golden" in longest.notes[-1]
 
 
 def test_a_test_can_grow_move_and_regain_its_key_but_is_never_replaced(make, stores):
