@@ -5,9 +5,9 @@ The names of the fields are those in the files, so none is ever renamed within a
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, model_validator
 
 from dalt_eval.base.records import Record, read_record
 
@@ -79,10 +79,18 @@ class Key(Record):
     warnings: tuple[str, ...] = ()  # where the systems were not tested alike
     pages: tuple[Page, ...] = Field(min_length=1)
 
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        """A system that was renamed in one place only would lose its answers."""
+        played = {slot.system for page in self.pages for slot in page.slots}
+        if sorted(played) != sorted(system.name for system in self.systems):
+            raise ValueError(f"`systems` must name those of the pages: {', '.join(sorted(played))}")
+        return self
+
 
 class Choice(Record):
     word: str
-    replays: int = Field(ge=0)
+    replays: int = Field(ge=0, lt=2**31)
     seconds: float = Field(ge=0)  # from the trial's start
 
 

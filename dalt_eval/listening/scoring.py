@@ -46,7 +46,8 @@ def score_listening_test(
     key_path = Path(folder) / KEY_FILE
     key = read_key(key_path)
     given = [responses] if isinstance(responses, Path | str) else responses
-    returned = _read_all(_find_files(map(Path, given), key_path), key, key_path)
+    files, unread = _find_files(map(Path, given), key_path)
+    returned = _read_all(files, key, key_path)
     tables = [_answers(own, key) for own in returned]
     listeners = _screen(returned, tables, min_golden)
     kept = [tables[index] for index in listeners.index[listeners["is_counted"]]]
@@ -58,17 +59,25 @@ def score_listening_test(
     ratings = answers.loc[~answers["is_lost"], RATING_COLUMNS].rename(columns=RATING_NAMES)
     ratings = ratings.astype({"replay_count": int}).reset_index(drop=True)
     table = pd.DataFrame(_scores(answers, key))
-    return ListeningScores(table, listeners, ratings, tuple(_notes(key, listeners, answers, table)))
+    notes = list(_notes(key, listeners, answers, table))
+    if unread and len(kept) < len(key.pages):
+        advice = "If one holds a listener's answers as text, rename it."
+        notes.append(listing("Not read, since their names lack .json", unread, advice))
+    return ListeningScores(table, listeners, ratings, tuple(notes))
 
 
-def _find_files(places: Iterable[Path], key_path: Path) -> list[Path]:
-    files = []
+def _find_files(places: Iterable[Path], key_path: Path) -> tuple[list[Path], list[str]]:
+    """Those to read, and the folders' others: a listener who cannot save sends pasted text."""
+    files, unread = [], []
     for place in places:
-        found = sorted(place.rglob("[!.]*.json*")) if place.is_dir() else [place]
-        files += [path for path in found if path.resolve() != key_path.resolve()]
+        for path in sorted(place.rglob("[!.]*.*")) if place.is_dir() else [place]:
+            if path == place or ".json" in path.name.lower():
+                files += [path] * (path.resolve() != key_path.resolve())
+            elif path.suffix not in (".html", ".csv"):  # the pages and the ratings
+                unread.append(str(path))
     if not files:
         raise DaltError("No listener's file was found. Give the .json files, or their folder.")
-    return files
+    return files, unread
 
 
 def _read_all(paths: Sequence[Path], key: Key, key_path: Path) -> list[_Returned]:

@@ -14,7 +14,7 @@ from dalt_eval.report.joining import join_columns
 from dalt_eval.scores.breakdown import Breakdown
 from dalt_eval.scores.comparable import Systems, align, listed, load_systems, own_name
 from dalt_eval.scores.mapping import HumanMapping
-from dalt_eval.scores.result import Result, is_approximate, summarise
+from dalt_eval.scores.result import Result, summarise
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,8 +80,6 @@ def compare(
     mapping = mapping or next((r.own_mapping for r in given if r.own_mapping), None)
 
     runs, warnings = align(load_systems(systems, names, models), shared=shared)
-    if any(is_approximate(run.plan) for run in runs):
-        warnings.append("Approximate: Whisper answered on the fast path (--fast).")
     found = Comparison.of([summarise(run, metric, mapping) for run in runs])
     found = replace(found, warnings=tuple(warnings))
     if join is None:

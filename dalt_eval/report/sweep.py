@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from dalt_eval.base.choices import Metric
 from dalt_eval.base.files import write_csv
-from dalt_eval.scores.result import Result
+from dalt_eval.scores.result import Result, is_approximate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,9 +37,10 @@ class Sweep:
     def plot(self, path: Path | str | None = None) -> "Figure":
         """The curve with its intervals, also saved if `path` ends in .pdf, .svg or .png."""
         from dalt_eval.plots import report
+        from dalt_eval.scores.figures import SCALES
 
-        table, is_ratio = self.table, self.results[0].metric == Metric.LOG_LIKELIHOOD_RATIO
-        label = "Log-likelihood ratio" if is_ratio else "ASR intelligibility"
+        table, first = self.table, self.results[0]
+        label = SCALES[first.metric] + " (approximate)" * is_approximate(first.run.plan)
         scores = table[list(COLUMNS.values())]
         figure = report.curve_figure(table["value"].tolist(), scores, self.setting, label)
         if path:

@@ -139,6 +139,8 @@ def align(runs: Sequence[Run], *, shared: bool) -> tuple[list[Run], list[str]]:
         )
     if about_trials:
         warnings.append("A system whose hardest trials are left out looks better than it is.")
+    if any(is_approximate(run.plan) for run in cut):
+        warnings.append("Approximate: Whisper answered on the fast path (--fast).")
     return cut, warnings
 
 

@@ -159,6 +159,7 @@ def test_another_tests_file_is_refused(score, stores, tmp_path):
         (lambda text: '{"a": 1}', "is not a listener's file"),
         (lambda text: "[" * 10**5, "is not a listener's file"),
         (lambda text: text + " " * 2**21, "is over 2 MB"),
+        (lambda text: text.replace('ys": 0', f'ys": {10**30}'), "is not a listener's file"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "is from a newer"),
         (lambda text: text.replace('"word": "', '"word": "x', 1), "has been changed"),
         (lambda text: text.rpartition(", {")[0] + "]}", "has been changed"),
@@ -168,6 +169,27 @@ def test_a_damaged_file_is_named(score, files, damage, message):
     files[3].write_text(damage(files[3].read_text()))
     outcome = score()
     assert outcome.code == 1 and f"04.json {message}" in outcome.err
+
+
+def test_no_returned_file_is_passed_over_in_silence(score, files):
+    files[0].rename("returned/ANSWERS.JSON")
+    files[1].rename("returned/pasted.txt")
+    printed = score().out
+    assert "No file yet: listeners 2, 10," in printed
+    assert re.search("Not read.*\n  - returned/pasted.txt\n", printed)
+    assert "No file yet: listeners 10," in score("returned/pasted.txt").out
+
+
+def test_a_system_renamed_in_part_of_the_key_does_not_lose_its_answers(dalt, folder, files):
+    Path("key.json").write_text((folder / "key.json").read_text().replace("secret-codec", "A", 1))
+    outcome = dalt("listening-test", "score", ".", "returned")
+    assert outcome.code == 1 and "must name those of the pages" in outcome.err
+
+
+def test_approximate_asr_scores_are_marked(trials, tmp_path):
+    key = make_listening_test(simulate("a", trials=trials, fast=True).run, 1, tmp_path).key
+    respond(read_key(key).pages[0], tmp_path / "1.json", lambda slot: 1, np.random.default_rng(0))
+    assert score_listening_test(tmp_path, tmp_path).notes[0].startswith("Approximate")
 
 
 def test_mistaken_arguments_cost_nothing(dalt, score, folder, files, pages):

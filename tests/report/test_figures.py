@@ -15,6 +15,7 @@ from dalt_eval.plots import lettering, style
 from dalt_eval.plots.report import curve_figure, looks
 from dalt_eval.report.comparison import compare
 from dalt_eval.report.page import write_report
+from dalt_eval.report.sweep import Sweep
 from dalt_eval.scores.figures import available, worst_confusions
 from dalt_eval.scores.result import summarise
 from simulators.stores import dalt_trials, simulate
@@ -125,3 +126,10 @@ def test_wrapping_loses_no_letter_and_every_line_fits(text):
     wrapped = lettering.wrap(text, 1, 8)
     assert "".join(wrapped.split()) == "".join(text.split())
     assert lettering.width_inches(wrapped, 8) <= 1
+
+
+def test_a_sweep_names_its_scale_as_the_other_figures_do():
+    result = summarise(simulate("a", fast=True).run, "soft_voting")
+    label = Sweep("rate", ("6",), (result,)).plot().axes[0].get_ylabel()
+    assert label.split() == result.plot().axes[0].get_xlabel().split()
+    assert "approximate" in label
