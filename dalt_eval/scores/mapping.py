@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 from pydantic import Field
 
@@ -66,7 +67,7 @@ class Line(Record):
         low = value - math.hypot(self.slope * down, line_error)
         high = value + math.hypot(self.slope * up, line_error)
         note = "" if is_inside else "outside the fitted range"
-        return Interval(min(value, 1.0), min(low, 1.0), min(high, 1.0)), note
+        return Interval(*np.clip([value, low, high], -1, 1).tolist()), note
 
 
 class Conditions(Record):

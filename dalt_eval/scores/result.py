@@ -17,7 +17,7 @@ from dalt_eval.scores.breakdown import Breakdown
 from dalt_eval.scores.estimate import Estimator, estimator_for
 from dalt_eval.scores.mapping import HumanMapping, read_mapping
 from dalt_eval.stats import bootstrap, voting
-from dalt_eval.stats.intervals import with_interval
+from dalt_eval.stats.intervals import Interval, with_interval
 from dalt_eval.trials import design
 from dalt_eval.trials.columns import ABSENT, Status
 
@@ -120,7 +120,7 @@ def _rows(run: Run, metric: Metric, estimator: Estimator) -> Iterator[dict[str, 
     for level in Level:
         for name, totals in voting.pair_totals(answers, metric, answers[level]).items():
             group, score = answers[answers[level] == name], bootstrap.score(totals)
-            estimate, note = estimator.estimate(level, score)
+            estimate, note = _estimate(estimator, level, score, group, metric)
             yield {
                 "system": run.plan.name,
                 "level": str(level),
@@ -139,6 +139,17 @@ def _rows(run: Run, metric: Metric, estimator: Estimator) -> Iterator[dict[str, 
                 "n_pairs": len(totals),
                 "n_heard": group["item"][group["status"] == Status.OK].nunique(),
             }
+
+
+def _estimate(
+    estimator: Estimator, level: Level, score: Interval, answers: pd.DataFrame, metric: Metric
+) -> tuple[Interval, str]:
+    """Only trials with sound go through the line, which would credit the rest its intercept."""
+    is_heard = answers["status"] == Status.OK
+    weights = voting.terms(answers, metric)["denominator"]
+    share = weights[is_heard].sum() / weights.sum() or 1
+    estimate, note = estimator.estimate(level, Interval(*(end / share for end in score)))
+    return Interval(*(end * is_heard.mean() for end in estimate)), note
 
 
 def remarks(run: Run) -> Iterator[str]:

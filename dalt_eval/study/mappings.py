@@ -52,6 +52,11 @@ def fit_mapping(
         )
         for level in Level
     }
+    if lines[Level.ALL].slope <= 0:
+        raise DaltError(
+            "Listeners did not score higher where these models did, so a mapping would rank "
+            "systems backwards. Use other models, or systems that differ more."
+        )
     source = f"A listening test of {counted(len(study.items), 'item')} in {n_conditions} conditions"
     return named(HumanMapping(name="", source=source, holds_for=conditions, lines=lines))
 

@@ -18,7 +18,7 @@ from dalt_eval.scores.mapping import Conditions, read_mapping, write_mapping
 from dalt_eval.scores.result import summarise
 from dalt_eval.scores.study_lines import study_mapping
 from simulators.stand_ins import write_empty_model
-from simulators.stores import simulate
+from simulators.stores import dalt_trials, simulate
 
 LINES = {
     "all": (0.733863, 0.254060),
@@ -46,6 +46,24 @@ def test_the_published_lines_apply_to_the_twelve_models(twelve):
     reach = math.hypot(own_error, stats.t.ppf(0.975, 4) * 0.0156)
     up = first["estimate_high"] - first["estimated_human_intelligibility"]
     assert up == pytest.approx(reach, abs=2e-4)
+
+
+@pytest.mark.parametrize("metric", [Metric.HARD_VOTING, Metric.SOFT_VOTING])
+def test_listeners_get_no_credit_for_silence(metric):
+    trials = dalt_trials().assign(status=np.resize(["ok", "ok", "ok", "silent"], 1_152))
+    run = simulate("mine", 3.5, models=PUBLISHED, trials=trials).run
+    heard = summarise(replace(run, answers=run.answers.query("status == 'ok'")), metric)
+    column = "estimated_human_intelligibility"
+    found = summarise(run, metric).estimates
+    np.testing.assert_allclose(found[column], 0.75 * heard.estimates[column], equal_nan=False)
+    assert found[column].between(found["estimate_low"], found["estimate_high"]).all()
+    mute = simulate("mute", models=PUBLISHED, trials=trials.assign(status="silent")).run
+    assert math.isnan(summarise(mute, metric).estimates[column][0])
+
+
+def test_an_estimates_interval_stays_on_the_scale():
+    line = study_mapping(PUBLISHED).lines["all"].model_copy(update={"left_out_rmse": 0.9})
+    assert line.estimate(0.8, 0.7, 0.9)[0][1:] == (-1, 1)
 
 
 def with_settings(plan, **changes):

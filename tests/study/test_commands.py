@@ -175,7 +175,7 @@ def test_listeners(table, simulated):
         (["split-half", "--ratings-per-item", "10"], "most answers to one item are 9"),
         (["calibration", "a.db"], "takes no --study"),
         (["fit-mapping", "--rank", "--output", "m.json"], "writes no mapping"),
-        (["correlate", "--database", "absent.db"], "no database at absent.db"),
+        (["correlate", "--database", "absent.db"], "no store absent.db"),
     ],
 )
 def test_a_request_that_has_no_answer_gets_a_message(dalt, small, tmp_path, arguments, message):

@@ -23,6 +23,7 @@ from simulators.stand_ins import noise, write_clip, write_empty_model
 from simulators.stores import dalt_trials, simulate
 
 SKILLS = {"clean": 4.0, "codec": 3.0, "hiss": 2.0, "babble": 1.0}
+NO_TALKERS = dalt_trials().assign(talker="")
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def tested(dalt):
     """Four simulated systems without talkers, and one listener's answers to a third of each."""
     runs, rows, generator = {}, [], np.random.default_rng(0)
     for name, skill in SKILLS.items():
-        trials = dalt_trials().assign(talker="", snr_db=6.0 if name == "babble" else 40.0)
+        trials = NO_TALKERS.assign(snr_db=6.0 if name == "babble" else 40.0)
         system = simulate(name, skill, trials=trials, fast=True)
         system.save(Path(f"{name}.db"))
         runs[name], heard = system.run, trials.sample(384, random_state=generator)
@@ -108,7 +109,7 @@ def test_stores_join_listeners_by_system_and_recording(dalt, tested):
         dalt("correlate", *OWN, "--merge", "condition", "--no-figures", "--csv", "c.csv").code == 0
     )
     assert pd.read_csv("c.csv").loc[0, "slope"] == approx(slope)
-    assert dalt("fit-mapping", *OWN, "--output", "own.json").code == 0
+    assert dalt("fit-mapping", *OWN[:3], *SKILLS, "--output", "own.json").code == 0
     assert summarise(runs["babble"]).mapping is None
     result = summarise(runs["babble"], mapping="own.json")
     estimate = result.estimates.loc[0, "estimated_human_intelligibility"]
@@ -126,6 +127,11 @@ def test_stores_join_listeners_by_system_and_recording(dalt, tested):
     [
         (lambda: simulate("hiss").save(Path("hiss.db")), OWN, "hiss.db differs .* --fast"),
         (lambda: simulate("x").save(Path("Clean.db")), (*OWN, "Clean.db"), "name of its own"),
+        (
+            lambda: simulate("clean", -4.0, trials=NO_TALKERS, fast=True).save(Path("clean.db")),
+            OWN,
+            "backwards",
+        ),
         (lambda: None, OWN[2:], "Give your listeners' --ratings"),
         (lambda: None, (*OWN, "--language", "de"), "language en, not de"),
         (lambda: None, (*OWN, "--fast"), "Stored answers have theirs"),

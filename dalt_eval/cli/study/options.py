@@ -112,10 +112,12 @@ def load_answers(
     models: list[str] | None,
     carrier_phrase: CarrierPhrase | None,
 ) -> Answers:
+    from dalt_eval.scores.comparable import find_store
     from dalt_eval.study.reading import read_answers
     from dalt_eval.study.stores import is_store, read_stores
 
-    if database and any(map(is_store, database)):
+    database = [path if path.is_dir() else find_store(path) for path in database or ()]
+    if any(map(is_store, database)):
         return read_stores(database, models or ())
     return read_answers(database or study_folder(study, ASR_DATABASE), models, carrier_phrase)
 
