@@ -15,6 +15,8 @@ from dalt_eval.scores.study_lines import ensemble_table
 from dalt_eval.systems.mcadams import anonymize
 from dalt_eval.take import sweep, take_the_test
 from dalt_eval.trials.material import word_list
+from dalt_eval.voice.prediction import change as voice_change
+from dalt_eval.voice.prediction import predict as predict_voice
 
 __all__ = [
     "Comparison",
@@ -32,10 +34,12 @@ __all__ = [
     "ensemble_table",
     "load_run",
     "make_listening_test",
+    "predict_voice",
     "score_listening_test",
     "summarise",
     "sweep",
     "take_the_test",
+    "voice_change",
     "word_list",
     "write_report",
 ]

@@ -125,7 +125,8 @@ def _furnish(work: Path, data: Path) -> None:
     for folder in ("anonymized", "recipe/data/dalt_anon"):
         shutil.copytree(DEMO_AUDIO, work / folder)
     shutil.copytree(data / "pvqd/originals", work / "recordings")
-    shutil.copy(next((data / "pvqd/originals").iterdir()), work / "anna.wav")
+    for name in ("anna.wav", "before.wav", "after.wav"):
+        shutil.copy(next((data / "pvqd/originals").iterdir()), work / name)
     (work / "clinic").mkdir()
     for path in sorted((data / "pvqd/audio").iterdir())[::6]:
         shutil.copy(path, work / "clinic")

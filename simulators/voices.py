@@ -1,5 +1,7 @@
 """Simulated rated voices: as audio, and as measurements that need no audio."""
 
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +9,9 @@ import pandas as pd
 import soundfile
 
 from dalt_eval.voice.acoustics import FEATURES
-from dalt_eval.voice.model.dataset import RatedVoices
-from dalt_eval.voice.model.measuring import PARTS, Voices
+from dalt_eval.voice.model.dataset import COPIES, MAX_COPIED, Copies, RatedVoices
+from dalt_eval.voice.model.measuring import HALF, LEFT_OUT, PARTS, Voices
+from dalt_eval.voice.model.visits import Visit
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.scales import SCALES
 from simulators.vowels import vowel
@@ -48,7 +51,7 @@ def simulated_scores(severity, scales, random):
     return rows.assign(score=(heard.clip(0, 100) / 100 * highest).round())
 
 
-def simulated_data(n=60, scales=("severity", "grbas_grade"), per_speaker=1, width=300, seed=0):
+def simulated_data(n=60, scales=("severity", "grbas_grade"), per_speaker=1, width=150, seed=0):
     """Every measurement is a speaker's severity, at some strength, plus noise."""
     random = np.random.default_rng(seed)
     speakers = np.arange(n) // per_speaker
@@ -63,13 +66,28 @@ def simulated_data(n=60, scales=("severity", "grbas_grade"), per_speaker=1, widt
     details = {"cell": "", "speaker": speakers.astype(str), "site": np.take([*"ABC"], speakers % 3)}
     no_means = scores.loc[[], ["recording", "scale", "score"]]
     voices = Voices(
-        np.array([Path(f"{name}.wav") for name in names]),
-        np.array(names, str),
-        np.full(n, RATE),
-        np.tile([3.0, 9.0], (n, 1)),
-        np.full(n, -50.0),
-        measured(len(PARTS), len(FEATURES)),
-        measured(width),
+        visits=np.array([Visit(Path(name), [Path(name)]) for name in names]),
+        digests=np.array(names, str),
+        marks=np.full(n, json.dumps({LEFT_OUT: [], "starts": [0]})),
+        source_rates=np.full(n, RATE),
+        seconds=np.tile([3.0, 9.0], (n, 1)),
+        background_db=np.full(n, -50.0),
+        pitch_hz=np.full(n, 200.0),
+        wobble_cents=np.full(n, 20.0),
+        features=measured(len(PARTS), len(FEATURES)),
+        embeddings=measured(2, width),
+        whole_embeddings=np.zeros((n, 0), np.float32),
     )
     ratings = Ratings(scores, no_means, pd.DataFrame(details, names), are_slots=False)
     return RatedVoices(voices, ratings, speakers)
+
+
+def with_simulated_copies(data, seed=0):
+    """As many as training makes, each its recording with some noise added."""
+    random, n = np.random.default_rng(seed), min(len(data.voices), MAX_COPIED)
+    rows, is_half = np.tile(np.arange(n), len(COPIES)), np.repeat(COPIES, n) == HALF
+    voices = data.voices.take(rows)
+    voices.seconds[is_half] /= 2
+    for values in (voices.features, voices.embeddings):
+        values += 0.5 * random.standard_normal(values.shape, np.float32)
+    return replace(data, copies=Copies(voices, rows, is_half))

@@ -72,3 +72,11 @@ class Dtype(_Choice):
     AUTO = "auto"
     FLOAT32 = "float32"
     BFLOAT16 = "bfloat16"
+
+
+class Visits(_Choice):
+    """Which recordings of a voice get one rating together."""
+
+    FILE = "file"
+    FOLDER = "folder"
+    PREFIX = "prefix"

@@ -1,13 +1,15 @@
-"""Ridge regression that picks its own penalty, from exact leave-one-group-out predictions."""
+"""Ridge regression on wide inputs, with exact predictions for groups of rows that are left out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg
 
 from dalt_eval.stats.bca import Floats
 
-PENALTIES = np.logspace(-3, 2, 16)  # per input, for standardised inputs
+type Groups = NDArray[np.intp]  # a label for each row
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,48 +18,41 @@ class Ridge:
 
     weights: Floats  # a row an input
     intercepts: Floats
-    penalties: Floats
-    held_out: Floats  # each row's prediction by the fit that lacks its group
+    held_out: Floats  # for each grouping, each row's prediction by the fit that lacks its group
 
 
-def fit_ridge(inputs: NDArray[np.floating], targets: Floats, groups: NDArray[np.intp]) -> Ridge:
-    """One decomposition serves every penalty, target and left-out group."""
-    n_rows, n_inputs = inputs.shape
-    centre, mean = inputs.mean(axis=0), targets.mean(axis=0)
-    centred = inputs - centre
-    strengths, basis = _decompose(centred)
-    projected = basis.T @ (targets - mean)
-    members = _members(groups)
-    held_out = np.empty((len(PENALTIES), *targets.shape))
-    for index, penalty in enumerate(PENALTIES * n_inputs):
-        kept = strengths / (strengths + penalty)
-        residuals = targets - mean - basis @ (kept[:, None] * projected)
-        for rows in members:
-            block = basis[rows]
-            leverage = (block * kept) @ block.swapaxes(1, 2) + 1 / n_rows
-            errors = np.linalg.solve(np.eye(rows.shape[1]) - leverage, residuals[rows])
-            held_out[index, rows] = targets[rows] - errors
-    best = ((held_out - targets) ** 2).sum(axis=1).argmin(axis=0)
-    duals = basis @ (projected / (strengths[:, None] + PENALTIES[best] * n_inputs))
-    weights = (centred.T @ duals.astype(centred.dtype)).astype(float)
-    chosen = held_out[best, :, np.arange(len(best))].T
-    return Ridge(weights, mean - centre @ weights, PENALTIES[best], chosen)
+def fit_ridge(
+    inputs: NDArray[np.floating], targets: Floats, penalty: float, groupings: Sequence[Groups]
+) -> Ridge:
+    """Targets may have gaps. One inverse serves every group, and all targets with the same gaps."""
+    gram, duals = inputs @ inputs.T, np.zeros(targets.shape)
+    intercepts = np.zeros(targets.shape[1])
+    held_out = np.full((len(groupings), *targets.shape), np.nan)
+    patterns, pattern_of = np.unique(np.isfinite(targets.T), axis=0, return_inverse=True)
+    for pattern, is_known in enumerate(patterns):
+        rows, columns = np.flatnonzero(is_known), np.flatnonzero(pattern_of == pattern)
+        known, inverse = targets[np.ix_(rows, columns)], _inverse(gram[np.ix_(rows, rows)], penalty)
+        ones = inverse.sum(axis=1)
+        inverse -= np.outer(ones, ones / ones.sum())  # which leaves the intercept unpenalised
+        intercepts[columns] = ones @ known / ones.sum()
+        duals[np.ix_(rows, columns)] = own = inverse @ known
+        for predictions, groups in zip(held_out, groupings, strict=True):
+            for at in _members(groups[rows]):
+                errors = np.linalg.solve(inverse[at[:, :, None], at[:, None]], own[at])
+                predictions[rows[at][..., None], columns] = known[at] - errors
+    return Ridge((inputs.T @ duals.astype(inputs.dtype)).astype(float), intercepts, held_out)
 
 
-def _decompose(centred: NDArray[np.floating]) -> tuple[Floats, Floats]:
-    """Squared singular values and left singular vectors, by the smaller side."""
-    if centred.shape[1] < len(centred):
-        basis, singular, _ = np.linalg.svd(centred.astype(float), full_matrices=False)
-        strengths = singular**2
-    else:
-        gram = (centred @ centred.T).astype(float)
-        gram -= gram.mean(axis=0)  # what single precision left of the mean
-        strengths, basis = np.linalg.eigh(gram - gram.mean(axis=1, keepdims=True))
-    is_real = strengths > strengths.max() * 1e-10
-    return strengths[is_real], basis[:, is_real]
+def _inverse(gram: NDArray[np.floating], penalty: float) -> Floats:
+    """By Cholesky's factor, in a third of the time of a general inverse."""
+    matrix = gram.astype(float)
+    matrix.flat[:: len(matrix) + 1] += penalty
+    factor = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
+    upper = linalg.lapack.dpotri(factor, overwrite_c=True)[0]
+    return upper + np.triu(upper, 1).T
 
 
-def _members(groups: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+def _members(groups: Groups) -> list[NDArray[np.intp]]:
     """For each size of group, an array of (groups, size) row numbers."""
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = np.argsort(group, kind="stable")

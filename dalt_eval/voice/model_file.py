@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -11,25 +12,37 @@ from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import replacing
 from dalt_eval.resources import RESOURCES
 from dalt_eval.voice.acoustics import FEATURES
-from dalt_eval.voice.model.measuring import EMBEDDING_SIZE, INPUTS_VERSION, PARTS
-from dalt_eval.voice.model.predictor import ERROR_LEVELS, Predictor
-from dalt_eval.voice.model.voice_model import BASES, VoiceModel
+from dalt_eval.voice.model.measuring import EMBEDDING_SIZE, INPUTS_VERSION
+from dalt_eval.voice.model.predictor import ERROR_LEVELS, OldPredictor, Predictor
+from dalt_eval.voice.model.voice_model import VoiceModel
 from dalt_eval.voice.scales import SCALES
 
 FORMAT = "dalt-eval voice model"
-VERSION = 1
+VERSION = 2
 MAX_MODEL_BYTES = 50 * 2**20
 SHIPPED_MODEL = RESOURCES / "voice" / "pvqd.safetensors"
 # As stored, in the order of `Predictor`'s fields.
-ARRAYS = ("centre", "spread", "usual_distance", "weights", "curves", "errors", "disagreement")
+ARRAYS = (
+    "centre",
+    "spread",
+    "usual_distance",
+    "weights",
+    "curves",
+    "errors",
+    "disagreement",
+    "noise",
+)
+# Version 1 has no `noise` and no highest pitch, and took these inputs.
+OLD_INPUTS, OLD_HIGHEST_PITCH_HZ = "1.1 openai/whisper-small@973afd24:8", 500.0
 
 
 def write_model(path: Path, model: VoiceModel) -> None:
     header = {
-        "version": VERSION,
-        "inputs": INPUTS_VERSION,
+        "version": 1 if model.is_old else VERSION,
+        "inputs": OLD_INPUTS if model.is_old else INPUTS_VERSION,
         "scales": list(model.scales),
         "bases": list(model.predictors),
+        "highest_pitch_hz": model.highest_pitch_hz,
         "trained_on": model.trained_on,
     }
     arrays = {
@@ -48,11 +61,12 @@ def read_model(path: Path = SHIPPED_MODEL) -> VoiceModel:
         with safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()[FORMAT])
             _check_versions(path, header["version"], header.get("inputs"))
-            predictors = {
-                basis: Predictor(*(file.get_tensor(f"{basis}/{name}") for name in ARRAYS))
-                for basis in header["bases"]
-            }
-        model = VoiceModel(list(header["scales"]), predictors, str(header["trained_on"]))
+            is_old = header["version"] == 1
+            predictors = {basis: _predictor(file, basis, is_old) for basis in header["bases"]}
+        highest_hz = OLD_HIGHEST_PITCH_HZ if is_old else float(header["highest_pitch_hz"])
+        model = VoiceModel(
+            list(header["scales"]), predictors, highest_hz, str(header["trained_on"])
+        )
         _check_arrays(model)
     except OSError as error:
         raise DaltError(f"Cannot read the model {path}: {error.strerror or error}.") from error
@@ -63,10 +77,17 @@ def read_model(path: Path = SHIPPED_MODEL) -> VoiceModel:
     return model
 
 
+def _predictor(file: Any, basis: str, is_old: bool) -> Predictor:
+    arrays = [file.get_tensor(f"{basis}/{name}") for name in (ARRAYS[:-1] if is_old else ARRAYS)]
+    if is_old:
+        arrays.append(np.full((len(arrays[-1]), 3), np.nan))
+    return OldPredictor(*arrays) if is_old else Predictor(*arrays)
+
+
 def _check_versions(path: Path, version: int, inputs: str | None) -> None:
     if version > VERSION:
         raise DaltError(f"{path} is from a newer dalt-eval. Upgrade to read it.")
-    if inputs != INPUTS_VERSION:
+    if inputs != (OLD_INPUTS if version == 1 else INPUTS_VERSION):
         raise DaltError(
             f"{path} was trained on other measurements ({inputs}) than this version takes "
             f"({INPUTS_VERSION}). Train it again with `dalt voice train`."
@@ -77,12 +98,14 @@ def _check_arrays(model: VoiceModel) -> None:
     n = len(model.scales)
     if not (n and model.predictors and set(model.scales) <= SCALES.keys()):
         raise ValueError("it has no predictor, or an unknown scale")
-    for basis, predictor in model.predictors.items():
-        parts = BASES[basis].parts
-        width = EMBEDDING_SIZE if parts is None else len(PARTS[parts]) * len(FEATURES)
-        shapes = [(width,), (width,), (1,), (n, width), (n, 4), (n, len(ERROR_LEVELS)), (n, 3)]
+    for name, predictor in model.predictors.items():
+        basis = model.bases[name]
+        n_parts = (basis.parts.stop or 1) - (basis.parts.start or 0)
+        width = n_parts * (EMBEDDING_SIZE if basis.uses_encoder else len(FEATURES))
+        by_scale = (width, 4 if model.is_old else 2, len(ERROR_LEVELS), 3, 3)
+        shapes = [(width,), (width,), (1,), *((n, size) for size in by_scale)]
         if [array.shape for array in vars(predictor).values()] != shapes:
-            raise ValueError(f"the arrays of '{basis}' have the wrong shapes")
+            raise ValueError(f"the arrays of '{name}' have the wrong shapes")
         needed = (predictor.centre, predictor.weights, predictor.curves, predictor.errors)
         if not (all(np.isfinite(array).all() for array in needed) and (predictor.spread > 0).all()):
-            raise ValueError(f"the arrays of '{basis}' have gaps")
+            raise ValueError(f"the arrays of '{name}' have gaps")

@@ -6,8 +6,8 @@ from dalt_eval.base.errors import counted
 from dalt_eval.cli.printing import say, show
 from dalt_eval.stats.intervals import with_intervals
 from dalt_eval.voice.evaluation.evaluate import IN_PAPER, PAPER, Evaluation
-from dalt_eval.voice.evaluation.splits import FOLDS, RANDOM
-from dalt_eval.voice.scales import SEVERITY
+from dalt_eval.voice.evaluation.splits import FINISHED, FOLDS, RANDOM
+from dalt_eval.voice.scales import BANDS, SEVERITY
 
 
 def show_evaluation(evaluation: Evaluation) -> None:
@@ -16,8 +16,9 @@ def show_evaluation(evaluation: Evaluation) -> None:
         say("A CONTROL: the ratings were shuffled among the recordings.\n")
     regression = tables["regression"]
     severity = regression[regression["scale"] == SEVERITY]
-    shuffles = counted(validation.n_shuffles, "shuffle")
-    title = f"Severity, out of fold [95% interval], over {shuffles}; gain is over the constant"
+    main = FINISHED if FINISHED in set(regression["scheme"]) else FOLDS
+    how = f", over {counted(validation.n_shuffles, 'shuffle')} of the folds" * (main == FOLDS)
+    title = f"Severity [95% interval]{how}; gain is over the constant"
     metrics = ["MAE", "MAE gain", "RMSE", "Pearson r", "Spearman rho", "CCC"]
     _by_metric(severity, ["scheme", "model"], metrics, title, n_intervals=2)
     for scheme, rows in regression.groupby("scheme", sort=False):
@@ -28,9 +29,9 @@ def show_evaluation(evaluation: Evaluation) -> None:
             _by_scale(rows, "MAE", f"MAE, {scheme}")
             _by_scale(rows, "coverage", f"Coverage of the 90% intervals, {scheme}")
     if "clinicians" in tables:
-        rows = tables["clinicians"][tables["clinicians"]["scheme"] == FOLDS]
+        rows = tables["clinicians"][tables["clinicians"]["scheme"] == main]
         rows = rows[~rows["model"].str.startswith("rater ")]  # each heard other recordings
-        _by_scale(rows, "MAE", f"MAE against the other raters, leaving out each in turn, {FOLDS}")
+        _by_scale(rows, "MAE", f"MAE against the other raters, leaving out each in turn, {main}")
     if "classification" in tables:
         over = "all ratings" if validation.sd_over_all_ratings else "the raters' means"
         title = (
@@ -39,7 +40,8 @@ def show_evaluation(evaluation: Evaluation) -> None:
         )
         metrics = ["accuracy", "macro F1", "Brier", "ECE", "P-ECE", "signed gap"]
         metrics += ["rho of confidence with agreement", "HCHD rate"]
-        _by_metric(tables["classification"], ["scheme", "model"], metrics, title, n_intervals=0)
+        for names, heading in ((metrics, title), ([f"F1, {band}" for band in BANDS], "By band")):
+            _by_metric(tables["classification"], ["scheme", "model"], names, heading, n_intervals=0)
     for name, setting, title in (
         ("gamma", "gamma", "Severity by SVR-DW; gain is over γ = 0"),
         ("tasks", "task", f"Severity by task ({evaluation.task_split}); gain is over both"),

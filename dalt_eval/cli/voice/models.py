@@ -1,4 +1,4 @@
-"""`dalt voice evaluate`, `train` and `predict`."""
+"""`dalt voice train` and `evaluate`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dalt_eval.base import places
-from dalt_eval.base.choices import Dtype
-from dalt_eval.base.errors import DaltError, counted, listing
+from dalt_eval.base.choices import Dtype, Visits
+from dalt_eval.base.errors import DaltError
 from dalt_eval.cli.parsing import App, CsvOption, DeviceOption, DtypeOption, JobsOption
+from dalt_eval.cli.voice.predicting import AcousticOption, SegmentsOption, VisitsOption
 from dalt_eval.cli.voice.ratings import RatersOption, ScaleOption, read_and_describe
 
 if TYPE_CHECKING:
     from dalt_eval.base.progress import Progress
     from dalt_eval.voice.model.dataset import RatedVoices
     from dalt_eval.voice.model.measuring import Measuring
+    from dalt_eval.voice.model.visits import Visit
+    from dalt_eval.voice.ratings import Ratings
 
 app = App()
 
@@ -27,55 +30,7 @@ RatingsOption = Annotated[
     list[Path] | None,
     typer.Option(metavar="FILE ...", help="Their ratings.", show_default=str(places.PVQD)),
 ]
-SegmentsOption = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE",
-        help="Where the tasks are: file, task (vowel or sentence), start and end in seconds.",
-        show_default="found automatically",
-    ),
-]
-AcousticOption = Annotated[
-    bool, typer.Option("--acoustic-only", help="Without the encoder: no download and no torch.")
-]
 CacheOption = Annotated[Path, typer.Option(metavar="DIR", help="Where measurements are kept.")]
-
-
-@app.command()
-def predict(
-    audio: Annotated[
-        list[Path], typer.Argument(metavar="AUDIO...", help="Recordings, or folders of them.")
-    ],
-    acoustic_only: AcousticOption = False,
-    model: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="From `dalt voice train`.", show_default="PVQD's"),
-    ] = None,
-    segments: SegmentsOption = None,
-    jobs: JobsOption = None,
-    device: DeviceOption = "cpu",
-    dtype: DtypeOption = Dtype.AUTO,
-    csv: CsvOption = None,
-) -> None:
-    """Rate recordings on the CAPE-V and GRBAS scales, as a panel of clinicians would."""
-    from dalt_eval.base.files import write_csv
-    from dalt_eval.cli import printing
-    from dalt_eval.cli.voice import summary
-    from dalt_eval.voice import prediction
-    from dalt_eval.voice.model.measuring import Measuring
-    from dalt_eval.voice.model_file import SHIPPED_MODEL, read_model
-
-    loaded = read_model(model or SHIPPED_MODEL)
-    settings = Measuring(acoustic_only, jobs=jobs, device=device, dtype=dtype)
-    with printing.progress_bars() as progress:
-        result = prediction.predict(audio, loaded, settings, segments=segments, progress=progress)
-    if csv:
-        write_csv(csv, result.table)
-    summary.show_ratings(result.table, loaded, is_shipped=model is None)
-    if result.refusals:
-        lines = [f"{refusal.file}: {refusal.reason}" for refusal in result.refusals]
-        headline = f"{counted(len(lines), 'file')} of {len(result.table):,} could not be rated"
-        raise DaltError(listing(headline, lines))
 
 
 @app.command()
@@ -85,12 +40,16 @@ def train(
     output: Annotated[
         Path, typer.Option(metavar="FILE", help="The model file to write.")
     ] = places.DATA / "voice_model.safetensors",
+    adapt: Annotated[
+        bool, typer.Option("--adapt", help="Fit the shipped model to the ratings; 20 are enough.")
+    ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
     credit: Annotated[
         str, typer.Option(metavar="TEXT", help="Names the data; printed with every prediction.")
     ] = "",
     scale: ScaleOption = None,
     raters: RatersOption = None,
+    visits: VisitsOption = Visits.FILE,
     segments: SegmentsOption = None,
     acoustic_only: AcousticOption = False,
     cache: CacheOption = CACHE,
@@ -101,21 +60,28 @@ def train(
 ) -> None:
     """Train a model for `predict --model` on your own rated recordings."""
     from dalt_eval.cli import printing
-    from dalt_eval.voice.model.dataset import train_model
+    from dalt_eval.cli.voice import summary
+    from dalt_eval.voice import training
+    from dalt_eval.voice.model.dataset import MIN_SPEAKERS, with_copies
     from dalt_eval.voice.model.measuring import Measuring
-    from dalt_eval.voice.model.predictor import MIN_SPEAKERS
-    from dalt_eval.voice.model_file import write_model
+    from dalt_eval.voice.model_file import read_model, write_model
 
     if output.exists() and not overwrite:
         raise DaltError(f"{output} exists. Choose another --output, or pass --overwrite.")
     settings = Measuring(acoustic_only, cache, jobs, device, dtype)
+    shipped = read_model().set_up(settings)[0]
+    read = _read(audio, ratings, scale, raters, visits, segments)
     with printing.progress_bars() as progress:
-        data = _load(audio, ratings, scale, raters, segments, settings, MIN_SPEAKERS, progress)
-    model = train_model(data, credit)
-    write_model(output, model)
+        data = _load(*read, settings, MIN_SPEAKERS, progress)
+        if adapt:
+            trained = training.adapt_model(shipped, data, credit)
+        else:
+            trained = training.train_model(with_copies(data, settings, progress), credit)
+    write_model(output, trained.model)
     title = "The 90% interval around a rating in the middle of each scale"
-    printing.show(model.middle_intervals(), title=title, csv=csv, digits=1)
-    printing.say(f"Wrote {output}. `dalt voice evaluate` measures how well such a model does.")
+    printing.show(trained.model.middle_intervals(), title=title, csv=csv, digits=1)
+    summary.show_errors(training.compare_errors(data, shipped, None if adapt else trained))
+    printing.say(f"Wrote {output}. Use it with `dalt voice predict --model`.")
 
 
 @app.command()
@@ -125,8 +91,13 @@ def evaluate(
     output_folder: Annotated[
         Path, typer.Option(metavar="DIR", help="For the tables and figures.")
     ] = places.DATA / "voice_evaluation",
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="shipped|FILE", help="Score this finished model, and train none."),
+    ] = None,
     scale: ScaleOption = None,
     raters: RatersOption = None,
+    visits: VisitsOption = Visits.FILE,
     segments: SegmentsOption = None,
     acoustic_only: AcousticOption = False,
     shuffles: Annotated[int, typer.Option(min=1, max=100, help="Of the five folds.")] = 3,
@@ -145,24 +116,31 @@ def evaluate(
     dtype: DtypeOption = Dtype.AUTO,
     csv: CsvOption = None,
 ) -> None:
-    """Cross-validate the published models and ours, against the panel and against one clinician."""
+    """Score a finished model on your ratings, or cross-validate the published models and ours."""
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli import printing
+    from dalt_eval.cli.voice import summary
     from dalt_eval.cli.voice.evaluation_summary import show_evaluation
     from dalt_eval.voice.evaluation import evaluate as job
     from dalt_eval.voice.evaluation.metrics import Thresholds
     from dalt_eval.voice.evaluation.saving import claim_folder, save_evaluation
+    from dalt_eval.voice.model.dataset import with_copies
     from dalt_eval.voice.model.measuring import Measuring
 
     settings = Measuring(acoustic_only, cache, jobs, device, dtype)
     thresholds = Thresholds(hchd_confidence, hchd_disagreement)
     validation = job.Validation(shuffles, splits, thresholds, sd_over_all_ratings, shuffle_labels)
+    read = _read(audio, ratings, scale, raters, visits, segments)
     claim_folder(output_folder)
     with printing.progress_bars() as progress:
-        data = _load(
-            audio, ratings, scale, raters, segments, settings, job.MIN_SPEAKERS_TESTED, progress
-        )
-        evaluation = job.evaluate(data, validation, jobs=jobs, progress=progress)
+        if model:
+            finished, settings = summary.load(model).set_up(settings)
+            data = _load(*read, settings, job.MIN_SPEAKERS_SCORED, progress)
+            evaluation = job.evaluate_model(finished, data, validation, progress=progress)
+        else:
+            data = _load(*read, settings, job.MIN_SPEAKERS_TESTED, progress)
+            data = with_copies(data, settings, progress)
+            evaluation = job.evaluate(data, validation, jobs=jobs, progress=progress)
     save_evaluation(evaluation, output_folder)
     if csv:
         write_csv(csv, evaluation.tables["regression"])
@@ -170,12 +148,25 @@ def evaluate(
     printing.say(f"Every metric, prediction and figure is in {output_folder}.")
 
 
-def _load(
+def _read(
     audio: list[Path] | None,
     ratings: list[Path] | None,
     scale: str | None,
     raters: list[str] | None,
+    visits: Visits,
     segments: Path | None,
+) -> tuple[list["Visit"], "Ratings"]:
+    from dalt_eval.voice.model.visits import find_visits
+
+    if not (audio and ratings) and not places.PVQD.is_dir():
+        raise DaltError("Pass --audio and --ratings, or run `dalt fetch pvqd` to use PVQD.")
+    read = read_and_describe(ratings or [places.PVQD], scale, raters)
+    return find_visits(audio or [places.PVQD], visits, segments), read
+
+
+def _load(
+    visits: list["Visit"],
+    ratings: "Ratings",
     settings: "Measuring",
     min_speakers: int,
     progress: "Progress",
@@ -183,15 +174,11 @@ def _load(
     from dalt_eval.cli.printing import remark, say
     from dalt_eval.voice.model.dataset import load_rated_voices
 
-    if not (audio and ratings) and not places.PVQD.is_dir():
-        raise DaltError("Pass --audio and --ratings, or run `dalt fetch pvqd` to use PVQD.")
-    read = read_and_describe(ratings or [places.PVQD], scale, raters)
-    audio = audio or [places.PVQD]
-    data = load_rated_voices(audio, read, settings, segments, min_speakers, progress)
+    data = load_rated_voices(visits, ratings, settings, min_speakers, progress)
     for line in data.remarks:
         remark(line)
     say(f"Using {len(data.speakers):,} recordings of {len(set(data.speakers)):,} speakers.")
-    if not read.recordings["speaker"].any():
+    if not ratings.recordings["speaker"].any():
         say("Each counts as a speaker of its own; if one has several, add a `speaker` column.")
     say()
     return data

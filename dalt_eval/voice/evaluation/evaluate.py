@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.resources import RESOURCES
 from dalt_eval.stats import bca
@@ -16,16 +17,19 @@ from dalt_eval.voice.acoustics import FEATURES
 from dalt_eval.voice.agreement import MAX_NAMED_RATERS
 from dalt_eval.voice.evaluation import metrics, splits
 from dalt_eval.voice.evaluation.metrics import Thresholds, estimates
-from dalt_eval.voice.evaluation.one_split import CONSTANT, Labels, predict_split
-from dalt_eval.voice.evaluation.splits import FOLDS, RANDOM, Split
+from dalt_eval.voice.evaluation.one_split import CONSTANT, Labels, predict_finished, predict_split
+from dalt_eval.voice.evaluation.splits import FINISHED, FOLDS, RANDOM, Split
 from dalt_eval.voice.model.dataset import RatedVoices
 from dalt_eval.voice.model.measuring import PARTS
+from dalt_eval.voice.model.voice_model import VoiceModel
+from dalt_eval.voice.prediction import rate_or_refuse
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.reference import rater_weights, weighted_reference
 from dalt_eval.voice.scales import GRBAS, SCALES, SEVERITY, band_index
 from dalt_eval.voice.workers import in_workers
 
-MIN_SPEAKERS_TESTED = 30
+MIN_SPEAKERS_TESTED, MIN_SPEAKERS_SCORED = 30, 5  # to cross-validate; to score a finished model
+POOLED = "grbas_pooled"
 CLINICIAN = "one clinician"
 IN_PAPER = "published"
 PAPER = "Iqbal et al. (2026): five other folds of all 296 PVQD recordings"
@@ -63,7 +67,7 @@ def evaluate(
 ) -> Evaluation:
     validation = validation or Validation()
     data = _shuffled(data) if validation.shuffle_labels else data
-    labels = labels_of(data, validation)
+    labels = labels_of(data, validation, data.scales_with(MIN_SPEAKERS_TESTED))
     calls = [(data, labels, split) for split in _plan(data, labels, validation)]
     results = list(in_workers(predict_split, calls, jobs, progress("Cross-validating", len(calls))))
     found = {
@@ -71,21 +75,52 @@ def evaluate(
         for name in TABLES
         if (parts := [result[name] for result in results if name in result])
     }
-    tables = dict(_score(found, data, validation)) | {"features": _features(data)}
+    return _tabulated(found | {"features": _features(data)}, data, labels, validation)
+
+
+def evaluate_model(
+    model: VoiceModel,
+    data: RatedVoices,
+    validation: Validation | None = None,
+    *,
+    progress: Progress = no_progress,
+) -> Evaluation:
+    """A finished model, on the recordings that `predict` would rate with it."""
+    validation = validation or Validation()
+    data = _shuffled(data) if validation.shuffle_labels else data
+    scales = [scale for scale in data.scales_with(MIN_SPEAKERS_SCORED) if scale in model.scales]
+    rated, reasons = rate_or_refuse(model, data.voices)
+    refused = [f"{data.voices.visits[row].name}: {why}" for row, why in reasons.items()]
+    if refused:
+        progress.note(listing(f"Not rated, and so not scored ({len(refused):,})", refused))
+    if not scales or len(rated) < MIN_SPEAKERS_SCORED:
+        raise DaltError(
+            f"Scoring needs {MIN_SPEAKERS_SCORED} recordings that the model can rate, with ratings "
+            f"on one of its scales: {', '.join(model.scales)}."
+        )
+    labels = labels_of(data, validation, scales)
+    found = predict_finished(data, labels, model, rated.index.to_numpy())
+    return _tabulated(found, data, labels, validation)
+
+
+def _tabulated(
+    found: dict[str, pd.DataFrame], data: RatedVoices, labels: Labels, validation: Validation
+) -> Evaluation:
+    tables = {name: found[name] for name in found.keys() & {"features", "choices"}}
+    tables |= dict(_score(found, data, validation))
     for name in tables.keys() & {"predictions", "bands"}:
         at, rows = tables[name].columns.get_loc("row"), tables[name].pop("row")
         tables[name].insert(at, "recording", data.ratings.recordings.index[rows])
     kept = {name: tables[name] for name in TABLES if len(tables.get(name, ()))}
     task_split = "split automatically"
-    if data.n_segmented:
-        task_split = f"{data.n_segmented:,} of {len(data.speakers):,} by the given segments"
+    if n_marked := sum(bool(visit.segments) for visit in data.voices.visits):
+        task_split = f"{n_marked:,} of {len(data.speakers):,} by the given segments"
     return Evaluation(kept, labels, validation, task_split)
 
 
-def labels_of(data: RatedVoices, validation: Validation) -> Labels:
-    scales = data.scales_with(MIN_SPEAKERS_TESTED)
+def labels_of(data: RatedVoices, validation: Validation, scales: list[str]) -> Labels:
     rater_sd = data.rater_sd(scales, over_all_ratings=validation.sd_over_all_ratings)
-    return Labels(data.consensus(scales).reset_index(drop=True), rater_sd.reset_index(drop=True))
+    return Labels(data.consensus(scales), rater_sd)
 
 
 def _shuffled(data: RatedVoices) -> RatedVoices:
@@ -118,6 +153,10 @@ def _score(
     yield "predictions", predictions
     scored = _with_baseline(predictions, CONSTANT, ["scheme", "repeat", "scale", "row"])
     regression = estimates(scored, KEYS, metrics.regression, weights)
+    grbas = scored[scored["scale"].map(lambda scale: SCALES[scale].instrument == GRBAS)]
+    if grbas["scale"].nunique() > 1:
+        pooled = estimates(grbas.assign(scale=POOLED), KEYS, metrics.errors, weights)
+        regression = pd.concat([regression, pooled[pooled["metric"].isin(["MAE", "RMSE"])]])
     # A constant differs a little from fold to fold, which would pass for a correlation.
     is_spurious = regression["model"].eq(CONSTANT) & regression["metric"].isin(CORRELATIONS)
     yield "regression", _with_published(regression[~is_spurious], "regression", scale=SEVERITY)
@@ -141,7 +180,6 @@ def _score(
         by_k = found["neighbours"][found["neighbours"]["scheme"] == RANDOM]
         by_k = by_k.groupby(["model", "scale", "k"], sort=False, as_index=False)["rmse"].mean()
         yield "neighbours", by_k
-        yield "choices", found["choices"]
 
 
 def _with_baseline(
@@ -171,7 +209,7 @@ def _against_clinicians(
         models = group[[*KEYS, "repeat", "row", "prediction"]].merge(held_out, on="row")
         raters = models[models["model"] == CONSTANT].assign(prediction=lambda t: t["score"])
         parts = [raters.assign(model=CLINICIAN), models]
-        if scheme in (FOLDS, RANDOM) and held_out["rater"].nunique() <= MAX_NAMED_RATERS:
+        if scheme in (FOLDS, RANDOM, FINISHED) and held_out["rater"].nunique() <= MAX_NAMED_RATERS:
             parts.append(raters.assign(model="rater " + raters["rater"]).sort_values("model"))
         scored = pd.concat(parts).assign(baseline=lambda t: (t["score"] - t["truth"]).abs())
         tables.append(estimates(scored, KEYS, metrics.errors, weights))
@@ -195,8 +233,9 @@ def _held_out_raters(ratings: Ratings, scale: str) -> pd.DataFrame:
 
 def _features(data: RatedVoices) -> pd.DataFrame:
     voices, parts = data.voices, []
+    files = [str(visit.name) for visit in voices.visits]
     for part, seconds in zip(PARTS, [voices.seconds.sum(axis=1), *voices.seconds.T], strict=True):
-        names = {"recording": data.ratings.recordings.index, "file": list(map(str, voices.files))}
+        names = {"recording": data.ratings.recordings.index, "file": files}
         table = pd.DataFrame(names | {"task": part, "sound_seconds": seconds})
         parts.append(table.join(pd.DataFrame(voices.descriptors(FEATURES, part), columns=FEATURES)))
     return pd.concat(parts, ignore_index=True)

@@ -69,8 +69,8 @@ def predicted_against_consensus(predictions: pd.DataFrame) -> Figure:
         axes.scatter(part["truth"], part["prediction"], **DOTS)  # type: ignore[arg-type]
         error = (part["prediction"] - part["truth"]).abs().mean()
         axes.set(title=f"{model}: MAE {error:.1f}", xlim=(-3, 103), ylim=(-3, 103))
-    figure.supxlabel(f"{CONSENSUS} (first shuffle of the folds)")
-    figure.supylabel("Predicted, out of fold")
+    figure.supxlabel(CONSENSUS)
+    figure.supylabel("Predicted")
     return figure
 
 
@@ -90,7 +90,7 @@ def confusion_matrices(bands: pd.DataFrame) -> Figure:
         axes.set_yticks(range(len(BANDS)), BANDS, fontsize=6)
         axes.set_title(str(model))
         axes.grid(visible=False)
-    figure.supxlabel("Predicted band (first shuffle; shaded by the share of the row)")
+    figure.supxlabel("Predicted band (shaded by the share of the row)")
     figure.supylabel("The raters' band")
     return figure
 
@@ -108,7 +108,7 @@ def confidence_against_agreement(
         axes.plot([0, 1], [0, 1], **style.REFERENCE_LINE)
         axes.scatter(part["agreement"], part["rescaled_confidence"], **DOTS)  # type: ignore[arg-type]
         axes.set_title(f"{model}: HCHD {part['is_hchd'].mean():.1%}")
-    label = f"HCHD: c* ≥ {min_confidence:g} and D ≥ {min_disagreement:g} (first shuffle)"
+    label = f"HCHD: c* ≥ {min_confidence:g} and D ≥ {min_disagreement:g}"
     figure.legend([region], [label], loc="outside upper center")
     figure.supxlabel("Agreement among raters, A = 1 − D")
     figure.supylabel("Rescaled confidence c*")
@@ -127,7 +127,7 @@ def error_against_disagreement(predictions: pd.DataFrame) -> Figure:
         axes.plot(*means, "o-", color=style.RED, label="Mean of each fifth")
         axes.set_title(str(model))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
-    figure.supxlabel("SD among raters (first shuffle of the folds)")
+    figure.supxlabel("SD among raters")
     figure.supylabel("Absolute error in severity")
     return figure
 

@@ -125,6 +125,7 @@ def classification(
         "ECE": _without_interval(calibration_error(accuracy_bins(part))),
     }
     for index, band in enumerate(BANDS):
+        found[f"F1, {band}"] = f1[:, index]
         found[f"precision, {band}"] = weighted.divide(hits[:, index], n_chosen[:, index])
         found[f"recall, {band}"] = weighted.divide(hits[:, index], n_true[:, index])
     known = part["agreement"].notna().to_numpy()

@@ -10,13 +10,14 @@ from dalt_eval.stats.bca import Floats
 from dalt_eval.voice.acoustics import CAPEV_FEATURES, GRBAS_FEATURES
 from dalt_eval.voice.evaluation import learners
 from dalt_eval.voice.evaluation.learners import BOOSTING, FOREST, Problem
-from dalt_eval.voice.evaluation.splits import FOLDS, RANDOM, Indices, Split
+from dalt_eval.voice.evaluation.splits import FINISHED, FOLDS, RANDOM, Indices, Split
 from dalt_eval.voice.model.dataset import RatedVoices
 from dalt_eval.voice.model.measuring import PARTS, Voices
-from dalt_eval.voice.model.predictor import MIN_SPEAKERS
-from dalt_eval.voice.model.voice_model import CHANCE_COLUMNS, fit_model
+from dalt_eval.voice.model.predictor_fit import MIN_SPEAKERS
+from dalt_eval.voice.model.voice_model import CHANCE_COLUMNS, VoiceModel
 from dalt_eval.voice.reference import rater_weights, weighted_reference
 from dalt_eval.voice.scales import BANDS, CAPEV, GRBAS, SCALES, SEVERITY, band_index
+from dalt_eval.voice.training import fit_model
 
 CONSTANT, CPP, SVR = "constant", "smoothed CPP", "SVR"
 ACOUSTIC, ENCODER = "dalt acoustic", "dalt encoder"
@@ -78,8 +79,24 @@ def predict_split(data: RatedVoices, labels: Labels, split: Split) -> dict[str, 
             _capev(fold, scale)
         elif split.scheme != FOLDS:
             _grbas(fold, scale)
-    _own_models(fold)
+    full = fit_model(data, fold.truth, fold.rater_sd).model
+    models = {ACOUSTIC: full.acoustic_only()} | ({ENCODER: full} if full.uses_encoder else {})
+    for name, model in models.items():
+        _add_model(fold, name, model)
     return _with_labels(fold, truth, labels.rater_sd) if scales else {}
+
+
+def predict_finished(
+    data: RatedVoices, labels: Labels, model: VoiceModel, rows: Indices
+) -> dict[str, pd.DataFrame]:
+    """The same for a model that was trained elsewhere. The constant is these ratings' median."""
+    split, truth = Split(FINISHED, 0, "1", rows[:0], rows), labels.consensus
+    largest_sd = labels.rater_sd[SEVERITY].max() if SEVERITY in truth else np.nan
+    fold = _Fold(data.voices, data.speakers, split, truth, labels.rater_sd, largest_sd)
+    for scale in truth:
+        fold.predicted(scale, CONSTANT, np.full(len(rows), truth[scale].median()))
+    _add_model(fold, ENCODER if model.uses_encoder else ACOUSTIC, model)
+    return _with_labels(fold, truth, labels.rater_sd)
 
 
 def _targets(data: RatedVoices, labels: Labels, split: Split) -> pd.DataFrame:
@@ -157,21 +174,16 @@ def _grbas(fold: _Fold, scale: str) -> None:
             fold.tables["choices"].append(pd.DataFrame(choice).astype({"k": "Int64"}))
 
 
-def _own_models(fold: _Fold) -> None:
-    """What `train` would write from the training rows, used as `predict` uses it."""
-    train, test = fold.split.train, fold.split.test
-    truth, sd = fold.truth.iloc[train], fold.rater_sd.iloc[train]
-    full = fit_model(fold.voices.take(train), truth, sd, fold.speakers[train])
-    models = {ACOUSTIC: full.acoustic_only()} | ({ENCODER: full} if full.uses_encoder else {})
-    for name, model in models.items():
-        rated = model.rate(fold.voices.take(test))
-        for scale in model.scales if len(rated) else ():
-            names = {scale: "prediction", f"{scale}_low": "low", f"{scale}_high": "high"}
-            names |= {"expected_rater_sd": "expected_sd"} if scale == SEVERITY else {}
-            columns = rated[list(names)].rename(columns=names)
-            fold.add("predictions", test[rated.index], scale=scale, model=name, **columns)
-            if scale == SEVERITY:
-                fold.add("bands", test[rated.index], model=name, **rated[CHANCE_COLUMNS])
+def _add_model(fold: _Fold, name: str, model: VoiceModel) -> None:
+    rated = model.rate(fold.voices.take(fold.split.test))
+    for scale in fold.truth.columns.intersection(model.scales) if len(rated) else ():
+        rows = fold.split.test[rated.index]
+        names = {scale: "prediction", f"{scale}_low": "low", f"{scale}_high": "high"}
+        names |= {"expected_rater_sd": "expected_sd"} if scale == SEVERITY else {}
+        columns = rated[list(names)].rename(columns=names)
+        fold.add("predictions", rows, scale=scale, model=name, **columns)
+        if scale == SEVERITY:
+            fold.add("bands", rows, model=name, **rated[CHANCE_COLUMNS])
 
 
 def _disagreement(rater_sd: pd.Series, largest_sd: float) -> Floats:

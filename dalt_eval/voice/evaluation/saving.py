@@ -13,9 +13,9 @@ from dalt_eval.base.files import locked, write_csv, write_text
 from dalt_eval.plots import style
 from dalt_eval.plots.reliability import reliability_figure
 from dalt_eval.voice.evaluation import figures, metrics
-from dalt_eval.voice.evaluation.evaluate import CLINICIAN, TABLES, Evaluation
+from dalt_eval.voice.evaluation.evaluate import CLINICIAN, POOLED, TABLES, Evaluation
 from dalt_eval.voice.evaluation.one_split import CONSTANT, CPP
-from dalt_eval.voice.evaluation.splits import FOLDS, RANDOM
+from dalt_eval.voice.evaluation.splits import FINISHED, FOLDS, RANDOM
 from dalt_eval.voice.model.measuring import INPUTS_VERSION
 from dalt_eval.voice.scales import SEVERITY
 
@@ -84,7 +84,7 @@ def draw(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:
 
 def _band_figures(bands: pd.DataFrame, limits: metrics.Thresholds) -> Iterator[tuple[str, Figure]]:
     bands = _first_shuffle(bands)
-    title = "Bands of severity, first shuffle of the folds"
+    title = "Bands of severity"
     yield "confusion", figures.confusion_matrices(bands)
     bins = {str(m): metrics.accuracy_bins(part) for m, part in bands.groupby("model", sort=False)}
     yield "reliability", reliability_figure(bins, title=title)
@@ -99,7 +99,7 @@ def _band_figures(bands: pd.DataFrame, limits: metrics.Thresholds) -> Iterator[t
 
 
 def _first_shuffle(table: pd.DataFrame) -> pd.DataFrame:
-    return table[(table["scheme"] == FOLDS) & (table["repeat"] == 0)]
+    return table[table["scheme"].isin([FOLDS, FINISHED]) & (table["repeat"] == 0)]
 
 
 def _grbas_errors(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -107,7 +107,9 @@ def _grbas_errors(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     errors = pd.concat(
         tables[name].assign(against=to) for name, to in sources.items() if name in tables
     )
-    is_drawn = errors["scheme"].eq(RANDOM) & errors["metric"].eq("RMSE")
+    is_drawn = (
+        errors["scheme"].eq(RANDOM) & errors["metric"].eq("RMSE") & errors["scale"].ne(POOLED)
+    )
     errors = errors[is_drawn & ~errors["model"].isin([CONSTANT, CPP, CLINICIAN])]
     errors = errors.assign(who=errors["model"], is_rater=errors["model"].str.startswith("rater "))
     return errors.sort_values("is_rater", ascending=False, kind="stable")

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, StratifiedGroupKFold
 
-from dalt_eval.voice.model.predictor import MIN_SPEAKERS
+from dalt_eval.voice.model.predictor_fit import MIN_SPEAKERS
 
 FOLDS, SITES, RANDOM = "5 folds", "site left out", "random splits"
+FINISHED = "finished model"  # no split: it was trained elsewhere
 N_FOLDS = 5
 N_INNER_FOLDS = 3
 TEST_SHARE = 22 / 102  # as in Xie et al. (2018)

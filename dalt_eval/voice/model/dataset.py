@@ -1,8 +1,8 @@
 """Rated recordings, matched and measured: what training and evaluation both start from."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,30 @@ from scipy import sparse
 
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.base.progress import Progress, no_progress
-from dalt_eval.voice.acoustics import find_recordings
-from dalt_eval.voice.acoustics.tasks import read_segments
-from dalt_eval.voice.model.measuring import Measuring, Voices, measure_voices
-from dalt_eval.voice.model.predictor import MIN_SPEAKERS
-from dalt_eval.voice.model.voice_model import VoiceModel, fit_model
+from dalt_eval.voice.model.measuring import (
+    HALF,
+    LEFT_OUT,
+    Measuring,
+    Order,
+    Voices,
+    measure_voices,
+)
+from dalt_eval.voice.model.predictor_fit import MIN_SPEAKERS
+from dalt_eval.voice.model.visits import Visit
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.ratings.identifiers import Matching, match_audio
 from dalt_eval.voice.scales import SCALES
 
-MAX_RATED_RECORDINGS = 5_000  # the ridge holds a square matrix of this side
+MAX_RATED_RECORDINGS = 5_000  # the ridge holds a square matrix of this side, and of the copies
+MAX_COPIED = 300  # recordings; what a room does is the same for the others
+COPIES = (0, HALF)
+
+
+@dataclass(frozen=True, eq=False)
+class Copies:
+    voices: Voices
+    originals: NDArray[np.intp]  # the row of each one's recording
+    is_half: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +44,7 @@ class RatedVoices:
     voices: Voices
     ratings: Ratings
     speakers: NDArray[np.intp]
-    n_segmented: int = 0  # recordings whose tasks the user marked
+    copies: Copies | None = None
     remarks: tuple[str, ...] = ()
 
     def scales_with(self, min_speakers: int) -> list[str]:
@@ -42,19 +56,17 @@ class RatedVoices:
         ]
 
     def consensus(self, scales: Sequence[str]) -> pd.DataFrame:
-        return pd.DataFrame({scale: self.ratings.consensus(scale) for scale in scales})
+        return pd.DataFrame({scale: self.ratings.consensus(scale).to_numpy() for scale in scales})
 
     def rater_sd(self, scales: Sequence[str], *, over_all_ratings: bool = False) -> pd.DataFrame:
-        return pd.DataFrame(
-            {s: self.ratings.dispersion(s, over_all_ratings=over_all_ratings) for s in scales}
-        )
+        found = (self.ratings.dispersion(s, over_all_ratings=over_all_ratings) for s in scales)
+        return pd.DataFrame({s: sd.to_numpy() for s, sd in zip(scales, found, strict=True)})
 
 
 def load_rated_voices(
-    audio: Sequence[Path],
+    visits: Sequence[Visit],
     ratings: Ratings,
     settings: Measuring,
-    segments: Path | None = None,
     min_speakers: int = MIN_SPEAKERS,
     progress: Progress = no_progress,
 ) -> RatedVoices:
@@ -64,25 +76,28 @@ def load_rated_voices(
             f"The ratings are on no CAPE-V or GRBAS scale, but on: {', '.join(ratings.scales)}. "
             "Name the scale in the table, or pass --scale."
         )
-    matching = match_audio(ratings.recordings["cell"].to_dict(), find_recordings(audio))
+    by_name = {visit.name: visit for visit in visits}
+    matching = match_audio(ratings.recordings["cell"].to_dict(), list(by_name))
     remarks = _unmatched(matching)
     if not min_speakers <= len(matching.files) <= MAX_RATED_RECORDINGS:
         count = f"{counted(len(matching.files), 'recording')} have both audio and ratings"
         needed = f"this takes from {min_speakers} to {MAX_RATED_RECORDINGS:,}"
-        raise DaltError("\n".join([f"{count}; {needed}.", *remarks]))
-    files = list(matching.files.values())
-    marked = read_segments(segments, files + matching.without_ratings) if segments else {}
-    voices, refusals = measure_voices(files, settings, marked, progress)
-    lines = [f"{refusal.file}: {refusal.reason}" for refusal in refusals]
-    if broken := [line for line, r in zip(lines, refusals, strict=True) if r.is_unreadable]:
+        hint = ["If a rating covers several files, pass --visits."] * bool(matching.without_ratings)
+        raise DaltError("\n".join([f"{count}; {needed}.", *remarks, *hint]))
+    orders = [Order(by_name[name]) for name in matching.files.values()]
+    voices, refusals = measure_voices(orders, settings, progress)
+    lines = {f"{r.file}: {r.reason}": r.is_unreadable for r in refusals.values()}
+    if broken := [line for line, is_unreadable in lines.items() if is_unreadable]:
         raise DaltError(listing("These files cannot be used", broken, "Replace or remove them."))
     if lines:
-        remarks.append(listing(f"Left out ({len(lines):,})", lines))
+        remarks.append(listing(f"Left out ({len(lines):,})", list(lines)))
+    if mixed := [
+        f"{v.name}: {t}" for v, t in zip(voices.visits, voices.left_out, strict=True) if t
+    ]:
+        remarks.append(listing("A second voice was left out", mixed))
 
-    recording_of = {file: recording for recording, file in matching.files.items()}
-    kept = ratings.of_recordings([recording_of[file] for file in voices.files])
-    speakers = _speakers(kept.recordings["speaker"], voices.digests)
-    data = RatedVoices(voices, kept, speakers, len(marked.keys() & set(voices.files)))
+    kept = ratings.of_recordings([r for at, r in enumerate(matching.files) if at not in refusals])
+    data = RatedVoices(voices, kept, _speakers(kept.recordings["speaker"], voices.digests))
     scales, needs = data.scales_with(min_speakers), f"rated for {min_speakers} speakers or more"
     if not scales:
         raise DaltError("\n".join([f"No CAPE-V or GRBAS scale is {needs}.", *remarks]))
@@ -91,17 +106,20 @@ def load_rated_voices(
     return replace(data, remarks=tuple(remarks))
 
 
-def train_model(data: RatedVoices, credit: str = "") -> VoiceModel:
-    """`credit` names the data, and is printed with every prediction."""
-    scales = data.scales_with(MIN_SPEAKERS)
-    model = fit_model(data.voices, data.consensus(scales), data.rater_sd(scales), data.speakers)
-    if not model.predictors:
-        raise DaltError(
-            f"Training needs {MIN_SPEAKERS} speakers with sustained vowels, or as many with "
-            "sentences, each rated on every scale."
-        )
-    size = counted(len(data.speakers), "recording")
-    return replace(model, trained_on=f"{size} of {credit}" if credit else size)
+def with_copies(
+    data: RatedVoices, settings: Measuring, progress: Progress = no_progress
+) -> RatedVoices:
+    """Measure what a new model needs in order to ignore rooms, and to know its own noise."""
+    voices = data.voices
+    chosen = np.unique(np.linspace(0, len(voices) - 1, MAX_COPIED).round().astype(int))
+    rows, numbers = np.tile(chosen, len(COPIES)), np.repeat(COPIES, len(chosen))
+    orders = [
+        Order(voices.visits[row], int(number), json.loads(voices.marks[row])[LEFT_OUT])
+        for row, number in zip(rows, numbers, strict=True)
+    ]
+    copies, refusals = measure_voices(orders, settings, progress)
+    rows, numbers = (np.delete(column, list(refusals)) for column in (rows, numbers))
+    return replace(data, copies=Copies(copies, rows, numbers == HALF))
 
 
 def _unmatched(matching: Matching) -> list[str]:

@@ -1,16 +1,16 @@
 """A voice model: a predictor for each kind of recording, and how it rates."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from dalt_eval.stats.bca import Floats
-from dalt_eval.voice.acoustics.tasks import Mask
-from dalt_eval.voice.model.measuring import Voices
-from dalt_eval.voice.model.predictor import MIN_SPEAKERS, Inputs, Predictor, fit_predictor
+from dalt_eval.voice.acoustics.tasks import SENTENCES, TASKS, VOWELS, Mask
+from dalt_eval.voice.model.measuring import Measuring, Voices
+from dalt_eval.voice.model.predictor import Inputs, OldPredictor, Predictor
 from dalt_eval.voice.scales import BAND_CUTS, BANDS, SCALES, SEVERITY
 
 CHANCE_COLUMNS = [f"p_{band}" for band in BANDS]
@@ -18,23 +18,40 @@ CHANCE_COLUMNS = [f"p_{band}" for band in BANDS]
 
 @dataclass(frozen=True)
 class Basis:
-    """What a predictor takes, and which recordings it learns from and rates."""
+    """What a predictor takes."""
 
-    suits: Callable[[Voices], Mask]
-    parts: slice | None  # of the descriptors' PARTS; None for the encoder's embedding
+    needs: tuple[str, ...]  # the tasks; the last one's length sets the width of the interval
+    source: str  # a field of `Voices`
+    parts: slice
+
+    @property
+    def uses_encoder(self) -> bool:
+        return self.source != "features"
+
+    def suits(self, voices: Voices) -> Mask:
+        has = {VOWELS: voices.has_vowels, SENTENCES: voices.has_sentences}
+        return np.all([has[task] for task in self.needs], axis=0)
 
     def inputs(self, voices: Voices, rows: Mask) -> Inputs:
-        inputs = voices.embeddings if self.parts is None else voices.features[:, self.parts]
-        return inputs[rows].reshape(rows.sum(), -1)
+        inputs = getattr(voices, self.source)[rows, self.parts]
+        return inputs.reshape(len(inputs), np.prod(inputs.shape[1:]))
+
+    def seconds(self, voices: Voices, rows: Mask) -> Floats:
+        return voices.seconds[rows, TASKS.index(self.needs[-1])]
 
 
 # A recording is rated on the first basis that suits it and that the model has.
 BASES = {
-    "encoder": Basis(lambda voices: voices.has_sentences, None),
-    "encoder, vowels": Basis(lambda voices: ~voices.has_sentences, None),
-    "acoustic": Basis(lambda voices: voices.has_sentences & voices.has_vowels, slice(0, 3)),
-    "acoustic, sentences": Basis(lambda voices: voices.has_sentences, slice(2, 3)),
-    "acoustic, vowels": Basis(lambda voices: voices.has_vowels, slice(1, 2)),
+    "encoder": Basis(TASKS, "embeddings", slice(0, 2)),
+    "encoder, sentences": Basis((SENTENCES,), "embeddings", slice(1, 2)),
+    "encoder, vowels": Basis((VOWELS,), "embeddings", slice(0, 1)),
+    "acoustic": Basis(TASKS, "features", slice(0, 3)),
+    "acoustic, sentences": Basis((SENTENCES,), "features", slice(2, 3)),
+    "acoustic, vowels": Basis((VOWELS,), "features", slice(1, 2)),
+}
+OLD_BASES = BASES | {
+    "encoder": Basis((SENTENCES,), "whole_embeddings", slice(None)),
+    "encoder, vowels": Basis((VOWELS,), "whole_embeddings", slice(None)),
 }
 
 
@@ -42,74 +59,75 @@ BASES = {
 class VoiceModel:
     scales: Sequence[str]
     predictors: dict[str, Predictor]  # by basis
+    highest_pitch_hz: float  # of the voices that it can rate
     trained_on: str = ""
 
     @property
-    def uses_encoder(self) -> bool:
-        return any(BASES[basis].parts is None for basis in self.predictors)
+    def is_old(self) -> bool:
+        return any(isinstance(predictor, OldPredictor) for predictor in self.predictors.values())
 
-    def acoustic_only(self) -> "VoiceModel":
-        kept = {name: p for name, p in self.predictors.items() if BASES[name].parts is not None}
-        return VoiceModel(self.scales, kept, self.trained_on)
+    @property
+    def bases(self) -> dict[str, Basis]:
+        known = OLD_BASES if self.is_old else BASES
+        return {name: basis for name, basis in known.items() if name in self.predictors}
+
+    @property
+    def uses_encoder(self) -> bool:
+        return any(basis.uses_encoder for basis in self.bases.values())
+
+    def only(self, names: Sequence[str]) -> Self:
+        return replace(self, predictors={name: self.predictors[name] for name in names})
+
+    def acoustic_only(self) -> Self:
+        return self.only([name for name, basis in self.bases.items() if not basis.uses_encoder])
+
+    def set_up(self, settings: Measuring) -> tuple[Self, Measuring]:
+        """The part of the model that the settings allow, and what must be measured for it."""
+        model = self.acoustic_only() if settings.acoustic_only else self
+        wanted = {"acoustic_only": not model.uses_encoder, "hears_whole": model.is_old}
+        return model, replace(settings, describes=False, **wanted)  # type: ignore[arg-type]
+
+    def assign(self, voices: Voices) -> Iterator[tuple[str, Mask]]:
+        """Each basis, with the recordings that it rates."""
+        is_open = np.ones(len(voices), bool)
+        for name, basis in self.bases.items():
+            if (rows := is_open & basis.suits(voices)).any():
+                is_open &= ~rows
+                yield name, rows
 
     def rate(self, voices: Voices) -> pd.DataFrame:
         """A row for each recording that a predictor suits, indexed by its row in `voices`."""
-        parts, is_open = [], np.ones(len(voices.files), bool)
-        for name, basis in BASES.items():
-            if name in self.predictors and (rows := is_open & basis.suits(voices)).any():
-                part = self._rate(self.predictors[name], basis.inputs(voices, rows))
-                parts.append(part.assign(basis=name).set_axis(np.flatnonzero(rows)))
-                is_open &= ~rows
+        parts = [self._rate(name, voices, rows) for name, rows in self.assign(voices)]
         return pd.concat(parts).sort_index() if parts else pd.DataFrame()
 
     def middle_intervals(self) -> pd.DataFrame:
         """How precise each predictor is: its interval around the middle of each scale."""
-        rows = []
+        rows, middle = [], np.full((1, len(self.scales)), 0.5)
         for basis, predictor in self.predictors.items():
-            low, high = predictor.interval(np.full(len(self.scales), 0.5))
-            for at, scale in enumerate(self.scales):
-                rows.append((basis, scale, *(SCALES[scale].highest * np.r_[low[at], high[at]])))
+            bounds = self.highest * np.concatenate(predictor.interval(middle, np.array([np.inf])))
+            rows += [(basis, scale, *own) for scale, own in zip(self.scales, bounds.T, strict=True)]
         return pd.DataFrame(rows, columns=["basis", "scale", "low", "high"])
 
-    def _rate(self, predictor: Predictor, inputs: Inputs) -> pd.DataFrame:
-        highest = np.array([SCALES[scale].highest for scale in self.scales])
+    @property
+    def highest(self) -> Floats:
+        return np.array([SCALES[scale].highest for scale in self.scales])
+
+    def _rate(self, name: str, voices: Voices, rows: Mask) -> pd.DataFrame:
+        basis, predictor, highest = self.bases[name], self.predictors[name], self.highest
+        inputs, seconds = basis.inputs(voices, rows), basis.seconds(voices, rows)
         ratings = predictor.ratings(inputs)
-        low, high = predictor.interval(ratings)
+        low, high = predictor.interval(ratings, seconds)
         columns = dict(zip(self.scales, (highest * ratings).T, strict=True))
         for at, scale in enumerate(self.scales):
             columns[f"{scale}_low"] = highest[at] * low[:, at]
             columns[f"{scale}_high"] = highest[at] * high[:, at]
         if SEVERITY in self.scales:
             at = self.scales.index(SEVERITY)
-            chances = predictor.chances(ratings[:, at], at, np.divide(BAND_CUTS, highest[at]))
+            cuts = np.divide(BAND_CUTS, highest[at])
+            chances = predictor.chances(ratings[:, at], seconds, at, cuts)
+            columns["severity_band"] = np.take(BANDS, chances.argmax(axis=1))
             columns |= dict(zip(CHANCE_COLUMNS, chances.T, strict=True))
             columns["expected_rater_sd"] = highest[at] * predictor.expected_sd(ratings[:, at], at)
         columns["distance"] = predictor.distance(inputs)
         columns["unmeasured"] = np.mean(np.isnan(inputs) & np.isfinite(predictor.spread), axis=1)
-        return pd.DataFrame(columns)
-
-
-def fit_model(
-    voices: Voices, consensus: pd.DataFrame, rater_sd: pd.DataFrame, speakers: NDArray[np.intp]
-) -> VoiceModel:
-    """The tables have a row a recording and a column a scale, with NaN where it was not rated.
-
-    The model has the scales, and then the bases, for which there are enough speakers.
-    """
-
-    def has_enough(rows: Mask, scale: str) -> bool:
-        return len(np.unique(speakers[rows & consensus[scale].notna().to_numpy()])) >= MIN_SPEAKERS
-
-    scales = [scale for scale in consensus if has_enough(np.ones(len(speakers), bool), scale)]
-    highest = np.array([SCALES[scale].highest for scale in scales])
-    shares: list[Floats] = [t[scales].to_numpy(float) / highest for t in (consensus, rater_sd)]
-    predictors = {}
-    for name, basis in BASES.items():
-        rows = basis.suits(voices)
-        has_inputs = basis.parts is not None or voices.embeddings.size
-        if scales and has_inputs and all(has_enough(rows, scale) for scale in scales):
-            inputs = basis.inputs(voices, rows)
-            predictors[name] = fit_predictor(
-                inputs, shares[0][rows], shares[1][rows], speakers[rows]
-            )
-    return VoiceModel(scales, predictors)
+        return pd.DataFrame(columns, np.flatnonzero(rows)).assign(basis=name)

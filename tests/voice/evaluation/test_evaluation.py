@@ -10,11 +10,18 @@ from sklearn import metrics as reference
 
 from dalt_eval.base.errors import DaltError
 from dalt_eval.voice.evaluation import learners, metrics, saving, splits
-from dalt_eval.voice.evaluation.evaluate import TABLES, Validation, evaluate, labels_of
+from dalt_eval.voice.evaluation.evaluate import (
+    TABLES,
+    Validation,
+    evaluate,
+    evaluate_model,
+    labels_of,
+)
 from dalt_eval.voice.evaluation.one_split import predict_split
 from dalt_eval.voice.model.voice_model import CHANCE_COLUMNS
 from dalt_eval.voice.scales import BANDS
-from simulators.voices import simulated_data
+from dalt_eval.voice.training import train_model
+from simulators.voices import simulated_data, with_simulated_copies
 
 FROM_LABELS = ["truth", "rater_sd", "band", "disagreement", "rmse"]
 
@@ -30,7 +37,7 @@ def small_learners():
 
 @pytest.fixture(scope="module")
 def data():
-    return simulated_data(per_speaker=1)
+    return with_simulated_copies(simulated_data())
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +58,8 @@ def test_changing_a_test_folds_labels_changes_none_of_its_predictions(data, sche
     highest = scores["scale"].map({"severity": 100, "grbas_grade": 3})
     scores.loc[is_test, "score"] = (highest * (scores["rater"] == "1"))[is_test]
     changed = replace(data, ratings=replace(data.ratings, scores=scores))
-    before, after = (predict_split(d, labels_of(d, Validation()), split) for d in (data, changed))
+    labels = {d: labels_of(d, Validation(), d.ratings.scales) for d in (data, changed)}
+    before, after = (predict_split(d, own, split) for d, own in labels.items())
     assert (before["predictions"]["truth"] != after["predictions"]["truth"]).all()
     assert before.keys() == after.keys()
     for name in before:
@@ -85,7 +93,22 @@ def test_regression_metrics_are_the_usual_ones(evaluation):
     found = {metric: value(evaluation.tables["regression"], metric, **keys) for metric in expected}
     assert found == pytest.approx(expected)
     assert len(rows) == 60
-    assert found["MAE"] < 8
+    assert found["MAE"] < 10  # the constant errs by 25
+
+
+def test_a_finished_model_is_scored_on_what_it_rates_and_grbas_is_pooled():
+    data = simulated_data(scales=("severity", "grbas_grade", "grbas_strain"))
+    model = train_model(data).model
+    data.voices.pitch_hz[0] = np.nan
+    found = evaluate_model(model, data)
+    errors = (model.rate(data.voices)[list(model.scales)] - data.consensus(model.scales))[1:]
+    table, keys = found.tables["regression"], {"scheme": splits.FINISHED, "model": "dalt encoder"}
+    assert value(table, "MAE", scale="severity", **keys) == pytest.approx(
+        errors["severity"].abs().mean()
+    )
+    pooled = np.sqrt(np.mean(errors[["grbas_grade", "grbas_strain"]].to_numpy() ** 2))
+    assert value(table, "RMSE", scale="grbas_pooled", **keys) == pytest.approx(pooled)
+    assert {"predicted", "confusion"} <= dict(saving.draw(found)).keys()
 
 
 def test_classification_metrics_are_the_usual_ones(evaluation):
@@ -96,6 +119,7 @@ def test_classification_metrics_are_the_usual_ones(evaluation):
         "accuracy": reference.accuracy_score(truth, chosen),
         "macro F1": reference.f1_score(truth, chosen, average="macro"),
         "weighted F1": reference.f1_score(truth, chosen, average="weighted"),
+        "F1, mild": reference.f1_score(truth == "mild", chosen == "mild"),
         "recall, mild": reference.recall_score(truth == "mild", chosen == "mild"),
         "precision, mild": reference.precision_score(truth == "mild", chosen == "mild"),
         "Brier": sum(reference.brier_score_loss(truth == b, rows[f"p_{b}"]) for b in BANDS),

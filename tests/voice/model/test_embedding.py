@@ -10,7 +10,7 @@ from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneratio
 from backends.checkpoint import locate
 from backends.contract import Options
 from backends.embedding import LayerEmbedder
-from dalt_eval.voice.model.dataset import train_model
+from dalt_eval.voice.training import train_model
 from simulators.random_models import save_tiny
 from simulators.voices import RATE, simulated_data
 
@@ -39,6 +39,13 @@ def test_a_full_window_pools_the_stock_hidden_states(folder, embedder):
     assert embedder.embed(noise(30))[:, 0] == pytest.approx(expected, abs=1e-3)
 
 
+def test_only_the_counted_frames_are_pooled(embedder):
+    samples, is_first = np.r_[noise(1), 10 * noise(1, seed=1)], np.arange(100) < 50
+    first, second = (embedder.embed(samples, own)[0] for own in (is_first, ~is_first))
+    assert (first + second) / 2 == pytest.approx(embedder.embed(samples)[0], abs=1e-5)
+    assert first != pytest.approx(second, abs=1e-3)
+
+
 def test_a_long_recording_is_heard_to_its_end(embedder):
     first, second = noise(20.5), 10 * noise(20.5, seed=1)
     means = [embedder.embed(part)[0] for part in (first, second)]
@@ -50,6 +57,6 @@ def test_a_long_recording_is_heard_to_its_end(embedder):
 def test_a_corpus_of_vowels_trains_the_encoder_and_rates_no_bare_sentences():
     data = simulated_data(n=30)
     vowels = replace(data.voices, seconds=data.voices.seconds * [1, 0])
-    model = train_model(replace(data, voices=vowels))
+    model = train_model(replace(data, voices=vowels)).model
     assert set(model.rate(vowels)["basis"]) == {"encoder, vowels"}
     assert model.rate(replace(data.voices, seconds=data.voices.seconds * [0, 1])).empty

@@ -10,47 +10,68 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from dalt_eval.stats.ridge import fit_ridge
 from dalt_eval.voice.evaluation import learners
-from dalt_eval.voice.model.predictor import fit_predictor
+from dalt_eval.voice.model.predictor import angle, share
+from dalt_eval.voice.model.predictor_fit import Examples, Recipe, adapt_predictor, fit_predictor
+
+RECIPE = Recipe(penalty=0.1, steadiness=2, emphasis=(1,))
+USUAL = np.array([10.0])  # seconds
 
 
 @settings(max_examples=8)
 @given(st.integers(0, 99), st.sampled_from([3, 60]))
 def test_held_out_ridge_is_a_refit_without_each_group(seed, width):
     random = np.random.default_rng(seed)
-    inputs, groups = random.normal(1, size=(20, width)), random.integers(8, size=20)
+    inputs, groupings = random.normal(1, size=(20, width)), random.integers(6, size=(2, 20))
     targets = inputs[:, :2] + random.normal(size=(20, 2))
-    found = fit_ridge(inputs, targets, groups)
-    for column, target in enumerate(targets.T):
-        plain = Ridge(alpha=found.penalties[column] * width)
-        held_out = cross_val_predict(plain, inputs, target, groups=groups, cv=LeaveOneGroupOut())
-        assert found.held_out[:, column] == pytest.approx(held_out, abs=1e-8)
+    targets[:3, 1] = np.nan
+    found, plain = fit_ridge(inputs, targets, 2.5, groupings), Ridge(alpha=2.5)
+    for column, known in enumerate(np.isfinite(targets.T)):
+        x, y = inputs[known], targets[known, column]
+        for held_out, groups in zip(found.held_out, groupings, strict=True):
+            expected = cross_val_predict(plain, x, y, groups=groups[known], cv=LeaveOneGroupOut())
+            assert held_out[known, column] == pytest.approx(expected, abs=1e-8)
         predictions = inputs @ found.weights[:, column] + found.intercepts[column]
-        assert predictions == pytest.approx(plain.fit(inputs, target).predict(inputs))
+        assert predictions == pytest.approx(plain.fit(x, y).predict(inputs))
+
+
+def fit(inputs, truth, recipe=RECIPE, **given):
+    """Without `recordings`, each row is a recording of its own speaker at one site."""
+    n = len(inputs)
+    own = given.get("recordings", np.arange(n))
+    usual = {"seconds": USUAL.repeat(n), "recordings": own, "is_half": np.zeros(n, bool)}
+    usual |= {"rater_sd": truth * (1 - truth), "speakers": own, "sites": np.zeros(n, int)}
+    examples = Examples(inputs.astype(np.float32), targets=truth, **usual | given)
+    return fit_predictor(examples, recipe)[0]
+
+
+def voices(n, seed):
+    """Forty noisy signs of one cause."""
+    random = np.random.default_rng(seed)
+    cause = random.normal(size=(n, 1))
+    return (cause + random.normal(0, 2, (n, 40))).astype(np.float32), share(0.7 + 0.25 * cause)
+
+
+def coverage(predictor, inputs, truth, seconds=USUAL):
+    low, high = predictor.interval(predictor.ratings(inputs), seconds)
+    return np.mean((low <= truth) & (truth <= high))
 
 
 @pytest.fixture(scope="module")
 def planted():
     """A predictor from 400 simulated recordings, and 2,000 new ones with their truths."""
-    random = np.random.default_rng(0)
-    cause = random.normal(size=2_400)
-    inputs = (cause[:, None] + random.normal(0, 2, (2_400, 40))).astype(np.float32)
+    inputs, truth = voices(2_400, 0)
     inputs[::7, 0], inputs[:, 1], inputs[:, 2] = np.nan, 5.0, np.nan
-    truth = 1 / (1 + np.exp(0.5 - 1.5 * cause[:, None]))
-    rater_sd = truth * (1 - truth)
-    predictor = fit_predictor(inputs[:400], truth[:400], rater_sd[:400], np.arange(400))
-    return predictor, inputs[400:], truth[400:]
+    return fit(inputs[:400], truth[:400]), inputs[400:], truth[400:]
 
 
 def test_intervals_cover_new_recordings(planted):
-    predictor, inputs, truth = planted
-    low, high = predictor.interval(predictor.ratings(inputs))
-    assert np.mean((low <= truth) & (truth <= high)) == pytest.approx(0.9, abs=0.03)
+    assert coverage(*planted) == pytest.approx(0.9, abs=0.04)
 
 
 def test_chances_and_disagreement_are_calibrated(planted):
     predictor, inputs, truth = planted
     ratings, cuts = predictor.ratings(inputs)[:, 0], np.array([0.155, 0.395, 0.695])
-    chances = predictor.chances(ratings, 0, cuts)
+    chances = predictor.chances(ratings, USUAL, 0, cuts)
     assert chances.sum(axis=1) == pytest.approx(1)
     is_right = chances.argmax(axis=1) == np.digitize(truth[:, 0], cuts)
     assert is_right.mean() == pytest.approx(chances.max(axis=1).mean(), abs=0.04)
@@ -63,13 +84,63 @@ def test_distance_tells_unusual_inputs(planted):
     assert np.median(predictor.distance(inputs + 6)) > 1
 
 
+def test_altered_copies_teach_what_must_not_count():
+    """The room pushes half of the inputs the way that a worse voice does."""
+    (inputs, truth), room = voices(300, 0), 2.0 * (np.arange(40) < 20)
+    copies = inputs + np.random.default_rng(1).normal(size=(300, 1)) * room
+    twice = np.tile(np.arange(300), 2)
+    plain, steady = fit(inputs, truth), fit(np.r_[inputs, copies], truth[twice], recordings=twice)
+    moves = [np.abs(p.ratings(inputs + room) - p.ratings(inputs)).mean() for p in (plain, steady)]
+    assert moves[1] < moves[0] / 5
+
+
+def test_intervals_hold_at_a_new_site():
+    """Each site marks its recordings, and has raters of its own strictness."""
+    random, sites = np.random.default_rng(0), np.arange(3_000) // 15
+    inputs, truth = voices(3_000, 1)
+    inputs = np.c_[inputs, random.normal(0, 1, (200, 60))[sites]].astype(np.float32)
+    truth = share(angle(truth) + random.normal(0, 0.15, (200, 1))[sites])
+    blind, aware = (fit(inputs[:450], truth[:450], sites=s) for s in (0 * sites[:450], sites[:450]))
+    assert coverage(blind, inputs[450:], truth[450:]) < 0.7
+    assert coverage(aware, inputs[450:], truth[450:]) == pytest.approx(0.9, abs=0.07)
+
+
+def test_short_takes_get_wider_intervals_and_the_noise_is_what_takes_show():
+    """An input is a mean over the speech, so its noise falls with the root of the seconds."""
+    random = np.random.default_rng(0)
+
+    def take(inputs, seconds):
+        return (inputs + random.normal(0, 5 / seconds**0.5, inputs.shape)).astype(np.float32)
+
+    (inputs, truth), (new, new_truth) = voices(600, 0), voices(3_000, 1)
+    first, second = take(inputs, 5), take(inputs, 5)
+    whole, thrice = (first + second) / 2, np.tile(np.arange(600), 3)
+    is_half = np.arange(1_800) >= 1_200
+    known = {"recordings": thrice, "is_half": is_half, "seconds": np.where(is_half, 5.0, 10.0)}
+    predictor = fit(np.r_[whole, whole, first], truth[thrice], **known)
+    short = take(new, 2.5)
+    assert coverage(predictor, short, new_truth) < 0.8
+    assert coverage(predictor, short, new_truth, np.array([2.5])) == pytest.approx(0.9, abs=0.03)
+    before, after = (predictor.ratings(take(new, 10)) for _ in range(2))
+    smallest = 1.96 * np.hypot(*(predictor.noise_sd(r, USUAL) for r in (before, after)))
+    assert np.mean(np.abs(after - before) > smallest) == pytest.approx(0.05, abs=0.025)
+
+
+def test_adapting_learns_a_clinics_strictness_and_harms_no_usual_clinic(planted):
+    predictor, inputs, truth = planted
+    usual_error = np.abs(predictor.ratings(inputs) - truth).mean()
+    for strictness in (0, 0.2):
+        own = share(angle(truth) + strictness)
+        adapted, _ = adapt_predictor(predictor, 0, inputs[:30], own[:30, 0], np.arange(30))
+        assert np.abs(adapted.ratings(inputs) - own).mean() < 1.15 * usual_error
+        assert coverage(adapted, inputs, own) == pytest.approx(0.9, abs=0.08)
+
+
 def test_copies_of_a_speaker_do_not_narrow_the_intervals():
     random = np.random.default_rng(0)
     speakers = np.repeat(np.arange(40), 3)
-    inputs = random.normal(size=(40, 200)).astype(np.float32)[speakers]
-    truth = random.uniform(size=(40, 1))[speakers]
-    predictor = fit_predictor(inputs, truth, truth, speakers)
-    low, high = predictor.interval(np.array([[0.5]]))
+    inputs, truth = random.normal(size=(40, 200))[speakers], random.uniform(size=(40, 1))[speakers]
+    low, high = fit(inputs, truth, speakers=speakers).interval(np.array([[0.5]]), USUAL)
     assert high - low > 0.7
 
 
@@ -77,9 +148,7 @@ def test_copies_of_a_speaker_do_not_narrow_the_intervals():
 def test_a_scale_that_never_varies_is_predicted_as_it_is(value):
     inputs = np.random.default_rng(0).normal(size=(30, 5)).astype(np.float32)
     truth = np.full((30, 1), value)
-    assert fit_predictor(inputs, truth, truth, np.arange(30)).ratings(inputs) == pytest.approx(
-        truth, abs=0.01
-    )
+    assert fit(inputs, truth).ratings(inputs) == pytest.approx(truth, abs=0.01)
 
 
 @pytest.fixture

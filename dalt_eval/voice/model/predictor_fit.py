@@ -1,0 +1,172 @@
+"""Fitting a predictor: anew, by ridge regression on recordings and their copies, or to a clinic.
+
+Intervals, noise and the expected disagreement all come from predictions that were made without
+the recording's own speaker, and the intervals without its site, where there are several.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from dalt_eval.stats.bca import Floats
+from dalt_eval.stats.ridge import Groups, fit_ridge
+from dalt_eval.voice.model.predictor import (
+    ERROR_LEVELS,
+    Inputs,
+    Predictor,
+    angle,
+    clipped,
+    mean_square,
+    rms,
+    share,
+)
+
+MIN_SPEAKERS = 20  # the fewest that can vouch for a 90% interval
+MIN_SITES = 3
+USUAL_SHARE = 0.99
+# How far a clinic is expected to differ, in units of the error on one of its recordings.
+CLINIC_OFFSET_SD, CLINIC_SLOPE_SD = 0.6, 1.0
+TRUST_IN_ERRORS = 10  # the shipped intervals count as much as this many of the clinic's ratings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    penalty: float  # for each row and each standardised input
+    steadiness: float  # how many times a change between copies counts for more than an error
+    emphasis: tuple[float, ...]  # the weight of each equal part of the inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Rated recordings, and after them their copies. A copy has its recording's labels."""
+
+    inputs: Inputs
+    seconds: Floats  # of the task that counts most
+    recordings: NDArray[np.intp]  # the row of each row's own recording
+    is_half: NDArray[np.bool_]
+    targets: Floats  # (rows, scales), which may have gaps, as may `inputs` and `rater_sd`
+    rater_sd: Floats
+    speakers: Groups
+    sites: Groups
+
+    @property
+    def is_original(self) -> NDArray[np.bool_]:
+        return self.recordings == np.arange(len(self.recordings))
+
+
+def fit_predictor(examples: Examples, recipe: Recipe) -> tuple[Predictor, Floats]:
+    """With the originals' ratings by the fits that lack their speakers."""
+    centre, spread = _standards(examples.inputs[examples.is_original])
+    standard = (examples.inputs - centre) / spread
+    usual = np.quantile(rms(standard), [USUAL_SHARE]).clip(min=1e-6)
+    emphasis = np.sqrt(np.divide(recipe.emphasis, np.mean(recipe.emphasis)), dtype=np.float32)
+    emphasis = emphasis[np.arange(len(centre)) * len(emphasis) // len(centre)]
+    # Moving copies apart from their mean makes least squares weigh their differences more.
+    stretch, truth = recipe.steadiness**0.5, angle(examples.targets)
+    standard = _moved_apart(clipped(standard), examples.recordings, stretch)
+    standard *= emphasis
+    penalty = recipe.penalty * standard.shape[1] * len(truth) / examples.is_original.sum()
+    ridge = fit_ridge(standard, truth, penalty, [examples.speakers, _far_groups(examples)])
+    near, far = (_moved_apart(p, examples.recordings, 1 / stretch) for p in ridge.held_out)
+
+    weights = ridge.weights.T * emphasis
+    lengths = np.linalg.norm(weights, axis=1).clip(min=1e-12)
+    whole, originals = ~examples.is_half, examples.is_original
+    predictor = Predictor(
+        centre,
+        spread,
+        usual,
+        (weights / lengths[:, None]).astype(np.float16),
+        np.column_stack([ridge.intercepts, lengths]),
+        _quantiles((truth - far.clip(0, np.pi / 2))[whole]),
+        np.array([*map(_parabola, near[originals].T, examples.rater_sd[originals].T)]),
+        _noise(examples, near),
+    )
+    return predictor, share(near[originals])
+
+
+def adapt_predictor(
+    predictor: Predictor, scale: int, inputs: Inputs, target: Floats, speakers: Groups
+) -> tuple[Predictor, Floats]:
+    """Shift and tilt one scale towards a clinic's ratings, as far as their number warrants.
+
+    The weights stay, and with them the indifference to rooms. Also gives the held-out ratings.
+    """
+    given = angle(predictor.ratings(inputs)[:, scale])
+    middle = np.mean(given[np.isfinite(target)])
+    # Each column is scaled by its prior, so a penalty of 1 gives the posterior mean.
+    terms = np.column_stack(
+        [np.full(len(given), CLINIC_OFFSET_SD), CLINIC_SLOPE_SD * (given - middle)]
+    )
+    gaps, known = angle(target) - given, np.isfinite(target)
+
+    def fit(rows: NDArray[np.bool_]) -> Floats:
+        return np.linalg.solve(terms[rows].T @ terms[rows] + np.eye(2), terms[rows].T @ gaps[rows])
+
+    moves = np.array(
+        [row @ fit(known & (speakers != own)) for row, own in zip(terms, speakers, strict=True)]
+    )
+    shift, tilt = fit(known) * (CLINIC_OFFSET_SD, CLINIC_SLOPE_SD)
+    curves, errors = predictor.curves.copy(), predictor.errors.copy()
+    curves[scale] = curves[scale] * (1 + tilt) + (shift - tilt * middle, 0)
+    before = mean_square(errors)[scale]
+    after = (np.nansum((gaps - moves) ** 2) + TRUST_IN_ERRORS * before) / (
+        known.sum() + TRUST_IN_ERRORS
+    )
+    errors[scale] *= np.sqrt(after / before)
+    return replace(predictor, curves=curves, errors=errors), share(given + moves)
+
+
+def _standards(inputs: Inputs) -> tuple[Inputs, Inputs]:
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an empty column
+        centre, spread = np.nan_to_num([np.nanmean(inputs, axis=0), np.nanstd(inputs, axis=0)])
+    return centre, np.where(spread > 1e-6 * np.abs(centre), spread, np.inf).astype(np.float32)
+
+
+def _moved_apart[T: NDArray[np.floating]](
+    rows: T, recordings: NDArray[np.intp], factor: float
+) -> T:
+    """Each row's distance from the mean of its recording and that one's copies, times `factor`."""
+    n = len(recordings)
+    members = sparse.csr_array((np.ones(n), (np.arange(n), recordings)), shape=(n, n))
+    means = members / np.bincount(recordings)[recordings, None] @ members.T
+    return (factor * sparse.eye_array(n) + (1 - factor) * means).astype(rows.dtype).tocsr() @ rows
+
+
+def _far_groups(examples: Examples) -> Groups:
+    """The sites, if each can be left out on every scale: a new clinic differs as they do."""
+    sites, is_rated = np.unique(examples.sites), np.isfinite(examples.targets).all(axis=1)
+    others = (examples.speakers[is_rated & (examples.sites != site)] for site in sites)
+    can_leave = len(sites) >= MIN_SITES and all(len(set(rest)) >= MIN_SPEAKERS for rest in others)
+    return examples.sites if can_leave else examples.speakers
+
+
+def _quantiles(errors: Floats) -> Floats:
+    """Mirrored, since a new clinic is as likely to rate higher as lower.
+
+    Weibull's positions give the guarantee of split conformal prediction.
+    """
+    sizes = np.nanquantile(np.abs(errors), np.abs(2 * ERROR_LEVELS - 1), axis=0, method="weibull")
+    return (np.sign(ERROR_LEVELS - 0.5)[:, None] * sizes).T
+
+
+def _parabola(angles: Floats, rater_sd: Floats) -> Floats:
+    known = np.isfinite(angles + rater_sd)
+    if known.sum() < MIN_SPEAKERS:
+        return np.full(3, np.nan)
+    return np.linalg.lstsq(np.vander(angles[known], 3), rater_sd[known], rcond=1e-4)[0]
+
+
+def _noise(examples: Examples, angles: Floats) -> Floats:
+    """From the copies' differences from their recordings; NaN where there are no such copies."""
+    squares, seconds = (angles - angles[examples.recordings]) ** 2, examples.seconds
+    # The mean of a part differs from that of the whole with a variance of k (1/part - 1/whole).
+    shortness = 1 / seconds - 1 / seconds[examples.recordings]
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        conditions = np.nanmean(squares[~examples.is_original & ~examples.is_half], axis=0)
+        per_second = np.nanmean(squares[examples.is_half], 0) / shortness[examples.is_half].mean()
+    usual = np.full(len(conditions), np.median(seconds[examples.is_original]))
+    return np.column_stack([conditions, per_second, usual])

@@ -1,0 +1,144 @@
+"""A voice model from rated recordings: a new one, or a finished one adapted to them."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dalt_eval.base.audio import SAMPLE_RATE
+from dalt_eval.base.errors import DaltError, counted
+from dalt_eval.voice.acoustics.tasks import Mask
+from dalt_eval.voice.model.dataset import RatedVoices
+from dalt_eval.voice.model.predictor_fit import (
+    MIN_SPEAKERS,
+    Examples,
+    Recipe,
+    adapt_predictor,
+    fit_predictor,
+)
+from dalt_eval.voice.model.voice_model import BASES, Basis, VoiceModel
+from dalt_eval.voice.prediction import rate_or_refuse
+from dalt_eval.voice.scales import SCALES
+
+# The middle layers count most, their SDs more than their means, and sentences more than vowels.
+_LAYERS = np.outer((1, 1.5), (0.3, 0.6, 1, 1, 1, 1, 1, 0.5)).ravel()
+ENCODER_RECIPE = Recipe(penalty=0.2, steadiness=2, emphasis=tuple(_LAYERS))
+ACOUSTIC_RECIPE = Recipe(penalty=0.7, steadiness=30, emphasis=(1,))
+RECIPES = {"encoder": replace(ENCODER_RECIPE, emphasis=(*_LAYERS, *4 * _LAYERS))}
+PITCH_MARGIN = 1.25  # over the highest voice that was learnt from
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    model: VoiceModel
+    held_out: pd.DataFrame  # each recording's ratings, by the fit that lacks its speaker
+
+
+def train_model(data: RatedVoices, credit: str = "") -> Trained:
+    """`credit` names the data, and is printed with every prediction."""
+    scales = data.scales_with(MIN_SPEAKERS)
+    trained = fit_model(data, data.consensus(scales), data.rater_sd(scales))
+    if not trained.model.predictors:
+        raise DaltError(
+            f"Training needs {MIN_SPEAKERS} speakers with sustained vowels, or as many with "
+            "sentences, each rated on every scale."
+        )
+    return replace(trained, model=replace(trained.model, trained_on=_described(data, credit)))
+
+
+def fit_model(data: RatedVoices, consensus: pd.DataFrame, rater_sd: pd.DataFrame) -> Trained:
+    """The tables have a row a recording and a column a scale, with NaN where it was not rated.
+
+    The model has the scales, and then the bases, for which there are enough speakers.
+    """
+    scales = [scale for scale in consensus if _has_enough(data, consensus[scale].notna())]
+    is_rated, voices = consensus[scales].notna(), data.voices
+    highest = pd.Series({scale: SCALES[scale].highest for scale in scales})
+    labels = (consensus[scales] / highest, rater_sd[scales] / highest)
+    predictors, held_out = {}, consensus[scales] * np.nan
+    for name, basis in BASES.items():
+        rows = basis.suits(voices) & is_rated.any(axis=1).to_numpy()
+        has_enough = all(_has_enough(data, rows & is_rated[scale]) for scale in scales)
+        if scales and has_enough and getattr(voices, basis.source).size:
+            recipe = RECIPES.get(name, ENCODER_RECIPE if basis.uses_encoder else ACOUSTIC_RECIPE)
+            predictors[name], own = fit_predictor(_examples(data, basis, rows, *labels), recipe)
+            held_out = held_out.fillna(pd.DataFrame(own, held_out.index[rows], scales) * highest)
+    pitch_hz = np.nan_to_num(voices.pitch_hz[is_rated.any(axis=1)]).max(initial=0)
+    return Trained(VoiceModel(scales, predictors, PITCH_MARGIN * float(pitch_hz)), held_out)
+
+
+def adapt_model(model: VoiceModel, data: RatedVoices, credit: str = "") -> Trained:
+    """Scales and bases with too few of these ratings stay as they were."""
+    scales = [scale for scale in data.scales_with(MIN_SPEAKERS) if scale in model.scales]
+    consensus, predictors = data.consensus(scales), dict(model.predictors)
+    held_out = consensus * np.nan
+    for name, basis in model.bases.items():
+        rows = basis.suits(data.voices) & (data.voices.keeps_band | basis.uses_encoder)
+        inputs = basis.inputs(data.voices, rows)
+        for scale in (s for s in scales if _has_enough(data, rows & consensus[s].notna())):
+            at, highest = model.scales.index(scale), SCALES[scale].highest
+            target = consensus[scale].to_numpy()[rows] / highest
+            predictors[name], own = adapt_predictor(
+                predictors[name], at, inputs, target, data.speakers[rows]
+            )
+            held_out[scale] = held_out[scale].fillna(pd.Series(highest * own, held_out.index[rows]))
+    if held_out.isna().all(axis=None):
+        raise DaltError(
+            f"Adapting needs {MIN_SPEAKERS} rated speakers with sustained vowels, or as many with "
+            f"sentences; with --acoustic-only, sampled at {SAMPLE_RATE} Hz or more."
+        )
+    trained_on = f"{model.trained_on}, and adapted to {_described(data, credit)}"
+    return Trained(replace(model, predictors=predictors, trained_on=trained_on), held_out)
+
+
+def compare_errors(data: RatedVoices, shipped: VoiceModel, new: Trained | None) -> pd.DataFrame:
+    """A row a scale: each model's mean absolute error on the same recordings, none its own."""
+    ratings = {"shipped": rate_or_refuse(shipped, data.voices)[0]}
+    with suppress(DaltError):  # too few of the recordings suit it
+        ratings["adapted"] = adapt_model(shipped, data).held_out
+    ratings |= {"new": new.held_out} if new else {}
+    consensus = data.consensus(data.scales_with(MIN_SPEAKERS))
+    errors = {
+        name: (own.reindex_like(consensus) - consensus).abs() for name, own in ratings.items()
+    }
+    is_shared = np.all([own.notna() for own in errors.values()], axis=0)
+    means = {name: own.where(is_shared).mean() for name, own in errors.items()}
+    return pd.DataFrame(means).dropna().reset_index(names="scale")
+
+
+def _examples(
+    data: RatedVoices, basis: Basis, rows: Mask, targets: pd.DataFrame, rater_sd: pd.DataFrame
+) -> Examples:
+    parts, recordings, is_half = (
+        [(data.voices, rows)],
+        np.flatnonzero(rows),
+        np.zeros(rows.sum(), bool),
+    )
+    if copies := data.copies:
+        kept = (basis.suits(copies.voices) | copies.is_half) & rows[copies.originals]
+        # A narrow band leaves most descriptors unmeasured, and `predict` refuses it.
+        kept &= basis.uses_encoder | (
+            copies.voices.keeps_band == data.voices.keeps_band[copies.originals]
+        )
+        parts.append((copies.voices, kept))
+        recordings = np.r_[recordings, copies.originals[kept]]
+        is_half = np.r_[is_half, copies.is_half[kept]]
+    return Examples(
+        np.concatenate([basis.inputs(*part) for part in parts]),
+        np.concatenate([basis.seconds(*part) for part in parts]),
+        (np.cumsum(rows) - 1)[recordings],
+        is_half,
+        targets.to_numpy(float)[recordings],
+        rater_sd.to_numpy(float)[recordings],
+        data.speakers[recordings],
+        pd.factorize(data.ratings.recordings["site"])[0][recordings],
+    )
+
+
+def _has_enough(data: RatedVoices, rows: Mask | pd.Series) -> bool:
+    return len(np.unique(data.speakers[np.asarray(rows)])) >= MIN_SPEAKERS
+
+
+def _described(data: RatedVoices, credit: str) -> str:
+    return counted(len(data.speakers), "recording") + (f" of {credit}" if credit else "")
