@@ -32,14 +32,13 @@ from dalt_eval.trials.columns import REQUIRED
 from dalt_eval.trials.design import read_design
 from dalt_eval.trials.matching import Recording
 
-# Recordings in the small and the large input; the published method is timed on the small one.
+# How many recordings are timed: by the published method, on the exact path, and with --fast.
 SIZES = {
-    "openai/whisper-base": (8, 200),
-    "openai/whisper-small": (6, 48),
-    "openai/whisper-large-v3-turbo": (3, 16),
-    "facebook/wav2vec2-base-960h": (8, 200),
+    "openai/whisper-base": (6, 48, 573),
+    "openai/whisper-small": (3, 16, 256),
+    "openai/whisper-large-v3-turbo": (2, 8, 64),
+    "facebook/wav2vec2-base-960h": (16, 128, 0),
 }
-FAST_SCALE = 4  # the fast path gets this many times the large input
 
 type Row = dict[str, object]
 
@@ -63,7 +62,7 @@ def main() -> None:
 
 
 def _rows(checkpoint: Checkpoint, audio: Path, trials: pd.DataFrame) -> Iterator[Row]:
-    small, large = SIZES.get(checkpoint.name, (3, 16))
+    small, n_exact, n_fast = SIZES.get(checkpoint.name, (3, 16, 64))
     requests = [
         Request(
             read_clip(Recording(name, audio / name), DEFAULT_LEVEL_DBFS).samples,
@@ -73,13 +72,9 @@ def _rows(checkpoint: Checkpoint, audio: Path, trials: pd.DataFrame) -> Iterator
     ]
     yield {"method": "published", "trials": small, "s a trial": _published(checkpoint, requests)}
 
-    runs = [("exact", small, []), ("exact", large, [])]
+    yield {"method": "exact"} | _take_the_test(checkpoint, audio, trials[:n_exact], [])
     if checkpoint.family.has_fast_path:
-        runs += [("--fast", small, ["--fast"]), ("--fast", large * FAST_SCALE, ["--fast"])]
-    else:
-        runs.append(("exact, one at a time", large, ["--batch-size", "1"]))
-    for method, size, options in runs:
-        yield {"method": method} | _take_the_test(checkpoint, audio, trials[:size], options)
+        yield {"method": "--fast"} | _take_the_test(checkpoint, audio, trials[:n_fast], ["--fast"])
     if checkpoint.family.name == "whisper":
         yield {"method": "arithmetic limit", "trials": 1, "s a trial": _limit(checkpoint)}
         if find_spec("ctranslate2"):

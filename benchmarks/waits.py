@@ -2,7 +2,8 @@
 
     uv run python -m benchmarks.waits
 
-The audio is simulated. The twelve models are one tiny random-weight checkpoint under their names.
+But for the demo, the audio is simulated and the twelve models are one tiny random-weight
+checkpoint under their names.
 """
 
 import shutil
@@ -36,6 +37,7 @@ CLIP_SECONDS = 1.5
 def main() -> None:
     rows = [_row("--help", 0, min((run_dalt("--help") for _ in range(5)), key=_wall))]
     with tempfile.TemporaryDirectory() as scratch:
+        rows += [_demo(Path(scratch), *options) for options in ([], ["--fast"])]
         model, cache = save_tiny("ctc", Path(scratch, "model")), Path(scratch, "cache")
         for name in PUBLISHED:
             put_in_cache(model, name, cache)
@@ -43,6 +45,11 @@ def main() -> None:
             rows += _rows(Path(scratch, str(scale)), cache, scale)
     show(pd.DataFrame(rows), title="Simulated audio, random weights", digits=2)
     anonymize.measure(None)
+
+
+def _demo(folder: Path, *options: str) -> dict[str, object]:
+    cost = run_dalt("take-the-test", "--demo", "--overwrite", *options, folder=folder)
+    return _row(" ".join(["--demo", *options, "(real models)"]), 72, cost)
 
 
 def _rows(folder: Path, cache: Path, scale: int) -> Iterator[dict[str, object]]:

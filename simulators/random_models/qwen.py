@@ -27,6 +27,8 @@ def qwen3(size: Size, n_tokens: int, specials: list[str], **roles: Any) -> tuple
     tokenizer = byte_tokenizer(
         CHAT_TOKENS + specials, pad_token=CHAT_TOKENS[0], eos_token=CHAT_TOKENS[2], **roles
     )
+    if n_tokens:  # at the real size, a prompt's length must be real too
+        tokenizer.add_tokens(["system", "user", "assistant", "language"])
     config = hf.Qwen3Config(
         vocab_size=n_tokens or len(tokenizer) + 8,  # the real one has spare rows too
         head_dim=8 if size == TINY else 128,
