@@ -18,4 +18,4 @@ class Wav2Vec2(any_ctc.AnyCtc):
         return any_ctc.FAMILY.load(checkpoint, options)
 
 
-FAMILY = Wav2Vec2("ctc", ("wav2vec2",), is_tuned=True, is_ctc=True, needs_float32=True)
+FAMILY = Wav2Vec2("ctc", ("wav2vec2",), is_tuned=True, is_ctc=True)

@@ -5,6 +5,7 @@ norms, the residual stream and the logits.
 """
 
 from collections.abc import Sequence
+from itertools import batched
 from typing import Any
 
 import torch
@@ -16,6 +17,8 @@ from backends.layers.attention import additive, varying_lengths
 from backends.layers.forced_choice import pad_clips
 from backends.layers.kernels import Linear, pack_linears, uses_onednn
 
+LARGE_CONVOLUTIONS = slice(1, 3)  # three quarters of their work; each would add as much error
+
 
 class Network:
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
@@ -25,9 +28,9 @@ class Network:
         for module in self.encoder.modules():
             if isinstance(module, nn.Linear):
                 module.to(dtype)
-        self.convolve = nn.Sequential(
-            *(Convolution(layer, dtype) for layer in model.wav2vec2.feature_extractor.conv_layers)
-        )
+        convolutions = model.wav2vec2.feature_extractor.conv_layers
+        convolutions[LARGE_CONVOLUTIONS].to(dtype)
+        self.convolutions = [Convolution(layer) for layer in convolutions]
         projection = model.wav2vec2.feature_projection
         self.project = nn.Sequential(projection.layer_norm, Linear.of(projection.projection))
         self.positional = self.encoder.pos_conv_embed.conv
@@ -52,12 +55,14 @@ class Network:
         return self.head(encoder.layer_norm(hidden) if norms_last else hidden)
 
     def _features(self, clips: Sequence[Samples]) -> Tensor:
-        audio = pad_clips(clips, max(map(len, clips)), self.device)[..., None]
-        if self.config.feat_extract_norm == "layer" and self.device.type != "cpu":
-            return self.convolve(audio)
-        # Group norm would average over the padding, and on a CPU one clip at a time is faster.
-        alone = [self.convolve(audio[row, None, : len(clip)])[0] for row, clip in enumerate(clips)]
-        return nn.utils.rnn.pad_sequence(alone, batch_first=True)
+        """On a CPU, one clip at a time is faster. All get one length: each new one costs a plan."""
+        length, parts = max(map(len, clips)), []
+        for group in batched(clips, 1 if self.device.type == "cpu" else len(clips)):
+            frames = pad_clips(group, length, self.device)[..., None]
+            for convolution in self.convolutions:
+                frames = convolution(frames, [len(clip) for clip in group])
+            parts.append(frames)
+        return torch.cat(parts)
 
     def _positions(self, hidden: Tensor) -> Tensor:
         """As a picture one row high, since only pictures have a kernel for this layout."""
@@ -67,28 +72,32 @@ class Network:
         return functional.gelu(mixed[:, :, 0, : hidden.shape[1]].mT + conv.bias)
 
 
-class Convolution(nn.Module):
+class Convolution:
     """A layer of the feature encoder as one product, on (clips, frames, channels)."""
 
-    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
-        super().__init__()
-        conv, self.norm, self.dtype = layer.conv, getattr(layer, "layer_norm", None), dtype
-        self.window = *conv.kernel_size, *conv.stride
-        if conv.in_channels > 1:  # bfloat16 would leave the samples eight bits
-            layer.to(dtype)
+    def __init__(self, layer: Any) -> None:
+        conv, self.norm = layer.conv, getattr(layer, "layer_norm", None)
+        (self.size,), (self.stride,) = conv.kernel_size, conv.stride
         self.product = Linear(conv.weight.mT.flatten(1), conv.bias, gelu=self.norm is None)
 
-    def forward(self, frames: Tensor) -> Tensor:
-        frames = self.product(frames.unfold(1, *self.window).mT.flatten(2))
+    def __call__(self, frames: Tensor, n_samples: Sequence[int]) -> Tensor:
+        frames = self.product(frames.unfold(1, self.size, self.stride).mT.flatten(2))
         if self.norm is None:
             return frames
-        frames = self.norm(frames) if type(self.norm) is nn.LayerNorm else self.norm(frames.mT).mT
-        return functional.gelu(frames.to(self.dtype))
+        if isinstance(self.norm, nn.LayerNorm):
+            return functional.gelu(self.norm(frames))
+        # Group norm, which only a first layer has, must not average over the padding.
+        for row, length in zip(frames, n_samples, strict=True):
+            own = row[None, : (length - self.size) // self.stride + 1].mT
+            own.copy_(self.norm(own))
+        return functional.gelu(frames)
 
 
 class CentredKeys(Linear):
-    """Attention ignores what a clip's keys share, but that can be so large that rounding it
-    drowns the rest: it makes nine tenths of bfloat16's error in wav2vec2-base."""
+    """Takes out what a clip's keys share, which attention ignores.
+
+    It can be so large that its rounding drowns the rest, as in wav2vec2-base's last layer.
+    """
 
     def forward(self, inputs: Tensor) -> Tensor:
         return super().forward(inputs - inputs[:, :1])

@@ -141,8 +141,9 @@ def _find_model(path: Path, plan: Plan, plans: Sequence[Plan], name: str, dtype:
     ]
     uses = [model for other in alike for model in other.models]
     for model in uses:
-        has_dtype = dtype in (Dtype.AUTO, model.dtype) or FAMILIES[model.family].needs_float32
-        if model.name in names and has_dtype:
+        family = FAMILIES[model.family]
+        had_no_choice = family.needs_float32 or (family.is_ctc and model.method == 1)
+        if model.name in names and (dtype in (Dtype.AUTO, model.dtype) or had_no_choice):
             return model
     has = ", ".join(dict.fromkeys(f"{model.name} ({model.dtype})" for model in uses))
     raise DaltError(f"{path} has no such answers of {name}. It has those of: {has}.")

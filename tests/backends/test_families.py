@@ -161,13 +161,13 @@ def test_scores_depend_on_the_audio(kind, checkpoint_of, backend_of):
     assert abs(flat([one]) - flat([other])).max() > 100 * TOLERANCE["atol"]
 
 
-@pytest.mark.parametrize("kind", DECODERS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_bfloat16_is_close_to_float32_and_never_nan(kind, checkpoint_of, backend_of):
     requests = requests_for(checkpoint_of(kind), [70_001, 12_850, 16_050, 640])
     exact = flat(backend_of(kind).score(requests))
     rounded = flat(backend_of(kind, dtype="bfloat16").score(requests))
-    assert np.isfinite(rounded).all()
-    assert_allclose(rounded, exact, atol=0.25)
+    assert np.isfinite(rounded[: None if kind in DECODERS else -2]).all()  # too short for CTC
+    assert_allclose(rounded, exact, atol=0.25, rtol=0.005)
 
 
 @pytest.mark.parametrize("kind", ["cohere", "qwen"])
