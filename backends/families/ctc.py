@@ -9,7 +9,8 @@ from backends.families import any_ctc
 class Wav2Vec2(any_ctc.AnyCtc):
     def recognises(self, config: dict[str, Any]) -> bool:
         has_adapter = config.get("add_adapter") or config.get("adapter_attn_dim")
-        return config.get("model_type") in self.model_types and not has_adapter
+        is_usual = not has_adapter and config.get("feat_extract_activation", "gelu") == "gelu"
+        return config.get("model_type") in self.model_types and is_usual
 
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
         """The tuned backend has no tokenizer, which word pieces need."""

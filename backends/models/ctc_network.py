@@ -17,7 +17,8 @@ from backends.layers.attention import additive, varying_lengths
 from backends.layers.forced_choice import pad_clips
 from backends.layers.kernels import Linear, pack_linears, uses_onednn
 
-LARGE_CONVOLUTIONS = slice(1, 3)  # three quarters of their work; each would add as much error
+# Three quarters of the convolutions' work. In bfloat16 the others would add error and save little.
+LARGE_CONVOLUTIONS = slice(1, 3)
 
 
 class Network:
