@@ -31,6 +31,7 @@ def list_models(csv: CsvOption = None) -> None:
 
     show(known_models(), csv=csv)
     say("The ensemble `open` is `published` without the gated model.")
+    say("`lean` is two of them, for a CPU. `dalt ensembles` gives each one's cost and error.")
 
 
 @fetch.app.command("models")
