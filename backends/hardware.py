@@ -112,6 +112,10 @@ def send(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
+def n_threads() -> int:
+    return torch.get_num_threads()
+
+
 def describe(device: str) -> str:
     if device.startswith("cuda"):
         gpu = torch.cuda.get_device_properties(device)

@@ -124,7 +124,7 @@ def _forecast(
     panel: Panel,
     progress: Progress,
 ) -> None:
-    import joblib
+    from backends.hardware import n_threads
 
     notices = [download_notice(pending_bytes(checkpoints))]
     if panel.device == "cpu":
@@ -136,7 +136,6 @@ def _forecast(
             )
             for c in checkpoints
         ]
-        n_cores = joblib.cpu_count(only_physical_cores=True)
-        notices.append(cpu_notice(work, n_cores, may_be_lean=settings.language == "en"))
+        notices.append(cpu_notice(work, n_threads(), may_be_lean=settings.language == "en"))
     for notice in filter(None, notices):
         progress.note(notice)

@@ -9,7 +9,7 @@ from dalt_eval.base.errors import counted
 LONG_SECONDS = 60
 MEGABITS_A_SECOND = 100
 GFLOP_A_CORE_SECOND = (250, 60)  # with bfloat16 instructions, and with AVX2 alone
-FAST_SHARE = 0.1  # of Whisper's arithmetic, that --fast leaves
+FAST_SHARE = 0.15  # of the exact path's time, as measured for large-v3-turbo
 LEAN_GFLOP = sum(KNOWN_MODELS[name].gflop_per_trial for name in ENSEMBLES["lean"])
 LEAN_GAIN = 3  # below this, it is not worth another download
 
