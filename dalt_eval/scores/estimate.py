@@ -17,7 +17,7 @@ from dalt_eval.trials.columns import ABSENT
 # The share of Whisper's answers that --fast changes: see docs/performance.md.
 FAST_DISAGREEMENT = 0.04
 FIRST_FAST_DISAGREEMENT = 0.04  # of method 1, which 0.1.0's stores hold
-LISTENING_TEST = "dalt listening-test make NAME.db --listeners 12 --output-folder DIR"
+LISTENING_TEST = "dalt listening-test make NAME --listeners 12 --output-folder DIR"
 FITTABLE = {"models", "scoring", "carrier_phrase", "metric", "fast"}  # on the study's own audio
 
 

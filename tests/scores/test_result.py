@@ -89,7 +89,7 @@ def made_fast(plan, method=METHOD_VERSION):
 
 
 FIT, AGAIN = "dalt fit-mapping --models", "take-the-test --models"
-LISTEN = "dalt listening-test make NAME.db"
+LISTEN = "dalt listening-test make NAME"
 
 
 @pytest.mark.parametrize(
