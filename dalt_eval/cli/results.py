@@ -161,5 +161,5 @@ def _say_findings(found: "Comparison") -> None:
 
     for name, sentences in findings(found).items():
         say(" ".join([name, *sentences]))
-    for line in ["", *explain(found), *found.warnings, *found.notes]:
+    for line in dict.fromkeys(["", *explain(found), *found.warnings, *found.notes]):
         say(line)

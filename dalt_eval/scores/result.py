@@ -173,4 +173,4 @@ def remarks(run: Run) -> Iterator[str]:
             f"{narrow['source_rate'].min():,} Hz), which by itself blurs consonants."
         )
     if is_approximate(plan):
-        yield "Approximate: Whisper answered on the fast path."
+        yield "Approximate: Whisper answered on the fast path (--fast)."

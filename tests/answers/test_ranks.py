@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from unittest import mock
 
 import pytest
@@ -68,7 +68,9 @@ def write_corpus_anew(bench):
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
-def test_ranks_take_a_model_each_then_help_and_one_reports(bench, fake, tmp_path, overwrite):
+def test_ranks_take_a_model_each_then_help_and_one_reports(
+    bench, fake, tmp_path, monkeypatch, overwrite
+):
     models = [write_empty_model(tmp_path / name, name.encode()) for name in "abc"]
     together, first_models = threading.Barrier(3, timeout=60), {}
 
@@ -84,6 +86,9 @@ def test_ranks_take_a_model_each_then_help_and_one_reports(bench, fake, tmp_path
         return fake
 
     fake.seed = 0
+    monkeypatch.setattr(
+        "backends.hardware.own_precision", nullcontext
+    )  # global, so not for threads
     if overwrite:
         take(ALONE)
         fake.batches.clear()

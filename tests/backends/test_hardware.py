@@ -125,6 +125,6 @@ def test_every_family_scores_on_a_fake_cuda_device(kind, checkpoint_of):
 def test_the_fake_device_catches_a_tensor_left_on_the_cpu(checkpoint_of):
     with fake_cuda():
         backend = families.load(checkpoint_of("ctc"), Options("cuda:0"))
-        backend.model.lm_head.bias = torch.nn.Parameter(torch.zeros(32), requires_grad=False)
+        backend.network.head.bias = torch.nn.Parameter(torch.zeros(32), requires_grad=False)
         with pytest.raises(RuntimeError, match=r"two different devices|same device"):
             backend.score(requests_for(checkpoint_of("ctc"), [9_000]))

@@ -45,7 +45,10 @@ def test_a_checkpoints_own_chat_template_is_used(copy_of):
     folder = copy_of("granite")
     (folder / "chat_template.jinja").write_text("Listen. {{ messages[0].content }} Now:")
     backend = families.load(locate(str(folder)), Options())
-    assert backend.tokenizer.decode(backend.prompt(0)) == f"Listen. {ASK} Now:"
+    assert (
+        backend.tokenizer.decode(backend.frame.before + backend.frame.after)
+        == f"Listen. {ASK} Now:"
+    )
 
 
 @pytest.mark.parametrize("kind", ["granite", "granite-plus"])
