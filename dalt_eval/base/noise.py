@@ -19,7 +19,7 @@ def snr_db(samples: NDArray[np.float32]) -> float:
     """The signal-to-noise ratio of 16 kHz speech; NaN if it is silent or under 0.1 s.
 
     Each band's floor is taken from its own quietest moments, so a trimmed word needs no pause.
-    Clean speech reads 25 dB or more. Noise with gaps, such as a few voices, reads too faint.
+    Most clean words read over 25 dB. Noise with gaps, such as a few voices, reads too faint.
     """
     if len(samples) < FRAME:
         return math.nan
