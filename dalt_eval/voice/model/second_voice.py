@@ -6,6 +6,7 @@ turns each into a voiceprint, and the speech is parted into its two likeliest gr
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,9 +43,13 @@ class Limits:
     opening: float  # the same, where the one group is a single turn at the start
     lean: float  # how much more a vowel resembles another speaker's speech than its own
     likeness: float  # of a vowel and the same speaker's speech, from below
+    vowel_likeness: float  # the same, of two vowels
 
 
-LIMITS = {"encoder": Limits(5.0, 4.5, 0.15, 0.3), "acoustic": Limits(7.0, 4.5, 0.25, 0.0)}
+LIMITS = {
+    "encoder": Limits(5.0, 4.5, 0.15, 0.3, 0.1),
+    "acoustic": Limits(7.0, 4.5, 0.25, 0.0, -0.1),
+}
 
 
 class TwoVoices(Exception):
@@ -68,11 +73,17 @@ class Pieces:
     def times_s(self) -> Floats:
         return HOP_SECONDS * np.array([piece.mean() for piece in self.frames])
 
+    def prints(self, projection: Floats) -> Floats:
+        return _unit(self.traits @ projection[:-1] + projection[-1])
+
 
 def second_voice(hearing: Hearing, embedder: "LayerEmbedder | None") -> Mask:
     """The frames of the speaker who is not the patient, with the pauses nearest to them."""
     kind, n_frames = "encoder" if embedder else "acoustic", len(hearing.both)
-    if hearing.seconds[1] < MIN_SECONDS[1] or not (pieces := pieces_of(hearing, embedder)).frames:
+    if not (pieces := pieces_of(hearing, embedder)).frames:
+        return np.zeros(n_frames, bool)
+    if hearing.seconds[1] < MIN_SECONDS[1]:
+        check_vowels(pieces, _voiceprints()[kind], LIMITS[kind])
         return np.zeros(n_frames, bool)
     is_other = other_pieces(pieces, _voiceprints()[kind], LIMITS[kind])
     edges = [frame for piece in pieces.frames for frame in piece[[0, -1]]]
@@ -99,9 +110,19 @@ def pieces_of(hearing: Hearing, embedder: "LayerEmbedder | None") -> Pieces:
     return Pieces(frames, is_vowel, HOP_SECONDS * np.array([*map(len, frames)]), np.array(traits))
 
 
+def check_vowels(pieces: Pieces, projection: Floats, limits: Limits) -> None:
+    """A clinician may hold a vowel first, to show how. Without speech, either could be the one."""
+    sums = pieces.prints(projection) * (pieces.seconds * pieces.is_vowel)[:, None]
+    for earlier, at in pairwise(np.flatnonzero(pieces.is_vowel)):
+        start = pieces.frames[at][0]
+        likeness = _unit(sums[:at].sum(axis=0)) @ _unit(sums[at:].sum(axis=0))
+        if start - pieces.frames[earlier][-1] > MAX_GAP_FRAMES and likeness < limits.vowel_likeness:
+            raise TwoVoices(f"the second from {start * HOP_SECONDS:.1f} s")
+
+
 def other_pieces(pieces: Pieces, projection: Floats, limits: Limits) -> Mask:
-    """The patient holds the vowel; or else talks twice as long, or longer and second."""
-    prints, seconds = _unit(pieces.traits @ projection[:-1] + projection[-1]), pieces.seconds
+    """The patient holds the vowel, or else talks longer and second. Instructions may be long."""
+    prints, seconds = pieces.prints(projection), pieces.seconds
     is_vowel, is_speech = pieces.is_vowel, ~pieces.is_vowel
     nearness = np.exp(-np.abs(pieces.times_s[:, None] - pieces.times_s) / TURN_SECONDS) * seconds
     nearness *= is_vowel[:, None] == is_vowel
@@ -118,7 +139,8 @@ def other_pieces(pieces: Pieces, projection: Floats, limits: Limits) -> Mask:
     if separation < (limits.opening if is_opening else limits.separation):
         is_unlike = vowel @ _unit(seconds[is_speech] @ prints[is_speech]) < limits.likeness
         is_brief = MIN_SECONDS[1] < seconds[is_speech].sum() < INSTRUCTION_SECONDS
-        if is_unlike and is_brief and seconds[is_vowel].sum() >= MIN_SECONDS[0]:
+        may_instruct = is_brief or is_vowel[-1]  # an instruction ends before its vowel does
+        if is_unlike and may_instruct and seconds[is_vowel].sum() >= MIN_SECONDS[0]:
             raise TwoVoices("one in the vowel, another in the speech")
         return np.zeros(len(seconds), bool)
 
@@ -126,8 +148,7 @@ def other_pieces(pieces: Pieces, projection: Floats, limits: Limits) -> Mask:
     towards_second = np.subtract(*(_unit(seconds[own] @ prints[own]) for own in groups[::-1]))
     lean, ratio = vowel @ towards_second, seconds[groups[1]].sum() / seconds[groups[0]].sum()
     by_vowel = np.sign(lean) * (abs(lean) > limits.lean)
-    by_time = 1 if ratio > 1 else -1 if ratio < 1 / 2 else 0
-    patient = by_vowel or by_time  # 1 is the second speaker, and -1 the first
+    patient = by_vowel or int(ratio > 1)  # 1 is the second speaker, and -1 the first
     if not patient or ratio**patient < 1 / 2:
         raise TwoVoices(
             f"the second from {pieces.frames[is_second.argmax()][0] * HOP_SECONDS:.1f} s"
