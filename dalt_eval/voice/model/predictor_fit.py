@@ -110,14 +110,15 @@ def adapt_predictor(
         [row @ fit(known & (speakers != own)) for row, own in zip(terms, speakers, strict=True)]
     )
     shift, tilt = fit(known) * (CLINIC_OFFSET_SD, CLINIC_SLOPE_SD)
-    curves, errors = predictor.curves.copy(), predictor.errors.copy()
+    curves, errors, noise = predictor.curves.copy(), predictor.errors.copy(), predictor.noise.copy()
     curves[scale] = curves[scale] * (1 + tilt) + (shift - tilt * middle, 0)
+    noise[scale, :2] *= (1 + tilt) ** 2
     before = mean_square(errors)[scale]
     after = (np.nansum((gaps - moves) ** 2) + TRUST_IN_ERRORS * before) / (
         known.sum() + TRUST_IN_ERRORS
     )
     errors[scale] *= np.sqrt(after / before)
-    return replace(predictor, curves=curves, errors=errors), share(given + moves)
+    return replace(predictor, curves=curves, errors=errors, noise=noise), share(given + moves)
 
 
 def _standards(inputs: Inputs) -> tuple[Inputs, Inputs]:

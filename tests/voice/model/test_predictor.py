@@ -1,5 +1,7 @@
 """The ridge, the predictor and the published learners, against scikit-learn and planted truths."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -134,6 +136,17 @@ def test_adapting_learns_a_clinics_strictness_and_harms_no_usual_clinic(planted)
         adapted, _ = adapt_predictor(predictor, 0, inputs[:30], own[:30, 0], np.arange(30))
         assert np.abs(adapted.ratings(inputs) - own).mean() < 1.15 * usual_error
         assert coverage(adapted, inputs, own) == pytest.approx(0.9, abs=0.08)
+
+
+def test_adapting_stretches_the_noise_as_it_does_the_ratings(planted):
+    predictor, inputs, truth = planted
+    predictor = replace(predictor, noise=np.array([[1e-4, 1e-3, 10]]))
+    own = share(np.pi / 4 + 1.4 * (angle(truth) - np.pi / 4))
+    adapted, _ = adapt_predictor(predictor, 0, inputs[:30], own[:30, 0], np.arange(30))
+    before, after = (p.noise_sd(np.array([[0.5]]), USUAL) for p in (predictor, adapted))
+    stretch = adapted.curves[0, 1] / predictor.curves[0, 1]
+    assert stretch > 1.2
+    assert after / before == pytest.approx(stretch, rel=0.01)
 
 
 def test_copies_of_a_speaker_do_not_narrow_the_intervals():
