@@ -40,6 +40,15 @@ def test_each_task_is_measured_as_if_it_stood_alone(dalt):
     assert found["sentences_not_measured"]["vowel.wav"] == "under 2.5 s of sentences (all)"
 
 
+def test_a_noisy_rooms_pauses_are_no_part_of_a_vowel(tmp_path):
+    voice = np.pad(vowel(seconds=1.5).samples, 16_000)
+    voice += np.random.default_rng(0).normal(0, voice[16_000:-16_000].std() / 10, len(voice))
+    soundfile.write(tmp_path / "a.wav", voice / 4, 16_000, "FLOAT")
+    row = feature_table([tmp_path / "a.wav"]).iloc[0]
+    assert row["vowels_seconds"] == pytest.approx(1.5, abs=0.1)
+    assert row["vowels_hnr_db_mean"] == pytest.approx(20, abs=2)
+
+
 def test_marked_segments_take_the_place_of_the_automatic_split(tmp_path):
     file, marks = tmp_path / "a.wav", tmp_path / "marks.csv"
     soundfile.write(file, np.concatenate([vowel(110).samples, vowel(220).samples]), 16_000)

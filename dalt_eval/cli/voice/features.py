@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dalt_eval.cli.parsing import App, CsvOption, JobsOption
-from dalt_eval.cli.voice.models import SegmentsOption
+from dalt_eval.cli.voice.predicting import SegmentsOption
 from dalt_eval.cli.voice.ratings import remark_on
 
 if TYPE_CHECKING:

@@ -23,6 +23,7 @@ from dalt_eval.voice.acoustics.tasks import (
     VOWELS,
     Mask,
     Segments,
+    is_noise,
     read_segments,
     spans_of,
     task_frames,
@@ -99,10 +100,8 @@ def _row(path: Path, segments: Segments | None, with_praat: bool) -> Row:
         return reasons | {"error": str(error)}
     frames = analyse_frames(audio.samples * (not audio.is_silent))
     parts = {WHOLE: _part(audio.seconds, describe(frames, audio.source_rate))}
-    sounds = {}
-    for task, mask, least in zip(
-        TASKS, task_frames(frames, segments)[1:], MIN_SECONDS, strict=True
-    ):
+    sounds, masks = {}, task_frames(frames, segments)[1:] & ~is_noise(frames)
+    for task, mask, least in zip(TASKS, masks, MIN_SECONDS, strict=True):
         if (seconds := np.sum(mask & frames.is_active) * HOP_SECONDS) < least:
             parts[task] = _part(seconds, not_measured(f"under {least:g} s of {task}"))
         else:

@@ -28,7 +28,10 @@ ROLE_COLUMNS = frozenset(ID_COLUMNS).union(*ROLES.values())
 TRIAL = f"(?:{'|'.join(ROLES['trial'])}|(?<=.)t)_?(\\d+)"
 SCALE = "|".join(["cape_?v", "grbas", "overall", *(scale.quality for scale in SCALES.values())])
 RATER_PREFIX = re.compile(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)")
-VISIT = "pre|post|before|after|baseline|follow_?up|pretest|posttest|vowels?|sentences?|speech"
+VISIT = (
+    "pre|post|before|after|baseline|follow_?up|pretest|posttest|vowels?|sentences?|speech"
+    r"|(?:visit|week|month)_?\d+"
+)
 ASK = "it is unclear which columns are raters. Name them all with --raters"
 NOT_IN_A_WORD = r"(?!(?<=[^\W\d_])[^\W\d_])"
 RANGE = r"\(0[_–]\d+\)"  # as in Severity (0-100)
@@ -85,7 +88,7 @@ def read_layout(table: pd.DataFrame, raters: Collection[str]) -> Layout:
         chosen, objection = _with_sessions(chosen)
         objection = _visits(chosen, roles) or objection or _shared_names(chosen)
         forms = {_form(column.rater) for column in chosen if column.rater}
-        is_sure = len(forms) <= 1 and "" not in forms
+        is_sure = len(forms) <= 1 and not forms & {"", "rater name"}  # as is `Rater SD`
     meanings = {(c.scale, rater_key(c.rater), c.trial): c.name for c in chosen}
     if twins := [column.name for column in chosen if column.name not in meanings.values()]:
         objection = objection or f"{twins[0]} and another column mean the same rating. Rename one."
@@ -182,7 +185,7 @@ def _form(rater: str) -> str:
     """What the members of a series share: R1 and R2, or rater_a and rater_b; "" for a mere name."""
     name = rater_name(rater)
     if name != fold(rater) and re.fullmatch(r"[^\W_]+", name):
-        return "rater #" if name.isdecimal() else "rater"
+        return "rater #" if name.isdecimal() else "rater a" if len(name) == 1 else "rater name"
     return re.sub(r"\d+$", "#", name) if name[-1].isdecimal() else ""
 
 

@@ -90,6 +90,20 @@ def test_headers_that_may_be_people_or_repeats_are_asked_about(tmp_path, headers
     assert read_ratings([path], raters=headers.split(",")).scores["rater"].nunique() == 4
 
 
+@pytest.mark.parametrize("headers", ["Rater A,Rater B,Rater SD", "SLP Kate,SLP Mo,SLP years"])
+def test_the_word_rater_before_a_name_does_not_vouch_for_a_column(tmp_path, headers):
+    *raters, stray = headers.split(",")
+    assert read_ratings([sheet(tmp_path, raters)]).scores["rater"].nunique() == 2
+    with pytest.raises(DaltError, match=r"unclear which .* --raters"):
+        read_ratings([sheet(tmp_path, raters, **{stray: STRAYS["SD"]})])
+
+
+@pytest.mark.parametrize("headers", ["week 1,week 6", "severity_visit1,severity_visit2"])
+def test_numbered_visits_are_not_raters(tmp_path, headers):
+    with pytest.raises(DaltError, match="seems to be a visit"):
+        read_ratings([sheet(tmp_path, headers.split(","))])
+
+
 def test_a_stray_table_never_becomes_a_rater(tmp_path):
     paths = [
         sheet(tmp_path, ["rater1", "rater2"]),
