@@ -15,7 +15,7 @@ from dalt_eval.stats.intervals import Interval
 from dalt_eval.trials.columns import ABSENT
 
 # The share of Whisper's answers that --fast changes: see docs/performance.md.
-FAST_DISAGREEMENT = 0.04
+FAST_DISAGREEMENT = 0.012  # the upper end of its 95% interval
 FIRST_FAST_DISAGREEMENT = 0.04  # of method 1, which 0.1.0's stores hold
 LISTENING_TEST = "dalt listening-test make NAME --listeners 12 --output-folder DIR"
 FITTABLE = {"models", "scoring", "carrier_phrase", "metric", "fast"}  # on the study's own audio
