@@ -33,11 +33,6 @@ def ask(
     Where approximate scores make a close call, it is heard again exactly.
     """
 
-    def word(texts: Texts, heard: Scores) -> TextScore | None:
-        if not prior:
-            return heard[texts[0]]
-        return acoustic_score([heard[text] for text in texts], [prior[text] for text in texts])
-
     def answers(asked: Sequence[Question], *, exact: bool) -> Iterator[dict[Question, Answer]]:
         groups = by_clip(asked, samples)
         texts = [sorted({text for q in g for text in q.target + q.alternative}) for g in groups]
@@ -48,7 +43,7 @@ def ask(
         waiting = iter(groups)
         for batch in score_in_batches(backend, model, requests, batch_size):
             yield {
-                q: decide(word(q.target, heard), word(q.alternative, heard), scoring)
+                q: answer_to(q, heard, prior, scoring)
                 for heard, group in zip(batch, islice(waiting, len(batch)), strict=True)
                 for q in group
             }
@@ -58,6 +53,17 @@ def ask(
         for again in answers(close, exact=True):
             found |= again
         yield {question.key: answer for question, answer in found.items()}
+
+
+def answer_to(
+    question: Question, heard: Scores, prior: Mapping[str, TextScore] | None, scoring: Scoring
+) -> Answer:
+    def word(texts: Texts) -> TextScore | None:
+        if not prior:
+            return heard[texts[0]]
+        return acoustic_score([heard[text] for text in texts], [prior[text] for text in texts])
+
+    return decide(word(question.target), word(question.alternative), scoring)
 
 
 def hear_prior(backend: Backend, model: ModelUse) -> dict[str, TextScore]:

@@ -1,0 +1,1 @@
+"""Each scoring rule and model beside real listeners, ESTOI and free transcription."""
