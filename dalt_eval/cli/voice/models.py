@@ -145,6 +145,8 @@ def evaluate(
     if csv:
         write_csv(csv, evaluation.tables["regression"])
     show_evaluation(evaluation)
+    if model:
+        printing.say("These figures flatter the model if it was trained on these recordings.")
     printing.say(f"Every metric, prediction and figure is in {output_folder}.")
 
 
