@@ -24,7 +24,7 @@ from dalt_eval.voice.scales import SCALES
 # The middle layers count most, their SDs more than their means, and sentences more than vowels.
 _LAYERS = np.outer((1, 1.5), (0.3, 0.6, 1, 1, 1, 1, 1, 0.5)).ravel()
 ENCODER_RECIPE = Recipe(penalty=0.2, steadiness=2, emphasis=tuple(_LAYERS))
-ACOUSTIC_RECIPE = Recipe(penalty=0.7, steadiness=30, emphasis=(1,))
+ACOUSTIC_RECIPE = Recipe(penalty=0.15, steadiness=20, emphasis=(1,))
 RECIPES = {"encoder": replace(ENCODER_RECIPE, emphasis=(*_LAYERS, *4 * _LAYERS))}
 PITCH_MARGIN = 1.25  # over the highest voice that was learnt from
 
