@@ -13,8 +13,7 @@ CLICK_BLOCKS = 3  # a sound that lasts no longer is not speech
 
 def loud_margins(samples: Samples) -> tuple[int, int]:
     """Samples before and after the speech that stands well clear of any noise."""
-    levels, floor, top = _levels(samples)
-    return _margins(levels >= max((floor + top) / 2, top - 25))
+    return _margins(samples)[1]
 
 
 def fit_silence(samples: Samples, max_samples: int) -> Samples:
@@ -23,26 +22,20 @@ def fit_silence(samples: Samples, max_samples: int) -> Samples:
     Either way, doubt leaves the audio alone: only what is surely no speech is cut, and only a
     margin that is surely short is filled.
     """
-    levels, floor, top = _levels(samples)
-    quiet = _margins(levels >= max(floor + 6, top - 45))
+    quiet, loud = _margins(samples)
     start, end = (n - CORPUS_SILENCE if n > CORPUS_SILENCE * FAR else 0 for n in quiet)
     kept = samples[start : len(samples) - end]
     room = (max_samples - len(kept)) // 2
-    lead, tail = (
-        min(CORPUS_SILENCE - n, room) if n < CORPUS_SILENCE / FAR else 0
-        for n in loud_margins(samples)
-    )
-    return np.pad(kept, (lead, tail))
+    added = [min(CORPUS_SILENCE - n, room) if n < CORPUS_SILENCE / FAR else 0 for n in loud]
+    return np.pad(kept, added) if any(added) else kept
 
 
-def _levels(samples: Samples) -> tuple[np.ndarray, float, float]:
-    """In dB: the sustained level of each block, of the background, and of the loudest moment."""
+def _margins(samples: Samples) -> list[tuple[int, int]]:
+    """Samples before and after: any sound above the background, and the loud speech."""
     blocks = np.pad(samples, (0, -len(samples) % BLOCK)).reshape(-1, BLOCK)
     power = np.pad(blocks.var(axis=1), CLICK_BLOCKS)
-    sustained = np.median(sliding_window_view(power, 2 * CLICK_BLOCKS + 1), axis=1)
+    sustained = np.sort(sliding_window_view(power, 2 * CLICK_BLOCKS + 1))[:, CLICK_BLOCKS]
     levels = 10 * np.log10(np.maximum(sustained, 1e-20))
-    return levels, float(np.percentile(levels, 10)), float(levels.max())
-
-
-def _margins(is_sound: np.ndarray) -> tuple[int, int]:
-    return int(is_sound.argmax()) * BLOCK, int(is_sound[::-1].argmax()) * BLOCK
+    floor, top = np.percentile(levels, 10), levels.max()
+    sounds = levels >= max(floor + 6, top - 45), levels >= max((floor + top) / 2, top - 25)
+    return [(int(is_on.argmax()) * BLOCK, int(is_on[::-1].argmax()) * BLOCK) for is_on in sounds]
