@@ -13,7 +13,7 @@ from dalt_eval.cli.parsing import App, CsvOption
 if TYPE_CHECKING:
     from dalt_eval.sources.download import Fetched
 
-app = App("Download data and models, pinned and verified. A rerun brings only what is missing.")
+app = App("Download data and models. A rerun brings only what is missing.")
 
 FolderOption = Annotated[
     Path, typer.Option("--folder", "--output-folder", metavar="DIR", help="Where the files go.")

@@ -55,7 +55,7 @@ def make(
     show(test.pages, csv=csv, digits=1)
     say(f"A page takes about {test.pages['minutes'].max()} minutes.")
     if math.isnan(test.score_reach):
-        say(f"That is too small a test. {intervals.TOO_FEW}")
+        say(f"This test has too few listeners or word pairs for intervals. {intervals.TOO_FEW}")
     else:
         gap = f", and ±{test.difference_reach:.2f} for a difference" * (len(stores) > 1)
         say(

@@ -27,10 +27,12 @@ app = App()
 def list_models(csv: CsvOption = None) -> None:
     """List the known models, and which are downloaded."""
     from dalt_eval.asr.panel import known_models
+    from dalt_eval.base.ensembles import ENSEMBLES
     from dalt_eval.cli.printing import say, show
 
     show(known_models(), csv=csv)
     say("The ensemble `open` is `published` without the gated model.")
+    say(f"`lean` is {' and '.join(ENSEMBLES['lean'])}.")
     say("`lean` is two of them, for a CPU. `dalt ensembles` gives each one's cost and error.")
 
 
