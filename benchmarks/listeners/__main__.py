@@ -28,7 +28,6 @@ MODELS = {
     "openai/whisper-large-v3-turbo": 2,
     "facebook/wav2vec2-base-960h": 2,
 }
-DEFAULT_MODELS = [name for name in MODELS if "turbo" not in name]  # it costs as much as the rest
 TRANSCRIBER, TRANSCRIBED_PAIRS = "openai/whisper-base", 2
 
 
@@ -66,7 +65,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=Path, nargs="?", default=os.getenv("DALT_TEST_DATA", "."))
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=DEFAULT_MODELS)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--whole", action="store_true", help="no subsets and no fast path")
     parser.add_argument("--work", type=Path, default=places.DATA / "benchmarks/listeners")
     parser.add_argument("--csv", type=Path)

@@ -127,7 +127,7 @@ def test_published_files_give_the_same_values_in_another_form(shared_data, tmp_p
 @pytest.mark.slow
 def test_all_of_pvqd_is_measured(shared_data):
     table = feature_table(find_recordings([shared_data / "pvqd"]))
-    assert len(table) == 247
+    assert len(table) == 294
     assert table["cpps_db_mean"].notna().all()
     assert table["jitter_local_pct"].count() >= 245
     assert table[NAMES].isna().any(axis=1).equals(table["not_measured"] != "")
