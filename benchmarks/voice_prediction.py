@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from benchmarks import voice_ratings
+from benchmarks import voice_ratings, voice_speakers
 from benchmarks.commands import run_dalt
 from dalt_eval.base import places
 from dalt_eval.base.audio import SAMPLE_RATE
@@ -93,7 +93,7 @@ def main() -> None:
         "time": time_commands,
         "robust": voice_ratings.robustness,
         "sites": voice_ratings.sites,
-        "speakers": voice_ratings.speakers,
+        "speakers": voice_speakers.speakers,
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
