@@ -50,7 +50,8 @@ class LayerEmbedder:
 
     def _sums(self, window: Samples, counts: NDArray[np.float32], depth: int | None) -> Tensor:
         filled = np.pad(window, ((0, -len(window) % LENGTH_STEP_FRAMES), (0, 0)))
-        hidden, sums = self.stem([filled.ravel()])[:, : len(filled)], []
+        positions = torch.arange(len(filled), device=self.stem.device)
+        hidden, sums = self.stem.place(self.stem.convolve([filled.ravel()]), positions), []
         weights, heard = torch.from_numpy(counts).to(hidden.device), hidden[0, : len(window)]
         for block in self.blocks[:depth]:
             block.encode(hidden)
