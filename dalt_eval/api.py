@@ -1,4 +1,4 @@
-"""The Python interface: the jobs of the commands, returning tables. See docs/api.md."""
+"""The Python interface: the main jobs of the commands, returning tables. See docs/api.md."""
 
 from dalt_eval.answers.runs import Run, load_run
 from dalt_eval.asr.panel import Panel
@@ -15,8 +15,12 @@ from dalt_eval.scores.study_lines import ensemble_table
 from dalt_eval.systems.mcadams import anonymize
 from dalt_eval.take import sweep, take_the_test
 from dalt_eval.trials.material import word_list
+from dalt_eval.voice.acoustics import feature_table as voice_features
+from dalt_eval.voice.agreement import agreement_table as voice_agreement
 from dalt_eval.voice.prediction import change as voice_change
 from dalt_eval.voice.prediction import predict as predict_voice
+from dalt_eval.voice.ratings import read_ratings as read_voice_ratings
+from dalt_eval.voice.reference import reference_scores as voice_reference
 
 __all__ = [
     "Comparison",
@@ -35,11 +39,15 @@ __all__ = [
     "load_run",
     "make_listening_test",
     "predict_voice",
+    "read_voice_ratings",
     "score_listening_test",
     "summarise",
     "sweep",
     "take_the_test",
+    "voice_agreement",
     "voice_change",
+    "voice_features",
+    "voice_reference",
     "word_list",
     "write_report",
 ]

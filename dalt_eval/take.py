@@ -14,6 +14,7 @@ from dalt_eval.answers.runs import Run, load_run
 from dalt_eval.answers.workspace import open_workspace
 from dalt_eval.asr.answering import Entry, answer
 from dalt_eval.asr.panel import Models, Panel, as_panel
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.base.choices import Dtype, Metric, Missing, Scoring
 from dalt_eval.base.errors import DaltError, Problems
@@ -73,6 +74,7 @@ class System(NamedTuple):
     through: str | AudioFunction | None = None
 
 
+@forgiving
 def take_the_test(
     audio: AudioInput | None = None,
     models: Panel | Models = "published",
@@ -88,9 +90,10 @@ def take_the_test(
     A `command` line, or a `system` that is a function from audio to audio, runs on them first.
     """
     tested = System(name, audio, _either(command, system))
-    return take_tests([tested], as_panel(models), TakeOptions(**options), progress)[0]
+    return take_tests([tested], as_panel(models), forgiving(TakeOptions)(**options), progress)[0]
 
 
+@forgiving
 def sweep(
     audio: AudioInput | None = None,
     models: Panel | Models = "published",
@@ -107,7 +110,7 @@ def sweep(
     A command has `{rate}` in it, and a function is given `rate=`.
     """
     tested = System(name, audio, _either(command, system))
-    return take_sweep(tested, over, as_panel(models), TakeOptions(**options), progress)
+    return take_sweep(tested, over, as_panel(models), forgiving(TakeOptions)(**options), progress)
 
 
 def take_sweep(

@@ -19,6 +19,7 @@ from backends.families.own import Scorer
 from dalt_eval.answers.ranks import ALONE, Rank
 from dalt_eval.asr.batches import out_of_memory
 from dalt_eval.asr.forecast import download_notice
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.choices import Dtype
 from dalt_eval.base.ensembles import ENSEMBLES, KNOWN_MODELS, PUBLISHED, expand
 from dalt_eval.base.errors import DaltError, Problems
@@ -42,6 +43,7 @@ class Panel:
     Without it, one is held at a time.
     """
 
+    @forgiving
     def __init__(
         self,
         models: Models = "published",

@@ -105,13 +105,16 @@ def require(table: pd.DataFrame, column: str, is_right: pd.Series, expected: str
         raise DaltError(listing(f"These cells should hold {expected}", cells, "Correct them."))
 
 
+def to_numbers(cells: pd.Series) -> pd.Series:
+    """Finite floats, and NaN for any other text. A comma is a decimal mark."""
+    plain = cells.str.replace(",", ".").str.replace("−", "-")
+    return pd.to_numeric(plain, errors="coerce").astype(float).where(np.isfinite)
+
+
 def numbers(table: pd.DataFrame, column: str, blanks: Iterable[str] = ("",)) -> pd.Series:
-    """A column as finite floats; NaN for `blanks` (in lower case). A comma is a decimal mark."""
-    text = table[column]
-    is_blank = text.str.casefold().isin(list(blanks))
-    plain = text.mask(is_blank).str.replace(",", ".").str.replace("−", "-")
-    values = pd.to_numeric(plain, errors="coerce").astype(float)
-    require(table, column, np.isfinite(values) | is_blank, "a number")
+    """A column that holds only numbers and `blanks` (in lower case)."""
+    values, is_blank = to_numbers(table[column]), table[column].str.casefold().isin(list(blanks))
+    require(table, column, values.notna() | is_blank, "a number")
     return values
 
 

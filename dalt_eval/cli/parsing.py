@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperArgument, TyperCommand
 
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.choices import Dtype, Metric
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.names import AUDIO_SUFFIXES, check_unicode
@@ -124,6 +125,6 @@ class App(typer.Typer):
                 _check_paths(given)
                 function(**given)
 
-            return register(run)
+            return register(forgiving(run))  # a shell leaves the ~ in --csv=~/a.csv
 
         return guarded

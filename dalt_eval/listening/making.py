@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from dalt_eval.answers.runs import Run
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.audio import SAMPLE_RATE, encoded
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.errors import DaltError, Problems, counted
@@ -45,6 +46,7 @@ class ListeningTest:
     notes: tuple[str, ...]
 
 
+@forgiving
 def make_listening_test(
     systems: Systems,
     listeners: int,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.errors import DaltError, Problems, counted, listing
 from dalt_eval.listening.formats import KEY_FILE, Key, Response, Role, read_key, read_response
 from dalt_eval.listening.intervals import TOO_FEW, Answers
@@ -34,6 +35,7 @@ class _Returned(NamedTuple):
     response: Response
 
 
+@forgiving
 def score_listening_test(
     folder: Path | str,
     responses: Path | str | Iterable[Path | str],

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import write_text
 from dalt_eval.plots import style
@@ -61,6 +62,7 @@ def looks(names: Sequence[str]) -> dict[str, Look]:
     }
 
 
+@forgiving
 def save(figure: Figure, path: Path) -> None:
     """An SVG is the same file that the report offers."""
     if path.suffix.lower() == ".svg":

@@ -24,7 +24,8 @@ def join_columns(
 
     A row is found by the name that the system is shown under, or else by its own.
     """
-    cells = _as_text(source) if isinstance(source, pd.DataFrame) else _read(source)
+    is_frame = isinstance(source, pd.DataFrame)
+    cells = _as_text(source) if is_frame else read_table(Path(source), ["system"])
     place, headers = cells.attrs["source"], cells.attrs["headers"]
     columns = [column for column in cells if column != "system"]
     if not 0 < len(columns) <= MAX_COLUMNS:
@@ -52,10 +53,6 @@ def join_columns(
     cells = cells.loc[list(rows.values())]
     joined = pd.DataFrame(dict(_column(cells, c, printable(headers[c])) for c in columns))
     return table.join(joined.set_axis(list(rows)), on="system"), notes
-
-
-def _read(path: Path | str) -> pd.DataFrame:
-    return read_table(Path(path).expanduser(), ["system"])
 
 
 def _as_text(frame: pd.DataFrame) -> pd.DataFrame:

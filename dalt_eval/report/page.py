@@ -7,6 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.ensembles import short_names
 from dalt_eval.base.errors import DaltError
@@ -37,6 +38,7 @@ class Page:
     unplayable: tuple[str, ...]  # why some trials have no audio
 
 
+@forgiving
 def write_report(
     systems: Comparison | Systems,
     path: Path | str = "report.html",
@@ -54,7 +56,7 @@ def write_report(
     if isinstance(systems, Comparison) and options:
         raise DaltError(f"This comparison is made already. Give {', '.join(options)} to `compare`.")
     found = systems if isinstance(systems, Comparison) else compare(systems, **options)
-    worst = listening.worst_trials(found, int(n_worst), audio) if n_worst else {}
+    worst = listening.worst_trials(found, n_worst, audio) if n_worst else {}
     profiles = {level: name for level, name in PROFILES.items() if level in found.divided_levels}
     html = render_page(
         TEMPLATE,
@@ -76,7 +78,7 @@ def write_report(
         min_pairs=MIN_PAIRS,
         prior_trials=PRIOR_TRIALS,
     )
-    write_text(Path(path).expanduser(), html)
+    write_text(Path(path), html)
     recordings = {h.wav for trials in worst.values() for t in trials for h in t.hearings if h.wav}
     return Page(len(recordings), tuple(listening.unplayable(worst)))
 

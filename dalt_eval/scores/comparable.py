@@ -62,7 +62,7 @@ def load_systems(systems: Systems, names: Names = None, models: Names = None) ->
 
 def find_store(system: Path | str) -> Path:
     """A store by its path, with or without `.db`, or by its name in the default output folder."""
-    given = Path(system).expanduser()
+    given = Path(system)
     if os.path.isfile(given):  # noqa: PTH113 - Path.is_file raises on a name that is too long
         return given
     name = given.name.removesuffix(".db")

@@ -63,7 +63,7 @@ def draw(found: Breakdown, name: str, path: Path | str | None = None) -> Figure:
         )
     figure = draw_it()
     if path is not None:
-        plots.save(figure, Path(path).expanduser())
+        plots.save(figure, Path(path))
     return figure
 
 

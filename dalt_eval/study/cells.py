@@ -2,14 +2,14 @@
 
 import pandas as pd
 
-from dalt_eval.base.tables import BLANKS, fold, numbers, require
+from dalt_eval.base.tables import BLANKS, fold, numbers, require, to_numbers
 from dalt_eval.study.layout import ITEM_COLUMNS
 
 # Excel writes TRUE and FALSE in the language of its menus.
-_TRUE = ("1", "1.0", "1,0", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar")
-_FALSE = ("0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso", "onwaar", *BLANKS)
-# h:mm:ss, or the mm:ss.0 to which Excel shortens it, or seconds. 1:30 could be either of the first.
-_DURATION = r"(?:(\d+):(?=\d+:))?(?:(\d+):)?(\d+(?:[.,]\d+)?)"
+_TRUE = ("true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar")
+_FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso", "onwaar", *BLANKS)
+# h:mm:ss, or the mm:ss.0 to which Excel shortens it. 1:30 could be either.
+_CLOCK = r"^(?!\d+:\d+$)(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)$"
 
 
 def folded(labels: pd.Series) -> pd.Series:
@@ -42,9 +42,9 @@ def votes(table: pd.DataFrame, column: str) -> pd.Series:
 
 def flags(table: pd.DataFrame, column: str) -> pd.Series:
     """Yes or no. A blank is no: the session never reached the check."""
-    text = table[column].str.casefold()
-    require(table, column, text.isin(_TRUE + _FALSE), "1 or 0")
-    return text.isin(_TRUE)
+    text, number = table[column].str.casefold(), to_numbers(table[column])
+    require(table, column, text.isin(_TRUE + _FALSE) | number.isin([0, 1]), "1 or 0")
+    return text.isin(_TRUE) | (number == 1)
 
 
 def counts(table: pd.DataFrame, column: str) -> pd.Series:
@@ -55,8 +55,8 @@ def counts(table: pd.DataFrame, column: str) -> pd.Series:
 
 def seconds(table: pd.DataFrame, column: str) -> pd.Series:
     text = table[column]
-    parts = text.str.replace(",", ".").str.extract(f"^{_DURATION}$").astype(float)
-    is_clear = parts[2].notna() & ~text.str.fullmatch(r"\d+:\d+")
+    hours, minutes, rest = (to_numbers(part) for _, part in text.str.extract(_CLOCK).items())
+    values = to_numbers(text).fillna(hours.fillna(0) * 3600 + minutes * 60 + rest)
     is_blank = text.str.casefold().isin(BLANKS)
-    require(table, column, is_clear | is_blank, "a duration as h:mm:ss or in seconds")
-    return parts[0].fillna(0) * 3600 + parts[1].fillna(0) * 60 + parts[2]
+    require(table, column, (values >= 0) | is_blank, "a duration as h:mm:ss or in seconds")
+    return values

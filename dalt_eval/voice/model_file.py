@@ -8,6 +8,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import replacing
 from dalt_eval.resources import RESOURCES
@@ -54,6 +55,7 @@ def write_model(path: Path, model: VoiceModel) -> None:
         draft.write_bytes(safetensors.numpy.save(arrays, {FORMAT: json.dumps(header)}))
 
 
+@forgiving
 def read_model(path: Path = SHIPPED_MODEL) -> VoiceModel:
     try:
         if path.stat().st_size > MAX_MODEL_BYTES:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.choices import Visits
 from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.progress import Progress, no_progress
@@ -32,6 +33,7 @@ class Prediction:
     model: VoiceModel
 
 
+@forgiving
 def predict(
     audio: Sequence[Path],
     model: VoiceModel | None = None,
@@ -45,6 +47,7 @@ def predict(
     return _predict(find_visits(audio, visits, segments), model, settings, progress)
 
 
+@forgiving
 def change(
     before: Path,
     after: Path,

@@ -279,3 +279,11 @@ def test_a_duration_reads_the_same_in_every_spelling(milliseconds, mark):
     table = pd.DataFrame({"time": [text.replace(".", mark) for text in spellings]})
     expected = [milliseconds / 1000] * 4 + [3600 + milliseconds / 1000]
     assert cells.seconds(table, "time").tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("form", ["{:g}", "{:.3f}", "{:e}", "{:.4E}", "{:+}"])
+@pytest.mark.parametrize("mark", ".,")
+def test_every_column_takes_a_number_in_every_spelling(form, mark):
+    table = pd.DataFrame({"n": [form.format(n).replace(".", mark) for n in (1, 0)]})
+    for read in (cells.flags, cells.counts, cells.seconds):
+        assert read(table, "n").tolist() == [1, 0]

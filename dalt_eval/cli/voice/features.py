@@ -42,13 +42,12 @@ def features(
     """Acoustic descriptors of vowels and of sentences: F0, CPPS, HNR, jitter, shimmer and more."""
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import progress_bars, say
-    from dalt_eval.voice.acoustics import FEATURES, find_recordings
+    from dalt_eval.voice.acoustics import FEATURES
     from dalt_eval.voice.acoustics.table import check_all_read, feature_table
 
-    files = find_recordings(audio)
     with progress_bars() as progress:
         table = feature_table(
-            files,
+            audio,
             segments=segments,
             praat=praat,
             progress=progress,

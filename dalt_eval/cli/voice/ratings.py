@@ -1,6 +1,5 @@
 """`dalt voice agreement` and `dalt voice reference`."""
 
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -63,8 +62,7 @@ def agreement(
     from dalt_eval.voice.ratings.demographics import describe_speakers
 
     _keep_off_ratings(csv)
-    read = read_and_describe(ratings, scale, raters)
-    read = replace(read, are_slots=read.are_slots or slots)
+    read = read_and_describe(ratings, scale, raters, slots)
     speakers = describe_speakers(demographics, read) if demographics else None
     table = agreement_table(read)
     if csv:
@@ -119,13 +117,13 @@ def reference(
 
 
 def read_and_describe(
-    paths: list[Path], scale: str | None, raters: list[str] | None = None
+    paths: list[Path], scale: str | None, raters: list[str] | None = None, slots: bool = False
 ) -> "Ratings":
     """Say what was read, so that a misread table shows at once."""
     from dalt_eval.cli.printing import remark, say
     from dalt_eval.voice.ratings import read_ratings
 
-    ratings = read_ratings(paths, scale, raters or ())
+    ratings = read_ratings(paths, scale, raters or (), slots)
     for line in ratings.remarks:
         remark(line)
     names = sorted(ratings.scores["rater"].unique())

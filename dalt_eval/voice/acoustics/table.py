@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.audio import Samples, read_mono
 from dalt_eval.base.decoding import RefusedAudio, UnreadableAudio
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics.features import FEATURES, Measures, describe, not_measured
 from dalt_eval.voice.acoustics.frames import HOP_SECONDS, analyse_frames
-from dalt_eval.voice.acoustics.recordings import MAX_VOICE_SECONDS, read_voice
+from dalt_eval.voice.acoustics.recordings import MAX_VOICE_SECONDS, find_recordings, read_voice
 from dalt_eval.voice.acoustics.tasks import (
     MIN_SECONDS,
     SENTENCES,
@@ -47,6 +48,7 @@ MAX_GAP_FRAMES = 10  # a shorter silence belongs to its sentence, as a stop's cl
 type Row = dict[str, Any]
 
 
+@forgiving
 def feature_table(
     files: Sequence[Path],
     *,
@@ -56,12 +58,13 @@ def feature_table(
     jobs: int | None = None,
     keep_unreadable: bool = False,
 ) -> pd.DataFrame:
-    """A row of COLUMNS for each file, in order, on `jobs` processes (default: one a core).
+    """A row of COLUMNS for each file, or each in a folder, on `jobs` processes (default: all).
 
     Files that cannot be read raise one DaltError; with `keep_unreadable` their rows say why.
     """
     if praat and not find_spec("parselmouth"):
         raise DaltError("Praat's measures need the extra `praat` (GPL): `uv sync --extra praat`.")
+    files = find_recordings(files)
     marked = read_segments(segments, files) if segments else {}
     calls = [(file.absolute(), marked.get(file), praat) for file in files]
     rows = in_workers(_row, calls, jobs, progress("Measuring voices", len(files)))

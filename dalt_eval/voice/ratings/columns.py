@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from dalt_eval.base.tables import column_name, fold
+from dalt_eval.base.tables import column_name, fold, to_numbers
 from dalt_eval.voice.ratings.identifiers import ID_COLUMNS, SPEAKER_COLUMNS, id_column
 from dalt_eval.voice.scales import GRBAS_INITIALS, SCALES, words
 
@@ -35,7 +35,6 @@ VISIT = (
 ASK = "it is unclear which columns are raters. Name them all with --raters"
 NOT_IN_A_WORD = r"(?!(?<=[^\W\d_])[^\W\d_])"
 RANGE = r"\(0[_–]\d+\)"  # as in Severity (0-100)
-NUMBER = r"[-+−]?[\d.,]*\d(?:[eE][-+]?\d+)?"
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def read_layout(table: pd.DataFrame, raters: Collection[str]) -> Layout:
     columns = _split_headers(names)
     plain = [column for column in columns if not (column.rater or column.is_mean)]
     means = [column for column in columns if column.is_mean and not column.rater]
-    others = [c for c in columns if c.rater and not c.is_mean and _has_numbers(table[c.name])]
+    others = [c for c in columns if c.rater and not c.is_mean and to_numbers(table[c.name]).count()]
     is_sure, objection = True, ""
     if "rater" in roles:
         own = [ScoreColumn(c.name, c.name) for c in others if not (c.scale or "scale" in roles)]
@@ -105,14 +104,10 @@ def _roles(table: pd.DataFrame) -> dict[str, str]:
     # A patient's second session is another recording, where a recording's is a repeat.
     if roles.get("trial") == "session" and (
         roles["recording"] in SPEAKER_COLUMNS
-        or not table["session"].str.fullmatch(r"\d*(?:[.,]0+)?").all()
+        or (to_numbers(table["session"].replace("", "0")) % 1 != 0).any()
     ):
         del roles["trial"]
     return roles
-
-
-def _has_numbers(cells: pd.Series) -> bool:
-    return bool(cells.str.fullmatch(NUMBER).any())
 
 
 def _visits(columns: list[ScoreColumn], roles: dict[str, str]) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.tables import WORKBOOK_SUFFIXES, NoHeader, column_name, read_tables
 from dalt_eval.voice.ratings import checks
@@ -61,12 +62,14 @@ class Ratings:
         )
 
 
+@forgiving
 def read_ratings(
-    paths: Sequence[Path], scale: str | None = None, raters: Sequence[str] = ()
+    paths: Sequence[Path], scale: str | None = None, raters: Sequence[str] = (), slots: bool = False
 ) -> Ratings:
     """Read files, and the tables in folders. `scale` serves for scores whose table names none.
 
-    `raters` says which columns are raters, and leaves out everyone else's scores.
+    `raters` says which columns are raters, and leaves out everyone else's scores. `slots` says that
+    different people filled each rater's column.
     """
     remarks = list[str]()
     rows = _all_rows(paths, scale, {rater_key(rater) for rater in raters}, remarks)
@@ -92,7 +95,7 @@ def read_ratings(
         remarks.append(
             f"Not a CAPE-V or GRBAS scale, so its range was not checked: {', '.join(others)}."
         )
-    are_slots = bool(sites) or bool(rows["is_slot"].any())
+    are_slots = slots or bool(sites) or bool(rows["is_slot"].any())
     remarks += checks.suspicions(
         pd.concat([scores, means]).pivot_table("score", "recording", "scale")
     )
