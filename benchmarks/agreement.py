@@ -3,15 +3,12 @@
     uv run python -m benchmarks.agreement RHYME_FOLDER --model openai/whisper-base --trials 600
 
 The folder holds test_design.csv, words/ and sentences/. The talker on whom both were tuned is left
-out. The exact scores are kept in the work folder, so a later run computes only what is new.
+out.
 """
 
 import argparse
-import hashlib
-import shelve
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 from pathlib import Path
 
@@ -22,14 +19,12 @@ from scipy.stats import binomtest
 
 from backends import families
 from backends.checkpoint import download, locate
-from backends.contract import Backend, Checkpoint, Options, Request, Samples, TextScore
+from backends.contract import Checkpoint, Options, Samples
 from backends.hardware import pick_dtype
-from backends.models.whisper import FastWhisper
 from backends.spelling import spell
-from dalt_eval.answers.plan import METHOD_VERSION, Question
+from dalt_eval.answers.plan import Question
 from dalt_eval.asr.batches import ask
 from dalt_eval.asr.panel import CPU_BATCH_SIZE
-from dalt_eval.base import places
 from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, active_level_dbfs
 from dalt_eval.base.choices import Scoring
 from dalt_eval.cli.printing import show
@@ -78,36 +73,7 @@ def recordings(rhyme: Path, n_trials: int, *, tuning: bool = False) -> Iterator[
             return
 
 
-@dataclass(frozen=True)
-class Remembered:
-    """A backend that keeps its scores in a file, and loads its model only for a new one."""
-
-    checkpoint: Checkpoint
-    options: Options
-    folder: Path
-
-    @cached_property
-    def backend(self) -> Backend:
-        return families.load(self.checkpoint, self.options)
-
-    def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        fast = f"-fast-{METHOD_VERSION}" if self.options.fast else ""
-        path = self.folder / f"{self.checkpoint.revision}-{self.options.dtype}{fast}"
-        keys = {request: self._keys(request) for request in requests}
-        with shelve.open(path) as kept:
-            new = [request for request, own in keys.items() if any(key not in kept for key in own)]
-            for request, scores in zip(new, self.backend.score(new) if new else [], strict=True):
-                kept.update(zip(keys[request], scores, strict=True))
-            return [[kept[key] for key in keys[request]] for request in requests]
-
-    def _keys(self, request: Request) -> list[str]:
-        clip = hashlib.sha256(request.samples.tobytes()).hexdigest()
-        is_rough = self.options.fast and not request.exact
-        return [f"{clip} {is_rough} {text}" for text in request.texts]
-
-
-def answers(backend: Backend, checkpoint: Checkpoint, heard: Sequence[Recording]) -> pd.DataFrame:
+def answers(checkpoint: Checkpoint, options: Options, heard: Sequence[Recording]) -> pd.DataFrame:
     """A row a trial, under the published rule."""
     rows, questions = [], []
     for index, recording in enumerate(heard):
@@ -118,6 +84,7 @@ def answers(backend: Backend, checkpoint: Checkpoint, heard: Sequence[Recording]
             rows.append({"damage": recording.damage, "carrier": bool(recording.carrier)})
     samples = {str(index): recording.samples for index, recording in enumerate(heard)}
     settings = {"scoring": Scoring.PUBLISHED, "batch_size": CPU_BATCH_SIZE}
+    backend = families.load(checkpoint, options)
     batches = ask(backend, checkpoint.name, questions, samples, **settings)
     found = {key: answer for batch in batches for key, answer in batch.items()}
     return pd.DataFrame(rows).assign(
@@ -146,17 +113,12 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=600)
     parser.add_argument("--bfloat16", action="store_true", help="against float32, not --fast")
     parser.add_argument("--tuning", action="store_true", help=f"on talker {TUNING_TALKER}")
-    parser.add_argument("--work", type=Path, default=places.DATA / "benchmarks")
     given = parser.parse_args()
     checkpoint = download(locate(given.model))
     heard = list(recordings(given.rhyme, given.trials, tuning=given.tuning))
     options = Options(dtype="float32" if given.bfloat16 else pick_dtype("cpu"))
-    remembered = Remembered(checkpoint, options, given.work)
     change = {"dtype": "bfloat16"} if given.bfloat16 else {"fast": True}
-    backend = families.load(checkpoint, replace(options, **change))
-    if isinstance(backend, FastWhisper):
-        backend.exact = remembered
-    exact, other = (answers(each, checkpoint, heard) for each in (remembered, backend))
+    exact, other = (answers(checkpoint, o, heard) for o in (options, replace(options, **change)))
     rows = [
         {"speech": damage + ", in a carrier" * carrier} | against(exact.loc[own], other.loc[own])
         for (carrier, damage), own in exact.groupby(["carrier", "damage"]).groups.items()

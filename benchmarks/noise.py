@@ -1,13 +1,12 @@
 """From which signal-to-noise ratio the models fall away from listeners.
 
-    python -m benchmarks.noise RHYME --models openai/whisper-large-v3-turbo --cache DIR
+    python -m benchmarks.noise RHYME_FOLDER --cache DIR
 
 Listeners lose next to nothing down to 12 dB (Miller and Nicely 1955; Phatak et al. 2008), so up to
 there, all that a model's score drops is error in the human estimate.
 """
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +18,13 @@ from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.scores.mapping import run_snr_db
 from simulators.damage import in_white_noise
 
+MODELS = ["facebook/wav2vec2-base-960h", "openai/whisper-base", "openai/whisper-small"]
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rhyme", type=Path)
-    parser.add_argument("--models", nargs="+", default=["small"])
+    parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--snr", nargs="+", type=int, default=[30, 24, 18, 12], help="In dB.")
     parser.add_argument("--cache", type=Path, help="Keeps the answers, for a rerun.")
     options = parser.parse_args()
@@ -44,10 +45,8 @@ def main() -> None:
         }
 
     panel = Panel(options.models)
-    with tempfile.TemporaryDirectory() as scratch:
-        design.to_csv(table := Path(scratch, "design.csv"), index=False)
-        shared = {"design": table, "output_folder": options.cache, "sample_rate": SAMPLE_RATE}
-        results = [take_the_test(a, panel, name=n, fast=True, **shared) for n, a in systems.items()]
+    shared = {"design": design, "output_folder": options.cache, "sample_rate": SAMPLE_RATE}
+    results = [take_the_test(a, panel, name=n, fast=True, **shared) for n, a in systems.items()]
     for model in panel.names:
         rows = compare(results, models=[model]).overall
         rows.insert(1, "measured_db", [run_snr_db(result.run.plan.trials) for result in results])
