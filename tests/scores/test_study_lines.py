@@ -5,6 +5,7 @@ import itertools
 import statistics
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
@@ -111,3 +112,17 @@ def test_the_commands_need_neither_network_nor_study(dalt, monkeypatch, tmp_path
     for row in pd.read_csv("rank.csv").itertuples():
         points = plain_points(row.models.split(), Level.FEATURE)
         assert row.rmse_as_chosen == approx(plain.left_out_rmse(points))
+
+
+def test_the_overall_score_and_usual_difficulties_predict_features_as_well_as_their_line():
+    """The claim of docs/claims.md, with each condition left out."""
+    twelve, errors = Bundled(PUBLISHED), []
+    points = twelve.points(Metric.HARD_VOTING, Level.FEATURE.columns)
+    overall = points["condition"].map(
+        twelve.points(Metric.HARD_VOTING, ["condition"]).set_index("condition")["asr"]
+    )
+    x, y = np.column_stack([overall, pd.get_dummies(points["feature"])]), points["human"]
+    for is_out in pd.get_dummies(points["condition"]).to_numpy().T:
+        errors += [*(y[is_out] - x[is_out] @ np.linalg.lstsq(x[~is_out], y[~is_out])[0])]
+    line = study_mapping(PUBLISHED).lines[Level.FEATURE]
+    assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(line.left_out_rmse, abs=0.001)
