@@ -1,6 +1,5 @@
 """`dalt listening-test make` and `score`."""
 
-import math
 from pathlib import Path
 from typing import Annotated
 
@@ -36,7 +35,6 @@ def make(
 ) -> None:
     """Write a self-contained page for each listener, and the key that scores them."""
     from dalt_eval.cli.printing import progress_bars, say, show
-    from dalt_eval.listening import intervals
     from dalt_eval.listening.making import PAGES_FOLDER, make_listening_test
 
     _check_tables(csv)
@@ -53,15 +51,11 @@ def make(
             progress=progress,
         )
     show(test.pages, csv=csv, digits=1)
-    say(f"A page takes about {test.pages['minutes'].max()} minutes.")
-    if math.isnan(test.score_reach):
-        say(f"This test has too few listeners or word pairs for intervals. {intervals.TOO_FEW}")
-    else:
-        gap = f", and ±{test.difference_reach:.2f} for a difference" * (len(stores) > 1)
-        say(
-            f"If all {listeners} count, expect a 95% interval of about ±{test.score_reach:.2f} "
-            f"for a score near {intervals.TYPICAL_SCORE}{gap}."
-        )
+    longest = test.pages.loc[test.pages["n_trials"].idxmax()]
+    say(
+        f"A page takes about {test.pages['minutes'].max()} minutes. Of its {longest['n_trials']} "
+        f"trials, {longest['n_scored']} are scored; the others are practice and checks."
+    )
     for note in test.notes:
         say(note)
     say(f"Give each listener one page of {output_folder / PAGES_FOLDER}.")

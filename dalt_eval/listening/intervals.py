@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dalt_eval.stats.bootstrap import MIN_PAIRS, Values, t_quantile
+from dalt_eval.stats.bootstrap import MIN_PAIRS, Floats, t_quantile
 from dalt_eval.stats.intervals import Interval
 
 MIN_LISTENERS = 4
-TOO_FEW = f"An interval needs {MIN_LISTENERS} listeners and {MIN_PAIRS} word pairs."
 
 # The variances that `forecast` assumes, at a score of 0.8. A difference has only those that are
 # a system's own, once for each system.
@@ -68,20 +67,20 @@ class Answers:
         return Interval(value, value - down, value + up)
 
     def _suffices(self, rows: np.ndarray) -> bool:
-        return _count(self.listener[rows]) >= MIN_LISTENERS and _count(self.pair[rows]) >= MIN_PAIRS
+        return not lacking(_count(self.listener[rows]), _count(self.pair[rows]))
 
     def _strata(self, rows: np.ndarray) -> np.ndarray:
         """The design fixes the features' shares, as for the models' intervals."""
         has_enough = _count(self.pair[rows]) >= MIN_PAIRS * _count(self.feature[rows])
         return self.feature * has_enough
 
-    def _errors(self, rows: np.ndarray) -> Values:
+    def _errors(self, rows: np.ndarray) -> Floats:
         """Each answer's part in the error of the mean of these rows."""
         strata = self._strata(rows)
         means = np.bincount(strata, self.vote * rows) / np.bincount(strata, rows).clip(1)
         return (self.vote - means[strata]) * rows / rows.sum()
 
-    def _spread(self, errors: Values, rows: np.ndarray) -> _Spread:
+    def _spread(self, errors: Floats, rows: np.ndarray) -> _Spread:
         n_listeners, n_pairs = _count(self.listener[rows]), _count(self.pair[rows])
         free_listeners, free_pairs = n_listeners - 1, n_pairs - _count(self._strata(rows)[rows])
         of_listeners, of_pairs, of_cells = (
@@ -107,10 +106,17 @@ class Answers:
         return Interval(value, (value - reach) / (1 + k), (value + reach) / (1 + k))
 
 
+def lacking(n_listeners: int, n_pairs: int) -> str:
+    """Why there is no interval, or "" if there is one."""
+    if n_listeners < MIN_LISTENERS:
+        return f"An interval needs {MIN_LISTENERS} listeners, and this test has {n_listeners}."
+    if n_pairs < MIN_PAIRS:
+        return f"An interval needs {MIN_PAIRS} word pairs, and this test has {n_pairs}."
+    return ""
+
+
 def forecast(n_listeners: int, n_pairs: int, n_answers: float) -> tuple[float, float]:
     """Half the width of a score's interval and of a difference's, with `n_answers` a system."""
-    if n_listeners < MIN_LISTENERS or n_pairs < MIN_PAIRS:
-        return math.nan, math.nan
     noise = (1 - TYPICAL_SCORE**2) / n_answers
     of_score = LISTENER_VARIANCE / n_listeners + PAIR_VARIANCE / n_pairs + noise
     of_each = OWN_LISTENER_VARIANCE / n_listeners + OWN_PAIR_VARIANCE / n_pairs + noise

@@ -12,7 +12,6 @@ import pandas as pd
 from dalt_eval.answers.runs import Run
 from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.audio import SAMPLE_RATE, encoded
-from dalt_eval.base.choices import Metric
 from dalt_eval.base.errors import DaltError, Problems, counted
 from dalt_eval.base.files import write_text
 from dalt_eval.base.progress import Progress, no_progress
@@ -20,8 +19,7 @@ from dalt_eval.listening import intervals, pages
 from dalt_eval.listening.formats import KEY_FILE, Key, Page, Role, Slot, System, read_key
 from dalt_eval.listening.schedule import N_SPARE, Schedule
 from dalt_eval.scores.comparable import Systems, align, load_systems
-from dalt_eval.scores.result import signature
-from dalt_eval.stats import bootstrap, voting
+from dalt_eval.scores.result import Result, summarise
 from dalt_eval.trials.clips import read_scored_clip
 from dalt_eval.trials.columns import Status
 
@@ -33,17 +31,14 @@ READING_SECONDS = 120  # the consent, the volume check and the instructions
 ANSWER_SECONDS = 1.0
 MIN_CLEAR_SCORE = 0.5  # under this ASR score, even a system's best words may be hard to hear
 MIN_GOLDEN_SCORE = 0.9  # the models' own, on the golden trials
+PAGE_COLUMNS = ["listener", "page", "n_trials", "n_scored", "minutes", "megabytes"]
 
 
 @dataclass(frozen=True, eq=False)
 class ListeningTest:
-    """`pages` has a row for each `listener`: `page`, `n_trials`, `minutes` and `megabytes`."""
-
-    pages: pd.DataFrame
+    pages: pd.DataFrame  # of PAGE_COLUMNS
     key: Path
-    score_reach: float  # about half the width of a score's interval; NaN if it will have none
-    difference_reach: float
-    notes: tuple[str, ...]
+    notes: tuple[str, ...]  # the last says what intervals to expect
 
 
 @forgiving
@@ -67,7 +62,7 @@ def make_listening_test(
         raise DaltError(f"A test is for 1 to {MAX_LISTENERS} listeners, not {listeners:,}.")
     wording = pages.read_texts(*(Path(path) if path else None for path in (texts, consent)))
     runs, warnings = align(load_systems(systems), shared=shared)
-    described = tuple(map(_describe, runs))
+    described = tuple(_describe(summarise(run)) for run in runs)
     best, best_run = max(zip(described, runs, strict=True), key=lambda own: own[0].asr_score)
     slots = [_slots(run.answers.drop_duplicates("item"), run.plan.name) for run in runs]
     clear = _slots(_clearest_first(best_run), best.name)
@@ -80,25 +75,26 @@ def make_listening_test(
     for number, page in enumerate(key.pages, start=1):
         path = folder / PAGES_FOLDER / f"listener-{number:03}.html"
         played = sum(seconds[slot.system, slot.recording] for slot in page.slots if slot.is_heard)
-        n_trials = sum(slot.is_answered for slot in page.slots)
+        roles = [slot.role for slot in page.slots if slot.is_answered]
+        n_trials, n_scored = len(roles), roles.count(Role.TEST)
         minutes = math.ceil((READING_SECONDS + played + n_trials * ANSWER_SECONDS) / 60)
         language = runs[0].plan.settings.language
         write_text(path, pages.render(page, number, sounds, wording, language, minutes))
-        rows.append((number, str(path), n_trials, minutes, path.stat().st_size / 1e6))
+        rows.append((number, str(path), n_trials, n_scored, minutes, path.stat().st_size / 1e6))
         advance(1)
-    table = pd.DataFrame(rows, columns=["listener", "page", "n_trials", "minutes", "megabytes"])
-    return ListeningTest(table, folder / KEY_FILE, *_forecast(key), tuple(_notes(key, best_run)))
+    notes = (*_notes(key, best_run), _forecast(key))
+    return ListeningTest(pd.DataFrame(rows, columns=PAGE_COLUMNS), folder / KEY_FILE, notes)
 
 
-def _describe(run: Run) -> System:
-    totals = voting.pair_totals(run.answers, Metric.HARD_VOTING, "all")["all"]
-    score, low, high = bootstrap.score(totals)
+def _describe(result: Result) -> System:
+    ends = result.estimates.loc[0, ["ASR_low", "ASR_high"]]
+    low, high = (None if math.isnan(end) else end for end in ends)
     return System(
-        name=run.plan.name,
-        asr_score=score,
-        asr_low=None if math.isnan(low) else low,
-        asr_high=None if math.isnan(high) else high,
-        signature=signature(run.plan, Metric.HARD_VOTING),
+        name=result.name,
+        asr_score=result.score,
+        asr_low=low,
+        asr_high=high,
+        signature=result.signature,
     )
 
 
@@ -195,10 +191,17 @@ def _digest(parts: Sequence[bytes]) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
 
-def _forecast(key: Key) -> tuple[float, float]:
+def _forecast(key: Key) -> str:
     scored = [slot for page in key.pages for slot in page.slots if slot.role == Role.TEST]
     n_pairs = len({(slot.feature, slot.pair) for slot in scored})
-    return intervals.forecast(len(key.pages), n_pairs, len(scored) / len(key.systems))
+    if lacking := intervals.lacking(len(key.pages), n_pairs):
+        return f"The scores will have no intervals. {lacking}"
+    score, gap = intervals.forecast(len(key.pages), n_pairs, len(scored) / len(key.systems))
+    return (
+        f"If all {len(key.pages)} listeners count, expect a 95% interval of about ±{score:.2f} for "
+        f"a score near {intervals.TYPICAL_SCORE}"
+        f"{f', and ±{gap:.2f} for a difference' * (len(key.systems) > 1)}."
+    )
 
 
 def _notes(key: Key, best: Run) -> Iterator[str]:

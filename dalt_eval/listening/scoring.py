@@ -10,7 +10,7 @@ import pandas as pd
 from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.errors import DaltError, Problems, counted, listing
 from dalt_eval.listening.formats import KEY_FILE, Key, Response, Role, read_key, read_response
-from dalt_eval.listening.intervals import TOO_FEW, Answers
+from dalt_eval.listening.intervals import Answers, lacking
 from dalt_eval.listening.schedule import N_GOLDEN
 from dalt_eval.stats.intervals import Interval
 
@@ -60,12 +60,11 @@ def score_listening_test(
     answers = pd.concat(kept).query("role == 'test'")
     ratings = answers.loc[~answers["is_lost"], RATING_COLUMNS].rename(columns=RATING_NAMES)
     ratings = ratings.astype({"replay_count": int}).reset_index(drop=True)
-    table = pd.DataFrame(_scores(answers, key))
-    notes = list(_notes(key, listeners, answers, table))
+    notes = list(_notes(key, listeners, answers))
     if unread and len(kept) < len(key.pages):
         advice = "If one holds a listener's answers as text, rename it."
         notes.append(listing("Not read, since their names lack .json", unread, advice))
-    return ListeningScores(table, listeners, ratings, tuple(notes))
+    return ListeningScores(pd.DataFrame(_scores(answers, key)), listeners, ratings, tuple(notes))
 
 
 def _find_files(places: Iterable[Path], key_path: Path) -> tuple[list[Path], list[str]]:
@@ -165,12 +164,10 @@ def _scores(table: pd.DataFrame, key: Key) -> Iterator[dict[str, object]]:
         )
 
 
-def _notes(
-    key: Key, listeners: pd.DataFrame, answers: pd.DataFrame, table: pd.DataFrame
-) -> Iterator[str]:
+def _notes(key: Key, listeners: pd.DataFrame, answers: pd.DataFrame) -> Iterator[str]:
     yield from key.warnings
-    if table["low"].isna().any():
-        yield TOO_FEW
+    if why := lacking(*answers.groupby("system")[["listener", "pair"]].nunique().min()):
+        yield why
     for system, n_lost in answers[answers["is_lost"]].groupby("system").size().items():
         yield f"{system}: {counted(n_lost, 'trial')} had no sound, and counted as chance."
     returned = set(listeners["listener"])

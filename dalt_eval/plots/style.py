@@ -1,7 +1,6 @@
 """The one figure style. Decorate a drawing function with `@styled`; it returns a `new_figure`."""
 
 import functools
-import io
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -99,16 +98,9 @@ def legend_below(figure: Figure, axes: Axes, n_columns: int = 3) -> None:
 
 
 @styled
-def render(figure: Figure, suffix: str) -> bytes:
-    """The figure as the content of a `.png`, `.pdf` or `.svg` file."""
-    content = io.BytesIO()
-    figure.savefig(content, format=suffix[1:], metadata=_METADATA[suffix])
-    return content.getvalue()
-
-
 def save(figure: Figure, path: Path) -> None:
     """Write the figure in the format that the suffix names."""
     if path.suffix.lower() not in _METADATA:
         raise DaltError(f"Cannot draw {path}: end the name in .png, .pdf or .svg.")
     with replacing(path) as draft:
-        draft.write_bytes(render(figure, path.suffix.lower()))
+        figure.savefig(draft, metadata=_METADATA[path.suffix.lower()])

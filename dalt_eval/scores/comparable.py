@@ -14,7 +14,7 @@ from dalt_eval.answers.runs import Run, load_run
 from dalt_eval.base.ensembles import expand
 from dalt_eval.base.errors import MAX_LISTED, DaltError, counted, listing
 from dalt_eval.base.places import RESULTS
-from dalt_eval.scores.result import SHORT_REVISION, Result, is_approximate
+from dalt_eval.scores.result import APPROXIMATE, SHORT_REVISION, Result, is_approximate
 from dalt_eval.trials.design import ANY_WORDS
 
 MAX_SYSTEMS = 200
@@ -140,7 +140,7 @@ def align(runs: Sequence[Run], *, shared: bool) -> tuple[list[Run], list[str]]:
     if about_trials:
         warnings.append("A system whose hardest trials are left out looks better than it is.")
     if any(is_approximate(run.plan) for run in cut):
-        warnings.append("Approximate: Whisper answered on the fast path (--fast).")
+        warnings.append(APPROXIMATE)
     return cut, warnings
 
 

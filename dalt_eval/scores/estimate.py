@@ -13,10 +13,11 @@ from dalt_eval.scores.mapping import MIN_SNR_DB, Conditions, HumanMapping, run_s
 from dalt_eval.scores.study_lines import Bundled, study_mapping
 from dalt_eval.stats.intervals import Interval
 from dalt_eval.trials.columns import ABSENT
+from dalt_eval.trials.design import ANY_WORDS
 
 # The share of Whisper's answers that --fast changes: see docs/performance.md.
 FAST_DISAGREEMENT = 0.012  # the upper end of its 95% interval
-FIRST_FAST_DISAGREEMENT = 0.04  # of method 1, which 0.1.0's stores hold
+FIRST_FAST_DISAGREEMENT = 0.04  # the same for method 1, which 0.1.0's stores hold
 LISTENING_TEST = "dalt listening-test make NAME --listeners 12 --output-folder DIR"
 FITTABLE = {"models", "scoring", "carrier_phrase", "metric", "fast"}  # on the study's own audio
 
@@ -71,6 +72,9 @@ def estimator_for(plan: Plan, metric: Metric, own: HumanMapping | None) -> Estim
     note += ", with a wider interval for --fast" * (slack > 0)
     if math.isnan(run_snr_db(plan.trials)):
         note += ". Noise was not measured in this run, and would make it too low"
+    is_from_study = any(line.median_rmse for line in mapping.lines.values())
+    if plan.design == ANY_WORDS and is_from_study:
+        note += ". For synthetic speech it is rough, since the study had only one such voice"
     return Estimator(mapping, f"Human estimate: from {note}.", slack)
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SHORT_REVISION = 8
+APPROXIMATE = "Approximate: Whisper answered on the fast path (--fast)."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -175,4 +176,4 @@ def remarks(run: Run) -> Iterator[str]:
             f"{narrow['source_rate'].min():,} Hz), which by itself blurs consonants."
         )
     if is_approximate(plan):
-        yield "Approximate: Whisper answered on the fast path (--fast)."
+        yield APPROXIMATE

@@ -4,18 +4,16 @@ A resample is a row of counts, so one matrix product gives a statistic for all r
 """
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import special
 
-from dalt_eval.stats.bootstrap import SEED, TAIL
+from dalt_eval.stats.bootstrap import SEED, TAIL, Floats
 from dalt_eval.stats.intervals import Interval
 
 RESAMPLES = 1_000
 JACKKNIFE_BLOCKS = 250  # leaving out blocks, not single units, keeps the cost linear
 MIN_UNITS = 10
 MIN_DEFINED_SHARE = 0.9
-
-type Floats = NDArray[np.float64]
 
 
 def resampling_weights(units: ArrayLike) -> Floats:
@@ -39,7 +37,7 @@ def estimate(values: Floats) -> Interval:
     resampled, jackknifed = (v[np.isfinite(v)] for v in np.split(values[1:], [RESAMPLES]))
     value = float(values[0])
     if np.isnan(value) or len(resampled) < MIN_DEFINED_SHARE * RESAMPLES:
-        return Interval(value, np.nan, np.nan)
+        return Interval(value)
     is_tied = np.isclose(resampled, value, rtol=0, atol=1e-12)
     below = np.where(is_tied, 0.5, resampled < value).mean()
     bias = special.ndtri(np.clip(below, 1 / RESAMPLES, 1 - 1 / RESAMPLES))

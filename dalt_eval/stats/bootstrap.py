@@ -24,7 +24,7 @@ SEED = 0
 # A resample of flawless pairs has no spread, and would stretch the interval without end.
 MIN_SPREAD_RATIO = 0.25
 
-type Values = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 
 def t_quantile(degrees_of_freedom: float) -> float:
@@ -61,18 +61,18 @@ def difference(totals: pd.DataFrame, baseline: pd.DataFrame) -> Interval:
     return Interval(value, min(found.low, flipped.low), max(found.high, flipped.high))
 
 
-def _interval(value: float, resampled: Values) -> Interval:
+def _interval(value: float, resampled: Floats) -> Interval:
     return Interval(value, *np.quantile(resampled, [TAIL, 1 - TAIL]).tolist())
 
 
-def _linearise(totals: pd.DataFrame) -> tuple[float, Values, Values]:
+def _linearise(totals: pd.DataFrame) -> tuple[float, Floats, Floats]:
     """The score, the residuals whose mean errs as that ratio does, and each pair's score."""
     numerator, denominator = (totals[name].to_numpy(float) for name in ("numerator", "denominator"))
     value = float(numerator.sum() / denominator.sum())
     return value, (numerator - value * denominator) / denominator.mean(), numerator / denominator
 
 
-def _studentize(estimate: float, residuals: Values, of_pairs: Values, pairs: pd.Index) -> Values:
+def _studentize(estimate: float, residuals: Floats, of_pairs: Floats, pairs: pd.Index) -> Floats:
     n_pairs, n_features = len(residuals), 1
     if "feature" in pairs.names:
         feature, names = pd.factorize(pairs.get_level_values("feature"))

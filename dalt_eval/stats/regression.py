@@ -4,13 +4,12 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from dalt_eval.stats.bootstrap import Floats
 from dalt_eval.stats.columns import CONSTANT_WITHIN, varying_columns
 
 MIN_POINTS = 3
-
-type Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

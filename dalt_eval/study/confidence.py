@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dalt_eval.base.choices import CarrierPhrase
-from dalt_eval.base.ensembles import expand
 from dalt_eval.base.errors import DaltError
+from dalt_eval.scores.comparable import load_systems
 from dalt_eval.stats.calibration import N_BINS, calibration_error, reliability_bins
 from dalt_eval.stats.voting import to_probability
 
@@ -24,9 +24,7 @@ class Calibration:
 
 def answers_of_run(store: Path, models: Sequence[str] | None = None) -> pd.DataFrame:
     """The latest run in a store of `take-the-test`, as `calibrate` takes it."""
-    from dalt_eval.answers.runs import load_run
-
-    run = load_run(store, models=expand(models or ()))
+    (run,) = load_systems(store, models=models)
     setting = CarrierPhrase.WITH if run.plan.settings.carrier else CarrierPhrase.WITHOUT
     return run.answers.assign(carrier_phrase=str(setting))
 

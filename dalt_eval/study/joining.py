@@ -108,7 +108,8 @@ def _by_recording(listening: Listening, answers: Answers) -> tuple[pd.DataFrame,
     ratings, table = listening.ratings, answers.table
     if "recording" in ratings and "recording" in table:
         ratings, table = (
-            t.assign(item=t["item"] + " | " + t["recording"]) for t in (ratings, table)
+            t.assign(item=t["item"] + " | " + t["recording"].str.lstrip("'"))  # see `cells.folded`
+            for t in (ratings, table)
         )
     elif (is_twice := table.duplicated(["item", "model", "carrier_phrase"])).any():
         raise DaltError(

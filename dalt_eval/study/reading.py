@@ -24,6 +24,7 @@ from dalt_eval.study.storage import Database, TableSource, open_tables
 
 RATING_COLUMNS = (*ITEM_COLUMNS, "answer")
 NO_TALKER = "unknown"
+GENDER_FIRST = rf"^({'|'.join([*GENDERS, *GENDERS.values()])})\d*(?:$|[\W_])"  # f1, but not Fred
 CHECKS = ("golden_question_passed", "trap_question_passed")
 
 
@@ -154,7 +155,8 @@ def _listening(table: pd.DataFrame, path: Path, notes: list[str], behaviour: boo
     ratings["item"] = cells.item_keys(table)
     for column in ITEM_COLUMNS:
         ratings[column] = cells.respelt(table[column])
-    ratings["gender"] = ratings["talker"].str[0].str.casefold().map(GENDERS).fillna("none")
+    stated = ratings["talker"].str.casefold().str.extract(GENDER_FIRST)[0]
+    ratings["gender"] = stated.replace(GENDERS).fillna("none")
     ratings["score"] = cells.votes(table, "answer")
     if behaviour and "replay_count" in table:
         ratings["replays"] = cells.counts(table, "replay_count")

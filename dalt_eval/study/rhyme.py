@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dalt_eval.answers.runs import load_run
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.errors import DaltError
 from dalt_eval.stats import bootstrap, voting
@@ -19,8 +20,6 @@ def table_from_stores(stores: Sequence[Path]) -> pd.DataFrame:
 
     A trial that counts as chance is empty.
     """
-    from dalt_eval.answers.runs import load_run
-
     tables = []
     for run in map(load_run, stores):
         answers = run.answers.assign(system=run.plan.name)

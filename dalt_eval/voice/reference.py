@@ -10,7 +10,6 @@ import pandas as pd
 
 from dalt_eval.base.errors import DaltError
 from dalt_eval.stats.agreement import Cost, cohen
-from dalt_eval.stats.bca import Floats
 from dalt_eval.stats.weighted import Ratio, divide
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.scales import SCALES
@@ -55,7 +54,8 @@ def reference_scores(ratings: Ratings, *, average_repeats: bool = False) -> Refe
         scores.append(pd.DataFrame(columns).dropna(subset="reference").reset_index())
         pairs = {" & ".join(pair): kappa for pair, kappa in fitted.pairs.items()}
         for kind, kappas in (("rater", fitted.own), ("pair", pairs)):
-            for (raters, kappa), weight in zip(kappas.items(), _usable(kappas), strict=True):
+            for raters, weight in _usable(kappas).items():
+                kappa = kappas[raters]
                 note = "no kappa, so the others' mean weight, or 1" if np.isnan(kappa) else ""
                 weights.append((scale, kind, raters, kappa, weight, note))
     names = ["scale", "kind", "raters", "kappa", "weight", "note"]
@@ -87,9 +87,8 @@ def weighted_reference(table: pd.DataFrame, weights: RaterWeights) -> tuple[pd.S
     Each pair's score is weighted by its raters' consistency; the pairs, by their agreement.
     """
     pairs = _pairs(table)
-    own = dict.fromkeys(table.columns, np.nan) | weights.own
-    between = dict.fromkeys(pairs, np.nan) | weights.pairs
-    own, between = (dict(zip(k, _usable(k), strict=True)) for k in (own, between))  # type: ignore[assignment]
+    own = _usable(dict.fromkeys(table.columns, np.nan) | weights.own)
+    between = _usable(dict.fromkeys(pairs, np.nan) | weights.pairs)
     by_agreement, equally, total = np.zeros((3, len(table)))
     n_pairs, is_equal = np.zeros(len(table)), np.zeros(len(table), bool)
     for a, b in pairs:
@@ -124,8 +123,9 @@ def _pooled_kappa(columns: list[tuple[pd.Series, pd.Series]]) -> float:
     return float(reduce(add, ratios).values[0])
 
 
-def _usable(kappas: dict) -> Floats:
+def _usable[K](kappas: dict[K, float]) -> dict[K, float]:
     """Negative kappas count as 0, and undefined ones as the mean of the others."""
     weights = np.array(list(kappas.values()), dtype=float).clip(min=0)
     known = weights[np.isfinite(weights)]
-    return np.nan_to_num(weights, nan=known.mean() if len(known) else 1.0)
+    weights = np.nan_to_num(weights, nan=known.mean() if len(known) else 1.0)
+    return dict(zip(kappas, weights, strict=True))

@@ -39,9 +39,19 @@ def test_it_writes_a_page_each_and_says_what_to_expect(make):
     outcome = make("--output-folder", "test", "--csv", "pages.csv", listeners=6)
     assert re.search(r"takes about \d+ minutes.*±0\.\d\d for a score.*±0", outcome.out, re.S)
     assert "golden trials come from clean-voice" in outcome.out
+    assert "Of its 49 trials, 30 are scored" in outcome.out
     pages = pd.read_csv("pages.csv")
     assert pages["page"].tolist() == sorted(map(str, Path("test/pages").iterdir()))
     assert pages["n_trials"].tolist() == [30 + 4 + 12 + 3] * 6
+
+
+@pytest.mark.parametrize(
+    ("listeners", "n_trials", "lack"),
+    [(3, 30, "4 listeners, and this test has 3"), (4, 3, r"8 word pairs, and this test has \d")],
+)
+def test_it_says_what_an_interval_lacks(make, listeners, n_trials, lack):
+    outcome = make("--trials", n_trials, listeners=listeners)
+    assert re.search(f"no intervals. An interval needs {lack}", outcome.out)
 
 
 def test_a_page_gives_nothing_away(make, trials):

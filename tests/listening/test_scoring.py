@@ -8,7 +8,11 @@ import pandas as pd
 import pytest
 
 from dalt_eval.api import load_run, make_listening_test, score_listening_test, summarise
+from dalt_eval.base.files import write_csv
 from dalt_eval.listening.formats import Role, read_key
+from dalt_eval.study.joining import join
+from dalt_eval.study.reading import read_listening_file
+from dalt_eval.study.stores import read_stores
 from simulators.listeners import respond
 from simulators.stores import simulate
 
@@ -83,6 +87,17 @@ def test_a_system_keeps_the_name_of_its_file_all_the_way(dalt, stores):
     assert dalt("listening-test", "score", "test", ".").code == 0
     joined = dalt("fit-mapping", "--ratings", "test/ratings.csv", "--database", *copies)
     assert joined.code == 0 and "Joined 90 items" in joined.err
+
+
+def test_a_recording_named_like_a_formula_keeps_its_answers(trials, tmp_path):
+    renamed = trials.assign(recording="-6dB/" + trials["recording"])
+    store = simulate("a", 4, trials=renamed).save(tmp_path / "a.db")
+    page = read_key(make_listening_test(store, 1, tmp_path).key).pages[0]
+    respond(page, tmp_path / "1.json", lambda slot: 1, np.random.default_rng(0))
+    ratings = score_listening_test(tmp_path, tmp_path).ratings
+    write_csv(tmp_path / "r.csv", ratings)
+    study = join(read_listening_file(tmp_path / "r.csv"), read_stores([store]))
+    assert len(study.items) == len(ratings)
 
 
 def test_the_files_of_version_1_stay_readable():

@@ -17,6 +17,7 @@ from dalt_eval.scores.estimate import disagreement
 from dalt_eval.scores.mapping import Conditions, read_mapping, write_mapping
 from dalt_eval.scores.result import summarise
 from dalt_eval.scores.study_lines import study_mapping
+from dalt_eval.trials.design import ANY_WORDS
 from simulators.stand_ins import write_empty_model
 from simulators.stores import dalt_trials, simulate
 
@@ -135,6 +136,15 @@ def test_a_faint_floor_a_few_noisy_rooms_or_an_old_store_keep_the_estimate(twelv
     result = summarise(replace(twelve, plan=with_snr(twelve.plan, *snr_db)))
     assert result.estimates["estimated_human_intelligibility"].notna().all()
     assert ("Noise was not measured" in result.notes[-1]) == math.isnan(snr_db[0])
+
+
+def test_an_estimate_for_synthetic_speech_is_called_rough_unless_listeners_vouch_for_it(twelve):
+    spoken = replace(twelve, plan=replace(twelve.plan, design=ANY_WORDS))
+    study = summarise(spoken)
+    assert "rough" in study.notes[-1] and "rough" not in summarise(twelve).notes[-1]
+    lines = {k: v.model_copy(update={"median_rmse": None}) for k, v in study.mapping.lines.items()}
+    own = study.mapping.model_copy(update={"lines": lines})
+    assert "rough" not in summarise(spoken, mapping=own).notes[-1]
 
 
 @pytest.mark.parametrize("method", range(1, METHOD_VERSION + 1))

@@ -142,6 +142,14 @@ def test_listeners_who_agree_on_a_stimulus_id_are_no_duplicates(tmp_path):
     assert len(read_listening_file(tmp_path / "own.csv").ratings) == 3
 
 
+def test_a_talkers_gender_is_never_guessed_from_a_name(tmp_path):
+    talkers = {"f1": "female", "M_02": "male", "Female 3": "female", "man": "male"}
+    talkers |= dict.fromkeys(["Mary", "frank", "f3a9", "FR_01", "TTS_Ryan"], "none")
+    rows = [f"initial,clean,voicing,bean,peen,{talker},bean" for talker in talkers]
+    (tmp_path / "own.csv").write_text("\n".join([",".join([*ITEM_COLUMNS, "answer"]), *rows]))
+    assert list(read_listening_file(tmp_path / "own.csv").ratings["gender"]) == [*talkers.values()]
+
+
 def test_rows_pasted_twice_count_once(small, tmp_path):
     clean = small.write_databases(tmp_path / "clean")
     for rows in (*small.human.values(), small.asr[FIRST]):

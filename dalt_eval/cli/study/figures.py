@@ -30,7 +30,7 @@ app = App()
 def calibration(
     store: Annotated[
         Path | None,
-        typer.Argument(metavar="[NAME.db]", help="A run of take-the-test, instead of the study."),
+        typer.Argument(metavar="[SYSTEM]", help="A name or a store (.db), instead of the study."),
     ] = None,
     study: StudyOption = None,
     models: ModelsOption = None,

@@ -89,7 +89,6 @@ def _concordances(table: pd.DataFrame) -> dict[str, float]:
             rest.shape[1] > 1 and np.allclose(first[:, at], summary(rest, axis=1), atol=rounding)
             for summary in (np.nanmean, np.nanmedian, np.nanmin, np.nanmax)
         ):
-            found[rater] = np.nan_to_num(concordance(own, others[shared], np.ones((1, len(own)))))[
-                0
-            ]
+            weights = np.ones((1, len(own)))
+            found[rater] = np.nan_to_num(concordance(own, others[shared], weights)[0])
     return found
