@@ -5,7 +5,7 @@ Each function takes trials with a `score`. The listeners' own sampling error is 
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
+from scipy.stats import norm, pearsonr
 
 from benchmarks.listeners.material import CLEAN, OPUS_RATES, Condition, Corpus, Noise, Opus, of_kind
 from dalt_eval.stats import bootstrap
@@ -70,12 +70,8 @@ def correlations(trials: pd.DataFrame) -> np.ndarray:
     totals = np.stack(sums, axis=-1)  # (3, resamples, conditions, features)
     by_condition, by_feature = totals[:2].sum(-1) / totals[2].sum(-1), totals[:2] / totals[2]
     patterns = by_feature - by_feature.mean(-1, keepdims=True)
-    return np.array([_pearson(*by_condition), _pearson(*patterns.reshape(2, RESAMPLES + 1, -1))])
-
-
-def _pearson(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    first, second = (rows - rows.mean(-1, keepdims=True) for rows in (first, second))
-    return (first * second).sum(-1) / np.sqrt((first**2).sum(-1) * (second**2).sum(-1))
+    both = by_condition, patterns.reshape(2, RESAMPLES + 1, -1)
+    return np.array([pearsonr(*sides, axis=-1).statistic for sides in both])
 
 
 def _interval(found: np.ndarray) -> Interval:

@@ -92,6 +92,19 @@ def read_tables(
     return tables
 
 
+def as_table(frame: pd.DataFrame, required: Sequence[str], source: str) -> pd.DataFrame:
+    """A DataFrame as `read_table` would give it. A required column may be its index."""
+    is_column = column_name(str(frame.index.name)) in required and frame.index.name not in frame
+    frame = frame.reset_index(drop=not is_column)
+    names = [column_name(str(column)) for column in frame]
+    if wrong := [name for name in dict.fromkeys([*required, *names]) if names.count(name) != 1]:
+        raise DaltError(f"{source} needs one column each for {', '.join(wrong)}.")
+    cells = frame.astype(str).where(frame.notna(), "").map(_cell_text).map(str.strip)
+    table = cells.set_axis(names, axis=1)
+    table.attrs = {"source": source, "headers": dict(zip(names, map(str, frame), strict=True))}
+    return table
+
+
 def cell_name(table: pd.DataFrame, row: object, column: str) -> str:
     """Where a cell of a table from `read_table` is, for an error message."""
     return f"{table.attrs['source']}, row {row}, column {column}"

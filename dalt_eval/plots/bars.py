@@ -11,18 +11,8 @@ MAX_HEIGHT_INCHES = 20
 
 
 @style.styled
-def bar_figure(
-    values: pd.DataFrame,
-    label: str,
-    *,
-    title: str = "",
-    number_format: str = "{:.1f}",
-    intervals: tuple[pd.DataFrame, pd.DataFrame] | None = None,
-) -> Figure:
-    """A group of horizontal bars for each row, with a colour for each column.
-
-    A bar shows its number, or else its interval, from two tables of low and high ends.
-    """
+def bar_figure(values: pd.DataFrame, label: str, number_format: str = "{:.1f}") -> Figure:
+    """A group of horizontal bars for each row, with a colour for each column."""
     n_groups, n_series = values.shape
     height_inches = 1.2 + n_groups * (n_series + 1) * INCHES_A_BAR
     overhang = max(style.overhang_inches(values.index), style.overhang_inches(values.columns))
@@ -32,16 +22,10 @@ def bar_figure(
     for index, (name, column) in enumerate(values.items()):
         places = np.arange(n_groups) + (index - (n_series - 1) / 2) * thickness
         bars = axes.barh(places, column, thickness, label=str(name), edgecolor="white", lw=0.4)
-        if intervals:
-            low, high = (ends[name] for ends in intervals)
-            axes.hlines(places, low, high, color=style.BLACK, linewidth=0.7)
-        else:
-            axes.bar_label(bars, fmt=number_format, fontsize=6, padding=2)
+        axes.bar_label(bars, fmt=number_format, fontsize=6, padding=2)
     axes.set_yticks(range(n_groups), values.index)
-    axes.set(xlabel=label, ylim=(n_groups - 0.5, -0.5), xmargin=0.05 if intervals else 0.15)
+    axes.set(xlabel=label, ylim=(n_groups - 0.5, -0.5), xmargin=0.15)
     axes.grid(visible=False, axis="y")
-    if title:
-        figure.suptitle(title)
     if n_series > 1:
         style.legend_below(figure, axes, 1 if style.overhang_inches(values.columns) else 3)
     return figure

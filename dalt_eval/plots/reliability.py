@@ -20,9 +20,7 @@ CARRIER_TITLES = {
 }
 
 
-def draw_reliability(
-    axes: Axes, bins: pd.DataFrame, *, error_name: str = "ECE", lowest: float = 0.0
-) -> None:
+def _draw(axes: Axes, bins: pd.DataFrame, error_name: str, lowest: float) -> None:
     """The outcome against the confidence, over bars that show each bin's share of the answers."""
     share, width = bins["n"] / bins["n"].sum(), bins["high"] - bins["low"]
     bar_style = {"color": style.SKY, "alpha": 0.45, "edgecolor": "white", "linewidth": 0.5}
@@ -54,7 +52,7 @@ def reliability_figure(
         figure = style.new_figure(style.PAGE_INCHES, 0.8 + n_rows * (2.4 - 0.2 * n_columns))
     for index, (name, bins) in enumerate(panels.items()):
         axes = figure.add_subplot(n_rows, n_columns, index + 1)
-        draw_reliability(axes, bins, error_name=error_name, lowest=lowest)
+        _draw(axes, bins, error_name, lowest)
         axes.set_title(name, fontsize=7)
         axes.set_xlabel(x_label if index + n_columns >= len(panels) else "")
         axes.set_ylabel("" if index % n_columns else y_label)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.errors import DaltError, attributed
 from dalt_eval.report import latex, tables
@@ -33,11 +32,11 @@ class Comparison(Breakdown):
 
     @property
     def notes(self) -> list[str]:
-        return self._attributed([result.notes for result in self.results])
+        return attributed({result.name: result.notes for result in self.results})
 
     @property
     def signatures(self) -> list[str]:
-        return self._attributed([[result.signature] for result in self.results])
+        return attributed({result.name: [result.signature] for result in self.results})
 
     def plot(self, figure: str = "scores", path: Path | str | None = None) -> "Figure":
         """A figure of the report by its name, also saved if `path` ends in .pdf, .svg or .png."""
@@ -52,11 +51,7 @@ class Comparison(Breakdown):
         r"""Refer to the table as `\ref{tab:<label>}`."""
         return latex.to_latex(self, by, label)
 
-    def _attributed(self, texts: Sequence[Sequence[str]]) -> list[str]:
-        return attributed(dict(zip(self.names, texts, strict=True)))
 
-
-@forgiving
 def compare(
     systems: Systems,
     *,

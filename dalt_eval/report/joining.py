@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from dalt_eval.base.errors import MAX_LISTED, DaltError
-from dalt_eval.base.tables import BLANKS, column_name, numbers, read_table
+from dalt_eval.base.tables import BLANKS, as_table, numbers, read_table
 from dalt_eval.scores.breakdown import LEVELS
 from dalt_eval.scores.comparable import printable
 
@@ -24,8 +24,10 @@ def join_columns(
 
     A row is found by the name that the system is shown under, or else by its own.
     """
-    is_frame = isinstance(source, pd.DataFrame)
-    cells = _as_text(source) if is_frame else read_table(Path(source), ["system"])
+    if isinstance(source, pd.DataFrame):
+        cells = as_table(source, ["system"], "The table to join")
+    else:
+        cells = read_table(Path(source), ["system"])
     place, headers = cells.attrs["source"], cells.attrs["headers"]
     columns = [column for column in cells if column != "system"]
     if not 0 < len(columns) <= MAX_COLUMNS:
@@ -53,18 +55,6 @@ def join_columns(
     cells = cells.loc[list(rows.values())]
     joined = pd.DataFrame(dict(_column(cells, c, printable(headers[c])) for c in columns))
     return table.join(joined.set_axis(list(rows)), on="system"), notes
-
-
-def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
-    """As `read_table` would give it."""
-    frame = frame.reset_index() if column_name(str(frame.index.name)) == "system" else frame
-    headers = {column_name(str(column)): str(column) for column in frame}
-    if "system" not in headers or len(headers) < frame.shape[1]:
-        raise DaltError("The table to join needs a column `system`, and no two columns alike.")
-    cells = frame.astype(str).where(frame.notna(), "").set_axis(list(headers), axis=1)
-    cells = cells.reset_index(drop=True)
-    cells.attrs = {"source": "The table to join", "headers": headers}
-    return cells
 
 
 def _column(cells: pd.DataFrame, column: str, header: str) -> tuple[str, pd.Series]:

@@ -1,15 +1,12 @@
 """Are the models right as often as they are confident?"""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from dalt_eval.base.choices import CarrierPhrase
 from dalt_eval.base.errors import DaltError
-from dalt_eval.scores.comparable import load_systems
 from dalt_eval.stats.calibration import N_BINS, calibration_error, reliability_bins
 from dalt_eval.stats.voting import to_probability
 
@@ -20,13 +17,6 @@ POOLED = "pooled"
 class Calibration:
     summary: pd.DataFrame  # carrier_phrase, model, n, accuracy, confidence, ece
     bins: pd.DataFrame  # carrier_phrase, model, and the columns of `reliability_bins`
-
-
-def answers_of_run(store: Path, models: Sequence[str] | None = None) -> pd.DataFrame:
-    """The latest run in a store of `take-the-test`, as `calibrate` takes it."""
-    (run,) = load_systems(store, models=models)
-    setting = CarrierPhrase.WITH if run.plan.settings.carrier else CarrierPhrase.WITHOUT
-    return run.answers.assign(carrier_phrase=str(setting))
 
 
 def calibrate(answers: pd.DataFrame, n_bins: int = N_BINS) -> Calibration:

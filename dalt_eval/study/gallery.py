@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from dalt_eval.base.choices import CarrierPhrase, Level, Metric
 from dalt_eval.base.ensembles import ENSEMBLES, KNOWN_MODELS, PUBLISHED, short_names
-from dalt_eval.plots.bars import bar_figure
 from dalt_eval.plots.correlation import cost_figure, levels_figure, scatter_figure
 from dalt_eval.plots.reliability import by_model_figure
+from dalt_eval.plots.report import dot_figure, looks
 from dalt_eval.scores.study_lines import Bundled, left_out_rmses
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 from dalt_eval.study import rhyme
@@ -53,13 +53,11 @@ def rhyme_figures(table: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
     """From a table of `study.rhyme`."""
     answers = rhyme.to_answers(table.set_axis(short_names(table.columns), axis=1))
     title = f"Rhyme set, {len(table) // table['system'].nunique():,} trials"
-    by_model = [rhyme.hard_voting(a, "model") for a in (answers, answers.assign(model="ensemble"))]
-    for name, scores, heading in (
-        ("rhyme_by_model", pd.concat(by_model), title),
-        ("rhyme_by_feature", rhyme.hard_voting(answers, "feature"), f"{title}: the ensemble"),
-    ):
-        ends = scores["low"], scores["high"]
-        yield name, bar_figure(scores["score"], SCORE_LABEL, title=heading, intervals=ends)
+    with_all = pd.concat([answers, answers.assign(model="ensemble")], ignore_index=True)
+    for by, rows in (("model", with_all), ("feature", answers)):
+        dots, series = rhyme.hard_voting(rows, by), looks(table["system"].unique())
+        labels = {name: name for name in rows[by]}
+        yield f"rhyme_by_{by}", dot_figure(dots, labels, series, f"{title}. {SCORE_LABEL}")
     bins = []
     for system, rows in answers.assign(carrier_phrase=CarrierPhrase.WITHOUT).groupby("system"):
         own = calibrate(rows).bins

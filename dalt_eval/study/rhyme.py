@@ -43,11 +43,10 @@ def to_answers(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def hard_voting(answers: pd.DataFrame, by: str) -> pd.DataFrame:
-    """A row for each value of `by`; the columns are (`score`, `low` or `high`; the system)."""
+    """A `row` for each value of `by` and a `series` for each system, as `dot_figure` takes them."""
     rows = [
         (name, system, *bootstrap.score(totals))
         for system, own in answers.groupby("system")
         for name, totals in voting.pair_totals(own, Metric.HARD_VOTING, own[by]).items()
     ]
-    scores = pd.DataFrame(rows, columns=[by, "system", "score", "low", "high"])
-    return scores.pivot(index=by, columns="system")
+    return pd.DataFrame(rows, columns=["row", "series", "value", "low", "high"])

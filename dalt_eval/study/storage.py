@@ -4,7 +4,6 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Protocol
 
 import pandas as pd
 
@@ -16,16 +15,8 @@ from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE
 EXPORT_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 _TELLTALE = {HUMAN_DATABASE: "ratingsession", ASR_DATABASE: "results_"}  # how an export begins
 
-
-class TableSource(Protocol):
-    """Named tables. Names are matched in any letter case, as SQLite matches them."""
-
-    path: Path
-
-    def __contains__(self, name: str) -> bool: ...
-
-    def read(self, name: str, required: Sequence[str]) -> pd.DataFrame:
-        """A table as `tables.read_table` gives it: all text."""
+# Named tables, which `read` as `tables.read_table` does. Names are matched in any letter case.
+type TableSource = Database | Exports
 
 
 class Database:

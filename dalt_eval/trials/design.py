@@ -5,14 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from unicodedata import normalize
 
 import pandas as pd
 
 from dalt_eval.base.choices import GENDERS
 from dalt_eval.base.errors import DaltError, Problems, counted
 from dalt_eval.base.names import plain_name, split_at_id
-from dalt_eval.base.tables import cell_name, column_name, read_table
+from dalt_eval.base.tables import as_table, cell_name, read_table
 from dalt_eval.resources import RESOURCES
 from dalt_eval.trials.columns import OPTIONAL, REQUIRED
 
@@ -79,7 +78,9 @@ def digest(trials: pd.DataFrame) -> str:
 
 def read_design(source: Path | pd.DataFrame) -> Design:
     path = source if isinstance(source, Path) else Path("DataFrame")
-    table = read_table(source, REQUIRED) if isinstance(source, Path) else _as_text(source)
+    table = (
+        read_table(path, REQUIRED) if source is path else as_table(source, REQUIRED, "The design")
+    )
     if table.empty:
         raise DaltError(f"{path} has a header but no trials.")
     trials = table[list(REQUIRED)].copy()
@@ -119,16 +120,6 @@ def _two_readings(table: pd.DataFrame) -> tuple[str, ...]:
     found = [f"{word} for {' and '.join(own)}" for word, own in readings.items() if own[1:]]
     advice = "A model is given the character alone, so check that it can be read both ways."
     return (f"The design writes {'; '.join(found)}. {advice}",) if found else ()
-
-
-def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
-    """As `read_table` would give it."""
-    table = frame.rename(columns=lambda name: column_name(str(name))).reset_index(drop=True)
-    if absent := [column for column in REQUIRED if [*table].count(column) != 1]:
-        raise DaltError(f"The design needs one column each for {', '.join(absent)}.")
-    table = table.astype(object).fillna("").map(lambda cell: normalize("NFC", str(cell).strip()))
-    table.attrs["source"] = "the design"
-    return table
 
 
 def recording_keys(filenames: Sequence[str]) -> list[str]:

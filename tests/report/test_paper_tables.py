@@ -117,7 +117,7 @@ def test_a_comma_that_may_mark_thousands_is_not_guessed_at(runs):
         ({"system": ["B2"], "EER": [1]}, "no row for any of clean, anon. Its systems are: B2"),
         ({"system": ["anon"], "Score": [1]}, "has a column Score"),
         ({"system": ["anon"]}, "needs 1 to 20 columns"),
-        ({"name": ["anon"], "EER": [1]}, "needs a column `system`"),
+        ({"name": ["anon"], "EER": [1]}, "one column each for system"),
     ],
 )
 def test_a_table_that_cannot_be_joined_says_why(runs, columns, message):

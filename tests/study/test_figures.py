@@ -33,6 +33,7 @@ def write_store(path, answers):
     words = [f"word{index}" for index in range(len(next(iter(answers.values()))))]
     trials = pd.DataFrame({"recording": words, "target": words, "audio_digest": words})
     trials = trials.assign(alternative="other", feature="voicing", status="ok", carrier="")
+    trials = trials.assign(location="initial", talker="", file_path="", snr_db=60.0)
     spellings = {word: (word,) for word in [*words, "other"]}
     models = tuple(ModelUse(name, "whisper", "0", "float32", False, spellings) for name in answers)
     plan = Plan(path.stem, "simulated", "simulated", len(words), Settings.parse(), trials, models)
@@ -149,7 +150,7 @@ def test_the_rhyme_table_keeps_every_answer_of_its_stores(dalt, tmp_path):
     assert dalt("figures", "--rhyme-stores", *stores, "--save-answers", "t.csv").code == 0
     answers = rhyme.to_answers(pd.read_csv("t.csv"))
     np.testing.assert_allclose(answers[["vote", "log_odds"]], given * 2, atol=1e-4)
-    assert rhyme.hard_voting(answers, "model").loc["a/m", ("score", "clean")] == approx(4 / 9)
+    assert rhyme.hard_voting(answers, "model")["value"].tolist() == approx([4 / 9] * 2)
     assert "differently named" in dalt("figures", "--rhyme-stores", stores[0], stores[0]).err
 
 

@@ -8,7 +8,9 @@ import pytest
 import soundfile
 import soxr
 
+from dalt_eval.base.errors import DaltError
 from dalt_eval.voice.acoustics import feature_table, table
+from dalt_eval.voice.acoustics.tasks import read_segments
 from simulators.voices import synthetic_voice
 from simulators.vowels import vowel
 
@@ -109,3 +111,13 @@ def test_a_rougher_voice_has_a_higher_avqi(tmp_path):
     clear, rough, narrow = feature_table(files, praat=True, jobs=1)["praat_avqi"]
     assert rough > clear + 2
     assert np.isnan(narrow)
+
+
+@pytest.mark.parametrize("n_sheets", [1, 2])
+def test_no_table_of_segments_is_passed_over(tmp_path, n_sheets):
+    rows = pd.DataFrame({"file": ["a.wav"], "task": "vowel", "start": 0, "end": 1})[: n_sheets - 1]
+    with pd.ExcelWriter(tmp_path / "marks.xlsx") as book:
+        for sheet in range(n_sheets):
+            rows.to_excel(book, sheet_name=str(sheet), index=False)
+    with pytest.raises(DaltError, match="on one sheet"):
+        read_segments(tmp_path / "marks.xlsx", [tmp_path / "a.wav"])

@@ -49,18 +49,18 @@ def calibration(
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import show
     from dalt_eval.study import confidence
+    from dalt_eval.study.stores import read_stores
 
     if store and (study or database or carrier_phrase):
         raise DaltError(f"{store} is one run: it takes no --study, --database or --carrier-phrase.")
     if store:
-        table, prefix = confidence.answers_of_run(store, models), f"{store.stem}_"
+        answers, prefix = read_stores([store], models or ()), f"{store.stem}_"
     else:
-        answers = load_answers(study, database, models, carrier_phrase)
-        tell(answers.notes)
-        table, prefix = answers.table, ""
-    if n_chance := (table["vote"] == 0).sum():
+        answers, prefix = load_answers(study, database, models, carrier_phrase), ""
+    tell(answers.notes)
+    if n_chance := (answers.table["vote"] == 0).sum():
         tell([f"Left out {counted(n_chance, 'answer')} that counted as chance."])
-    result = confidence.calibrate(table, n_bins)
+    result = confidence.calibrate(answers.table, n_bins)
     show(result.summary, title="Confidence in the chosen word, against accuracy", csv=csv)
     if figures:
         from dalt_eval.plots.reliability import calibration_figures

@@ -109,11 +109,13 @@ def excerpt(samples: Samples, spans: Spans) -> Samples:
 
 def read_segments(path: Path, files: Sequence[Path]) -> dict[Path, Segments]:
     """A table with an id, `task` (vowel or sentence), and `start` and `end` in seconds."""
-    table = read_tables(
+    table, *others = read_tables(
         path,
         lambda names: bool(id_column(names)) and {"task", "start", "end"} <= set(names),
         "the columns file, task, start and end",
-    )[0]
+    )
+    if others or table.empty:
+        raise DaltError(f"{path} must list the segments under one header, on one sheet.")
     ids = table[str(id_column(table.columns))]
     starts, ends = (numbers(table, name, blanks=()) for name in ("start", "end"))
     tasks = table["task"].str.casefold().str.extract(f"({'|'.join(TASK_WORDS)})")[0].map(TASK_WORDS)
