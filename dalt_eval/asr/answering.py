@@ -1,6 +1,7 @@
 """The one way from material to a finished run, for `take-the-test`, `run-eval` and `doctor`."""
 
 import warnings
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -71,8 +72,8 @@ def answer(
         progress.note(note)
     first, checkpoints = entries[0].workspace, [checkpoint for checkpoint, _ in spelt]
     doubts = [d for c in checkpoints for d in _try_clean_words(c, panel, settings, first, progress)]
-    plans, samples = {}, dict[str, Samples]()
-    for entry, (material, trials, own_samples, mistakes) in zip(entries, heard, strict=True):
+    plans, samples = {}, ChainMap[str, Samples](*(own for _, _, own, _ in heard))
+    for entry, (material, trials, _, mistakes) in zip(entries, heard, strict=True):
         workspace, design = entry.workspace, material.design
         known = earlier[workspace], workspace.answers()
         models = tuple(model_use(*model, panel, trials, settings, *known) for model in spelt)
@@ -81,7 +82,6 @@ def answer(
         plans[workspace] = Plan(*about, settings, trials, models, notes, material.command)
         with workspace.store() as store:
             store.save_plan(plans[workspace])
-        samples |= own_samples
     efforts = complete(plans, checkpoints, samples, panel, progress)
     reports = [workspace.finish(plan) for workspace, plan in plans.items()]
     if not reports[0]:

@@ -1,9 +1,8 @@
 """Reading and checking every recording of a test, once, before any model loads."""
 
 import math
-import os
+from collections import UserDict
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -24,7 +23,6 @@ from dalt_eval.trials.mistakes import likely_mistakes
 from dalt_eval.trials.silence import fit_silence
 
 MAX_CLIP_SECONDS = 30  # Whisper hears no further
-MAX_THREADS = 8
 SEGMENT_OVERHANG_SECONDS = 0.5  # past its recording's end, as Kaldi allows
 
 
@@ -57,7 +55,7 @@ def read_scored_clip(
 
 def read_clips(
     material: Material, settings: Settings, problems: Problems
-) -> tuple[pd.DataFrame, dict[str, Samples], tuple[str, ...]]:
+) -> tuple[pd.DataFrame, Mapping[str, Samples], tuple[str, ...]]:
     """The trials with the HEARD columns, the samples by `audio_digest`, and what to say of them."""
     matched = material.recordings
     outcomes = _read_all(matched, partial(_to_audio, settings.level_dbfs))
@@ -84,8 +82,20 @@ def read_clips(
     heard = pd.DataFrame.from_dict(rows, orient="index")
     trials = material.design.trials.join(heard, on="recording")
     notes = tuple(likely_mistakes(trials, [clip for clip in clips.values() if not clip.is_silent]))
-    samples = {key: _as_heard(clip, settings.level_dbfs).samples for key, clip in clips.items()}
-    return trials, samples, notes
+    return trials, _HeardWhenAsked(clips, settings.level_dbfs), notes
+
+
+class _HeardWhenAsked(UserDict[str, Any]):
+    """Each clip gives way to its samples as heard, which a rerun never asks for."""
+
+    def __init__(self, clips: Mapping[str, Audio], level_dbfs: float | None) -> None:
+        super().__init__(clips)
+        self.level_dbfs = level_dbfs
+
+    def __getitem__(self, digest: str) -> Samples:
+        if isinstance(clip := self.data[digest], Audio):
+            self.data[digest] = _as_heard(clip, self.level_dbfs).samples
+        return self.data[digest]
 
 
 def _waveform(recording: Recording, decode: Callable[[Path, float], Waveform]) -> Waveform:
@@ -118,10 +128,8 @@ def _read_all[T](
         except DaltError as error:
             return error
 
-    keys = sorted(recordings, key=lambda key: recordings[key].label)
-    is_segmented = any(recording.segment for recording in recordings.values())
-    with ThreadPoolExecutor(1 if is_segmented else min(MAX_THREADS, os.cpu_count() or 1)) as pool:
-        return dict(zip(keys, pool.map(read, keys), strict=True))
+    # On one thread: the clips are so short that more only contend for the interpreter.
+    return {key: read(key) for key in sorted(recordings, key=lambda key: recordings[key].label)}
 
 
 def _as_heard(clip: Audio, level_dbfs: float | None) -> Audio:
