@@ -75,6 +75,10 @@ class Checkpoint:
         """One of its settings files; empty if it has none of that name."""
         return read_json(self.folder / filename)
 
+    def feature_settings(self) -> dict[str, Any]:
+        nested = self.read_json("processor_config.json").get("feature_extractor")
+        return nested or self.read_json("preprocessor_config.json")
+
 
 @dataclass(frozen=True)
 class Family:

@@ -41,8 +41,7 @@ class Whisper(Family):
 
 def _front(checkpoint: Checkpoint) -> tuple[object, ...]:
     """What decides the encoder's output, besides its tensors."""
-    nested = checkpoint.read_json("processor_config.json").get("feature_extractor")
-    extractor = nested or checkpoint.read_json("preprocessor_config.json")
+    extractor = checkpoint.feature_settings()
     n_heads = checkpoint.read_json("config.json").get("encoder_attention_heads")
     return n_heads, extractor.get("n_fft"), extractor.get("hop_length")
 

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 from transformers import DynamicCache
 
-from backends.contract import Checkpoint, Samples
+from backends.contract import SAMPLE_RATE, Checkpoint, Samples
 from backends.errors import BackendError
 from backends.layers.attention import additive, varying_lengths
 from backends.layers.features import prefix_mask
 from backends.layers.forced_choice import ForcedChoice, TokenRows
 from backends.layers.kernels import pack_linears
+from backends.loading import reading
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,14 @@ class Frame:
     after: list[int]
 
     @classmethod
-    def around(cls, audio_token: int, prompt: list[int], checkpoint: Checkpoint) -> "Frame":
+    def around(
+        cls, audio_token: int, checkpoint: Checkpoint, processor: Any, language: str
+    ) -> "Frame":
         """From the prompt that the checkpoint's own processor gives for any one clip."""
+        with reading(checkpoint):
+            silence = np.zeros(SAMPLE_RATE, np.float32)
+            inputs = checkpoint.family.inputs(checkpoint, processor, silence, language)
+        prompt = inputs["input_ids"][0].tolist()
         places = [place for place, token in enumerate(prompt) if token == audio_token]
         if not places or places[-1] - places[0] >= len(places):
             raise BackendError(

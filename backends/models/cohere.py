@@ -40,8 +40,7 @@ def load(checkpoint: Checkpoint, options: Options) -> "Cohere":
 
 def read_dither(checkpoint: Checkpoint) -> float:
     """The one setting of the features that may differ from the stock extractor's."""
-    nested = checkpoint.read_json("processor_config.json").get("feature_extractor")
-    settings = nested or checkpoint.read_json("preprocessor_config.json")
+    settings = checkpoint.feature_settings()
     check_settings(checkpoint, settings, FEATURES)
     return float(settings.get("dither", DITHER))
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import torch
 from torch.nn import functional
 from transformers import Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC
 
-from backends.contract import SAMPLE_RATE, Checkpoint, Options, Request, Samples, TextScore
+from backends.contract import SAMPLE_RATE, Checkpoint, Options, Request, TextScore
 from backends.layers.features import prefix_mask
 from backends.loading import check_settings, load_model, load_part
 from backends.models.ctc_network import Network
@@ -32,30 +31,20 @@ class Ctc:
 
     @torch.inference_mode()
     def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
-        targets = [[self._tokenize(text) for text in request.texts] for request in requests]
-        n_frames = [self._n_frames(len(request.samples)) for request in requests]
-        heard = [row for row, frames in enumerate(n_frames) if frames > 0]
-        totals = iter(
-            self._log_likelihoods(
-                [requests[row].samples for row in heard], [targets[row] for row in heard]
-            )
-            if heard
-            else ()
-        )
-        scores: list[list[TextScore | None]] = []
-        for texts, frames in zip(targets, n_frames, strict=True):
-            found = list(islice(totals, len(texts))) if frames > 0 else [-np.inf] * len(texts)
-            scores.append(
-                [  # no alignment exists for a text that is too long for its clip
-                    None if total == -np.inf else TextScore(tokens, (total,), is_ctc=True)
-                    for tokens, total in zip(texts, found, strict=True)
-                ]
-            )
-        return scores
+        heard = [request for request in requests if self._n_frames(len(request.samples))]
+        totals = iter(self._log_likelihoods(heard) if heard else ())
 
-    def _log_likelihoods(
-        self, clips: Sequence[Samples], targets: Sequence[Sequence[tuple[int, ...]]]
-    ) -> list[float]:
+        def one(request: Request, text: str) -> TextScore | None:
+            total = next(totals) if request in heard else -np.inf
+            # No alignment exists for a text that is too long for its clip.
+            return (
+                None if total == -np.inf else TextScore(self._tokenize(text), (total,), is_ctc=True)
+            )
+
+        return [[one(request, text) for text in request.texts] for request in requests]
+
+    def _log_likelihoods(self, requests: Sequence[Request]) -> list[float]:
+        clips = [request.samples for request in requests]
         n_frames = [self._n_frames(len(clip)) for clip in clips]
         if self.normalises:
             clips = [(clip - clip.mean()) / np.sqrt(clip.var() + VARIANCE_FLOOR) for clip in clips]
@@ -63,8 +52,8 @@ class Ctc:
         # The loss is a small recursion, and the CPU's is exact and repeatable.
         log_probs = logits.log_softmax(-1).cpu()
 
-        rows = [row for row, texts in enumerate(targets) for _ in texts]
-        flat = [tokens for texts in targets for tokens in texts]
+        rows = [row for row, request in enumerate(requests) for _ in request.texts]
+        flat = [self._tokenize(text) for request in requests for text in request.texts]
         losses = functional.ctc_loss(
             log_probs[rows].transpose(0, 1),
             torch.tensor([token for tokens in flat for token in tokens]),

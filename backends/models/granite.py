@@ -4,16 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 from transformers import AutoModelForSpeechSeq2Seq, GraniteSpeechProcessor
 
-from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
+from backends.contract import Checkpoint, Options, Samples
 from backends.errors import BackendError
 from backends.layers.audio_prompt import AudioPrompt, Frame
 from backends.layers.features import MelBank, floored_log_mel, prefix_mask
 from backends.layers.kernels import pack_linears
-from backends.loading import load_model, load_part, reading
+from backends.loading import load_model, load_part
 from backends.models.granite_encoder import encode
 
 
@@ -24,11 +23,8 @@ def load(checkpoint: Checkpoint, options: Options) -> "Granite":
             "Choose Granite Speech 4.0 or later."
         )
     processor = load_part(GraniteSpeechProcessor, checkpoint)
-    with reading(checkpoint):
-        silence = np.zeros(SAMPLE_RATE, np.float32)
-        request = checkpoint.family.inputs(checkpoint, processor, silence, options.language)
     model = load_model(AutoModelForSpeechSeq2Seq, checkpoint, options)
-    frame = Frame.around(model.config.audio_token_id, request["input_ids"][0].tolist(), checkpoint)
+    frame = Frame.around(model.config.audio_token_id, checkpoint, processor, options.language)
     # Before version 5.26, and so in the study, transformers left out the model's own divisor.
     divisor = 1.0 if options.as_published else model.config.text_config.logits_scaling
     return Granite(model, processor, frame, divisor)

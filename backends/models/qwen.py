@@ -10,23 +10,20 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import Qwen3ASRForConditionalGeneration, Qwen3ASRProcessor
 
-from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
+from backends.contract import Checkpoint, Options, Samples
 from backends.layers.attention import padding_bias
 from backends.layers.audio_prompt import AudioPrompt, Frame
 from backends.layers.features import floored_log_mel, prefix_mask, whisper_bank
 from backends.layers.kernels import pack_linears
-from backends.loading import load_model, load_part, reading
+from backends.loading import load_model, load_part
 
 STRIDE = 8  # mel frames an embedding, counted anew in each chunk
 
 
 def load(checkpoint: Checkpoint, options: Options) -> "Qwen":
     processor = load_part(Qwen3ASRProcessor, checkpoint)
-    with reading(checkpoint):
-        silence = np.zeros(SAMPLE_RATE, np.float32)
-        request = processor.apply_transcription_request(silence, language=options.language)
     model = load_model(Qwen3ASRForConditionalGeneration, checkpoint, options)
-    frame = Frame.around(model.config.audio_token_id, request["input_ids"][0].tolist(), checkpoint)
+    frame = Frame.around(model.config.audio_token_id, checkpoint, processor, options.language)
     return Qwen(model, processor, frame)
 
 
