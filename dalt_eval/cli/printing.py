@@ -66,9 +66,10 @@ class _Bars(Progress):
         def advance(steps: int) -> None:
             nonlocal logged_at
             self.bars.advance(task_id, steps)
-            elapsed = task.elapsed or 0.0
-            if self.bars.disable and task.completed and elapsed - logged_at > LOG_EVERY_SECONDS:
-                logged_at, left = elapsed, elapsed * (total / task.completed - 1)
+            # Its rate counts from the first steps, so the loading of a model is not in it.
+            elapsed, left = task.elapsed or 0.0, task.time_remaining
+            if self.bars.disable and left and elapsed - logged_at > LOG_EVERY_SECONDS:
+                logged_at = elapsed
                 remark(f"{description}: {task.completed:,.0f} of {total:,}, {left:,.0f} s left")
 
         return advance

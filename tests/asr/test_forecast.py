@@ -3,6 +3,7 @@ import pytest
 from dalt_eval.asr import forecast
 from dalt_eval.asr.forecast import Work, cpu_notice, download_notice
 from dalt_eval.base.ensembles import ENSEMBLES, KNOWN_MODELS
+from dalt_eval.cli.printing import progress_bars
 
 
 def work(ensemble, n_recordings=1_140):
@@ -34,3 +35,14 @@ def test_a_run_gives_the_notice_unless_all_is_stored(bench, monkeypatch):
     monkeypatch.setattr(forecast, "LONG_SECONDS", 1e-6)
     assert "1 model on 24 recordings: about" in bench.take("--device", "cpu").err
     assert "recordings: about" not in bench.take().err
+
+
+def test_the_time_left_does_not_count_loading(capsys, monkeypatch):
+    seconds = 0
+    with progress_bars() as progress:
+        monkeypatch.setattr(progress.bars, "get_time", lambda: seconds)
+        advance = progress("model", 80)
+        for wait in (100, 10):
+            seconds += wait
+            advance(8)
+    assert capsys.readouterr().err == "model: 16 of 80, 80 s left\n"
