@@ -11,8 +11,9 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from dalt_eval.base.audio import find_audio
-from dalt_eval.base.errors import DaltError
+from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.base.files import locked, write_text
+from dalt_eval.base.progress import Progress
 
 OWN_FOLDER = ".dalt-command"
 
@@ -42,6 +43,18 @@ class AudioFolder:
     def draft(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(dir=self._own / "drafts", ignore_cleanup_errors=True) as d:
             yield Path(d)
+
+    @contextmanager
+    def spared(self, progress: Progress) -> Iterator[Path]:
+        """A draft that stays while outputs are lacking. It is never reused: it may be cut short."""
+        (made := self._own / "drafts" / "output").mkdir()
+        try:
+            yield made
+        finally:
+            if self.outputs.keys() == (self._record.inputs or {}).keys():
+                shutil.rmtree(made, ignore_errors=True)
+            elif n := len(find_audio(made)):
+                progress.note(f"Until the next run, {made} has {counted(n, 'unused recording')}.")
 
     def keep(self, name: str, draft: Path) -> None:
         """Earlier output goes only now, so a program that never succeeds destroys none."""

@@ -50,9 +50,8 @@ class Command:
         sources = _texts(material) if self.program.takes == "text" else self._files(material)
         names = _output_names(sources.values(), self.folder)
         outputs, failures, n_kept = self.run({names[source]: source for source in sources.values()})
-        notes = [f"Kept {counted(n_kept, 'recording')} that the command made earlier."] * (
-            n_kept > 0
-        )
+        kept = f"Kept {counted(n_kept, 'recording')} that the command made earlier."
+        notes = [kept] if n_kept else []
         if failures:
             headline = f"The command failed on {len(failures):,} of {len(names):,} files"
             causes = [f"{name}: {why}" for name, why in failures.items()]
@@ -126,7 +125,7 @@ class Command:
     def _all_at_once(self, inputs: Mapping[str, Path | str], folder: AudioFolder) -> dict[str, str]:
         """The program gets copies, so it can harm no original."""
         self.progress.note(f"Running the command on {counted(len(inputs), 'recording')}.")
-        with folder.draft() as given, folder.draft() as made:
+        with folder.draft() as given, folder.spared(self.progress) as made:
             for name, source in inputs.items():
                 (given / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, given / f"{name}{Path(source).suffix}")

@@ -203,6 +203,18 @@ def test_what_a_folder_program_leaves_out_counts_against_it(bench):
     assert bench.json(*options, "--missing", "chance")["coverage"]["ok"] == 23
 
 
+@pytest.mark.parametrize("ending", ["exit 1", 'mkdir "$2/again"; cp "$1"/* "$2/again"'])
+def test_what_a_folder_program_made_in_vain_is_not_reused_but_stays(bench, ending):
+    script('cp "$1"/* "$2"', ending)
+    options = ["--name", "mine", "--command", "sh anonymize.sh {input_dir} {output_dir}"]
+    said = bench.take(*options).err
+    stays = bench.results / "mine_audio/.dalt-command/drafts/output"
+    assert str(stays) in said and len(list(stays.glob("*.wav"))) == 24
+    script('cp "$1"/* "$2"; ls "$1" > seen')
+    assert bench.take(*options, "--reuse-audio").code == 0
+    assert len(Path("seen").read_text().split()) == 24 and not stays.exists()
+
+
 def test_inputs_of_one_name_keep_their_folders(bench):
     for side in ("a", "b"):
         (bench.audio / side).mkdir()
