@@ -5,7 +5,6 @@ import platform
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 
 import pandas as pd
 
@@ -13,17 +12,13 @@ from backends.checkpoint import Checkpoint, download
 from backends.contract import Options
 from backends.reference import Choice, load_reference
 from dalt_eval.answers.runs import Run
-from dalt_eval.asr.answering import MIN_CLEAN_ACCURACY
+from dalt_eval.answers.workspace import open_workspace
+from dalt_eval.asr.answering import answer_clean_words, clean_accuracy
 from dalt_eval.asr.panel import Panel
-from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.base.choices import Dtype
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.progress import Progress, no_progress
-from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
 from dalt_eval.stats.voting import to_probability
-from dalt_eval.take import take_the_test
-from dalt_eval.trials.clips import read_clip
-from dalt_eval.trials.matching import Recording
 
 N_COMPARED = 3
 TOLERANCE = 0.01  # of a probability: above float32's rounding on a GPU, far below a real fault
@@ -49,15 +44,13 @@ def examine(panel: Panel, progress: Progress = no_progress) -> pd.DataFrame:
     """Run each model on the bundled clean speech. A model's failure does not stop the others."""
     from backends.hardware import is_out_of_memory
 
-    checks = []
     problems = Problems()
     found = panel.locate(problems)
-    checks += [Check("", "access", message, passed=False) for message in problems.messages]
+    checks = [Check("", "access", message, passed=False) for message in problems.messages]
     advance = progress("Checking models", len(found))
     for checkpoint in found:
         try:
-            for check in _examine(download(checkpoint), panel):
-                checks.append(check)
+            checks += _examine(download(checkpoint), panel)
         except (DaltError, RuntimeError, MemoryError) as error:
             cause = "out of memory" if is_out_of_memory(error) else str(error)
             checks.append(Check(checkpoint.name, "runs", cause, passed=False))
@@ -76,19 +69,16 @@ def _examine(checkpoint: Checkpoint, panel: Panel) -> Iterator[Check]:
         one = Panel(
             name, device=panel.device, dtype=dtype, batch_size=batch_size, keep_loaded=False
         )
-        one.warnings[name, checkpoint.revision] = []  # the clean words are tried here
-        return take_the_test(DEMO_AUDIO, one, design=DEMO_DESIGN, subset=subset).run
+        with open_workspace(None) as workspace:
+            return answer_clean_words(checkpoint, one, workspace, subset=subset)
 
     dtype = panel.best_dtype(checkpoint)
-    answers = take(dtype, panel.batch_size).answers
-    n_right = (answers["vote"] > 0).sum()
-    found = f"{n_right} of {len(answers)} right, in {dtype}"
-    yield Check(name, "accuracy", found, n_right >= MIN_CLEAN_ACCURACY * len(answers))
+    whole = take(dtype, panel.batch_size)
+    found, is_enough = clean_accuracy(whole)
+    yield Check(name, "accuracy", f"{found}, in {dtype}", is_enough)
 
-    clips = {
-        path: read_clip(Recording(path, Path(path)), DEFAULT_LEVEL_DBFS).samples
-        for path in answers["file_path"]
-    }
+    digests = whole.answers.set_index("file_path")["audio_digest"]
+    clips = {str(path): (whole.samples or {})[digest] for path, digest in digests.items()}
     by_length = sorted(clips, key=lambda path: len(clips[path]))
     mixed = [by_length[n * (len(clips) - 1) // (N_COMPARED - 1)] for n in range(N_COMPARED)]
     batched, single = (take(Dtype.FLOAT32, size, mixed) for size in (N_COMPARED, 1))

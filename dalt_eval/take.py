@@ -19,7 +19,7 @@ from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.base.choices import Dtype, Metric, Missing, Scoring
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.progress import Progress, no_progress
-from dalt_eval.base.settings import SettingOptions, Settings, plain_carrier
+from dalt_eval.base.settings import Settings, plain_carrier
 from dalt_eval.report.sweep import Sweep
 from dalt_eval.scores.exports import table_paths, write_tables
 from dalt_eval.scores.mapping import read_mapping
@@ -163,8 +163,8 @@ def take_tests(
                 files.append(record_path(maker.folder))
             store = folder and folder / f"{name}.db"
             workspace = held.enter_context(open_workspace(store, rank, files))
-            if system.name is None and (earlier := workspace.plans()):
-                _refuse_other_source(earlier[0], "" if maker else material.source)
+            if system.name is None and workspace.earlier:
+                _refuse_other_source(workspace.earlier[0], "" if maker else material.source)
             entries.append(Entry(name, material, workspace, maker))
         try:
             runs = answer(
@@ -183,6 +183,9 @@ def take_tests(
         if folder:
             for result in results:
                 write_tables(result, folder)
+    if problems.messages and own:
+        problems.messages.append(f"The other values are tested and saved. {GO_ON}")
+    problems.raise_any()
     return results
 
 
@@ -241,7 +244,7 @@ def load_stored(
     *,
     models: Sequence[str],
     dtype: Dtype,
-    settings: SettingOptions,
+    settings: Mapping[str, Any],
     design: str | None,
     subset: Path | None,
     source: Path | None,

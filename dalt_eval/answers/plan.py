@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -64,6 +65,10 @@ class Plan:
     @cached_property
     def keys(self) -> set[bytes]:
         return {q.key for asked in self.questions.values() for q in asked if q}
+
+    def to_ask(self, model: str, answered: Container[bytes] = ()) -> list[Question]:
+        """Each of a model's questions once, although trials may share one."""
+        return [*{q.key: q for q in self.questions[model] if q and q.key not in answered}.values()]
 
 
 def questions(trials: pd.DataFrame, settings: Settings, model: ModelUse) -> list[Question | None]:

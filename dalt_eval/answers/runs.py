@@ -4,6 +4,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from dalt_eval.base.audio import Samples
 from dalt_eval.base.choices import Dtype, Missing
 from dalt_eval.base.ensembles import expand
 from dalt_eval.base.errors import DaltError, counted
-from dalt_eval.base.settings import SettingOptions, Settings
+from dalt_eval.base.settings import Settings
 from dalt_eval.trials.columns import ABSENT, SAME_AUDIO
 
 
@@ -79,7 +80,7 @@ def load_run(
     *,
     models: Sequence[str] = (),
     dtype: Dtype | str = Dtype.AUTO,
-    settings: SettingOptions | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Run:
     """The latest run in a store. While one is unfinished, there is none.
 
@@ -89,11 +90,8 @@ def load_run(
     path, dtype = Path(path), Dtype(dtype)
     with open_store(path) as store, store.connection:
         store.connection.execute("BEGIN")  # a run may start between two reads
-        stored, plans, is_unfinished = (
-            store.answers(),
-            store.plans(),
-            store.unfinished() is not None,
-        )
+        stored, plans = store.answers(), store.plans()
+        is_unfinished = store.unfinished() is not None
     if not plans or (is_unfinished and plans[0].keys <= stored.keys()):
         raise DaltError(
             f"The latest run in {path} has not finished. Run `take-the-test` on the audio again; "
@@ -120,11 +118,9 @@ def _check_complete(path: Path, plan: Plan, stored: Mapping[bytes, Answer]) -> N
         )
 
 
-def _with_settings(path: Path, plans: Sequence[Plan], given: SettingOptions) -> Plan:
+def _with_settings(path: Path, plans: Sequence[Plan], given: Mapping[str, Any]) -> Plan:
     wanted = Settings.parse(**given)
-    names = [
-        name for name in given if name != "missing"
-    ]  # that is applied when answers are counted
+    names = [name for name in given if name != "missing"]  # that applies as answers are counted
     fitting = (p for p in plans if all(vars(p.settings)[n] == vars(wanted)[n] for n in names))
     if not (plan := next(fitting, None)):
         has = ", ".join(f"{name} = {vars(plans[0].settings)[name]}" for name in names)

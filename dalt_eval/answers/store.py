@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -38,10 +38,10 @@ class Store:
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self.connection, self.path = connection, path
 
-    def answers(self, after_row: int = 0) -> dict[bytes, Answer]:
-        query = "SELECT key, vote, log_odds FROM answers WHERE rowid > ?"
+    def answers(self, after_row: int = 0, but_of: Container[str] = ()) -> dict[bytes, Answer]:
+        query = "SELECT key, model, vote, log_odds FROM answers WHERE rowid > ?"
         rows = self.connection.execute(query, [after_row])
-        return {key: Answer(vote, log_odds) for key, vote, log_odds in rows}
+        return {key: Answer(vote, odds) for key, model, vote, odds in rows if model not in but_of}
 
     def last_row(self) -> int:
         """An answer that is saved later, even in place of another, gets a higher one."""

@@ -5,7 +5,7 @@ claimed by locks, which the system drops with their process: what a dead rank he
 """
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
@@ -23,25 +23,26 @@ class Workspace:
         self._locks = path.with_name(f".{path.name}.writers")
         self.has_begun, self._has_peers, self._rows_read = False, False, 0
         self._answers: dict[bytes, Answer] = {}
+        self.earlier: list[Plan] = []  # those of the store as it was opened, the latest first
 
     @contextmanager
     def store(self) -> Iterator[Store]:
         with self._gate(), open_store(self.path, check=False) as store:
             yield store
 
-    def plans(self) -> list[Plan]:
-        with self.store() as store:
-            return store.plans()
+    def begin(self, overwrite: bool, anew: Collection[str] = ()) -> None:
+        """From here until `finish`, nothing passes for this store's result.
 
-    def begin(self, overwrite: bool) -> None:
-        """From here until `finish`, nothing passes for this store's result."""
+        No earlier answer is used of the models in `anew`, or with `overwrite` of any.
+        """
         with self.store() as store:
             joined = store.unfinished() if self._has_peers else None
             after_row = store.last_row() if joined is None else joined
             store.mark_unfinished(after_row)
+            self._answers = {} if overwrite else store.answers(but_of=anew)
             for file in filter(Path.exists, self._outdated):
                 file.replace(f"{file}.outdated")
-        self.has_begun, self._rows_read = True, after_row if overwrite else 0
+        self.has_begun, self._rows_read = True, after_row
 
     def answers(self) -> Mapping[bytes, Answer]:
         """Those that this run may use, whichever rank gave them."""
@@ -88,6 +89,7 @@ class Workspace:
                     for shard in self._locks.glob("*.db"):  # format 1 had one for each rank
                         store.take_in(shard)
                         shard.unlink()
+                    self.earlier = store.plans()
                 held.enter_context(locked(self._locks / own))
             yield
 

@@ -53,7 +53,7 @@ def _pieces(
 ) -> Iterator[Piece]:
     """Every rank cuts alike. A lone process takes a system whole."""
     for workspace, plan in plans.items():
-        clips = by_clip(list({q.key: q for q in plan.questions[model] if q}.values()), samples)
+        clips = by_clip(plan.to_ask(model), samples)
         n_ranks = workspace.rank.count
         size = len(clips) if n_ranks == 1 else min(CLIPS_A_PIECE, math.ceil(len(clips) / n_ranks))
         for piece in batched(clips, max(size, 1)):

@@ -22,7 +22,6 @@ from dalt_eval.asr.panel import Panel, cost, pending_bytes
 from dalt_eval.base.audio import Samples
 from dalt_eval.base.choices import Scoring
 from dalt_eval.base.progress import Advance, Progress
-from dalt_eval.base.settings import Settings
 
 
 def complete(
@@ -35,17 +34,13 @@ def complete(
     """Each plan's effort. The plans share their settings and models."""
 
     def unanswered(model: str) -> list[Question]:
-        pieces = (Piece(model, w, [*filter(None, p.questions[model])]) for w, p in plans.items())
-        return [
-            q for piece in pieces for q in {q.key: q for q in piece.unanswered().questions}.values()
-        ]
+        return [q for w, plan in plans.items() for q in plan.to_ask(model, w.answers())]
 
     left = {c.name: asked for c in checkpoints if (asked := unanswered(c.name))}
     unfinished = [c for c in sorted(checkpoints, key=cost, reverse=True) if c.name in left]
-    first = next(iter(plans.values()))
     if unfinished:
         panel.name_device(progress)
-        _forecast(first.settings, unfinished, left, panel, progress)
+        _forecast(next(iter(plans.values())), unfinished, left, panel, progress)
     waiting = {checkpoint.name: download(checkpoint) for checkpoint in unfinished}
     efforts = {workspace: Effort(0, len(plan.keys)) for workspace, plan in plans.items()}
     teams = _teams([*waiting.values()], panel)
@@ -99,8 +94,7 @@ def _answer(
         for backend, (checkpoint, advance) in zip(backends, team, strict=True):
             if ((name := checkpoint.name), how) not in priors:
                 priors[name, how] = hear_prior(backend, uses[name])
-            own = {q.key: q for q in plan.questions[name] if q and q.audio_digest in clips}
-            left = Piece(name, workspace, [*own.values()]).unanswered().questions
+            left = [q for q in plan.to_ask(name, workspace.answers()) if q.audio_digest in clips]
             batches = asking(backend, name, left, samples, prior=priors[name, how])
             jobs.append(_saved(batches, name, workspace, advance))
         n_new = sum(map(sum, zip_longest(*jobs, fillvalue=0)))
@@ -118,7 +112,7 @@ def _saved(
 
 
 def _forecast(
-    settings: Settings,
+    plan: Plan,
     checkpoints: Sequence[Checkpoint],
     left: Mapping[str, Sequence[Question]],
     panel: Panel,
@@ -128,14 +122,11 @@ def _forecast(
 
     notices = [download_notice(pending_bytes(checkpoints))]
     if panel.device == "cpu":
+        is_fast = {model.name: model.is_approximate for model in plan.models}
         work = [
-            Work(
-                len({q.audio_digest for q in left[c.name]}),
-                cost(c),
-                settings.fast and c.family.has_fast_path,
-            )
+            Work(len({q.audio_digest for q in left[c.name]}), cost(c), is_fast[c.name])
             for c in checkpoints
         ]
-        notices.append(cpu_notice(work, n_threads(), may_be_lean=settings.language == "en"))
+        notices.append(cpu_notice(work, n_threads(), may_be_lean=plan.settings.language == "en"))
     for notice in filter(None, notices):
         progress.note(notice)

@@ -64,7 +64,7 @@ class Panel:
             raise DaltError(f"Two models share a name, among {', '.join(self.names)}. Rename one.")
         # Those that only an ensemble names may sit out a test in a language that they lack.
         self.optional = {*expand(typed)} - {*expand(n for n in typed if n.lower() not in ENSEMBLES)}
-        self.warnings: dict[tuple[str, str], list[str]] = {}  # by the name and revision checked
+        self.doubts: dict[tuple[str, ...], list[str]] = {}  # so that a model is tried only once
         if not self.names or (batch_size is not None and batch_size < 1):
             raise DaltError("A panel needs at least one model, and a batch size of at least 1.")
         self.requested_dtype = Dtype(dtype)

@@ -10,14 +10,8 @@ AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc"}
     | {".au", ".snd", ".caf", ".w64", ".rf64", ".sph", ".nist", ".wv", ".ape", ".mp2"}
     | {".m4a", ".m4b", ".mp4", ".aac", ".webm", ".weba", ".mka", ".wma", ".amr", ".3gp", ".ac3"}
-    | {
-        ".spx",
-        ".mov",
-        ".mkv",
-        ".pcm",
-        ".raw",
-        ".gsm",
-    }  # the last three can only be named as unreadable
+    | {".spx", ".mov", ".mkv"}
+    | {".pcm", ".raw", ".gsm"}  # can only be named as unreadable
 )
 ID_LENGTH = 32
 HEX_RUN = re.compile(f"[0-9a-f]{{{ID_LENGTH},}}")

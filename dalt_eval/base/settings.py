@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from typing import TypedDict
 
 from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.base.choices import Missing, Scoring
@@ -12,17 +11,6 @@ from dalt_eval.base.errors import DaltError
 LEVEL_RANGE_DBFS = (-70.0, 0.0)
 LANGUAGE_NAMES = {"english": "en", "german": "de", "french": "fr", "spanish": "es"}
 LANGUAGE_NAMES |= {"chinese": "zh", "mandarin": "zh", "cn": "zh"}
-
-
-class SettingOptions(TypedDict, total=False):
-    """Those that the user gave."""
-
-    scoring: Scoring
-    language: str
-    carrier: str
-    level_dbfs: float | None
-    fast: bool
-    missing: Missing
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,8 @@ def list_models(csv: CsvOption = None) -> None:
 
     show(known_models(), csv=csv)
     say("The ensemble `open` is `published` without the gated model.")
-    say(f"`lean` is {' and '.join(ENSEMBLES['lean'])}.")
-    say("`lean` is two of them, for a CPU. `dalt ensembles` gives each one's cost and error.")
+    say(f"`lean`, for a CPU, is {' and '.join(ENSEMBLES['lean'])}.")
+    say("`dalt ensembles` gives each one's cost and error.")
 
 
 @fetch.app.command("models")

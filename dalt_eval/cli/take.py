@@ -93,31 +93,19 @@ def take_the_test(
 ) -> None:
     """Measure how intelligible a system's recordings are, from 0 (chance) to 1."""
     from dalt_eval import take
-    from dalt_eval.base.settings import SettingOptions, plain_level
     from dalt_eval.cli import take_output
     from dalt_eval.cli.printing import progress_bars, remark, say
     from dalt_eval.scores.exports import write_tables
     from dalt_eval.scores.mapping import read_mapping
     from dalt_eval.scores.result import summarise
 
-    given = SettingOptions()
-    if scoring:
-        given["scoring"] = scoring
-    if missing:
-        given["missing"] = missing
-    if language:
-        given["language"] = language
-    if level:
-        given["level_dbfs"] = plain_level(level)
-    if carrier is not None:
-        given["carrier"] = carrier
-    if fast is not None:
-        given["fast"] = fast
-    _refuse_with(
-        demo and "--demo", audio_folder=audio_folder, name=name, design=design, command=command
-    )
-    _refuse_with(demo and "--demo", carrier=carrier, skip_asr=skip_asr, sweep=sweep)
+    typed: dict[str, Any] = {"scoring": scoring, "missing": missing, "language": language}
+    typed |= {"level_dbfs": level, "carrier": carrier, "fast": fast}
+    given = {key: value for key, value in typed.items() if value is not None}
+    _refuse_with(demo and "--demo", audio_folder=audio_folder, name=name, sweep=sweep)
+    _refuse_with(demo and "--demo", design=design, command=command, carrier=carrier)
     _refuse_with(skip_asr and "--skip-asr", overwrite=overwrite, command=command, sweep=sweep)
+    _refuse_with(skip_asr and "--skip-asr", demo=demo)
 
     if skip_asr:
         run = take.load_stored(

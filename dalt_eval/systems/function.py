@@ -7,7 +7,7 @@ from typing import Any
 
 from dalt_eval.base.audio import Samples, mix, resample, to_array
 from dalt_eval.base.choices import Missing
-from dalt_eval.base.errors import DaltError, Problems
+from dalt_eval.base.errors import DaltError
 from dalt_eval.base.progress import Progress
 from dalt_eval.trials.clips import load_waveforms
 from dalt_eval.trials.matching import Recording
@@ -21,15 +21,11 @@ def through_function(
 ) -> Material:
     """It takes mono float32 at `rate`, and gives audio at that rate, or `(audio, its rate)`."""
     require_inputs(material, missing)
-    inputs, problems = load_waveforms(material.recordings), Problems()
-    faults = [str(error) for error in inputs.values() if isinstance(error, DaltError)]
-    problems.add("Unusable inputs", faults, "Correct them, or choose a part with `subset`.")
-    problems.raise_any()
+    inputs = load_waveforms(material.recordings)
     advance, made = progress("Running the system", len(inputs)), {}
     filenames = material.design.filenames
-    for key, waveform in inputs.items():
-        assert not isinstance(waveform, DaltError)
-        output = function(resample(mix(waveform[0]), waveform[1], rate).copy())
+    for key, (frames, given_rate) in inputs.items():
+        output = function(resample(mix(frames), given_rate, rate).copy())
         samples, own_rate = output if isinstance(output, tuple) else (output, rate)
         if not isinstance(own_rate, Integral):
             raise DaltError("The system must return its audio, or (audio, sample rate in Hz).")

@@ -2,18 +2,18 @@
 
 import math
 from collections import UserDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from dalt_eval.base.audio import SAMPLE_RATE, Audio, Samples, from_samples, to_frames
 from dalt_eval.base.choices import Missing
 from dalt_eval.base.decoding import UnreadableAudio, decode
-from dalt_eval.base.errors import DaltError, Problems
+from dalt_eval.base.errors import DaltError, Problems, listing
 from dalt_eval.base.noise import snr_db
 from dalt_eval.base.settings import Settings
 from dalt_eval.trials.columns import HEARD, Status
@@ -26,9 +26,19 @@ MAX_CLIP_SECONDS = 30  # Whisper hears no further
 SEGMENT_OVERHANG_SECONDS = 0.5  # past its recording's end, as Kaldi allows
 
 
-def load_waveforms(recordings: Mapping[str, Recording]) -> dict[str, Waveform | DaltError]:
-    """Each recording's (frames, channels), at its own rate and level, or what is wrong with it."""
-    return _read_all(recordings, lambda name, frames, rate: (frames, rate))
+class Clips(NamedTuple):
+    trials: pd.DataFrame  # with the HEARD columns
+    samples: MutableMapping[str, Samples]  # by `audio_digest`
+    mistakes: tuple[str, ...]
+
+
+def load_waveforms(recordings: Mapping[str, Recording]) -> dict[str, Waveform]:
+    """Each recording's (frames, channels), at its own rate and level."""
+    found, faults = _read_all(recordings, lambda _, *waveform: waveform)
+    if faults:
+        advice = "Correct them, or choose a part with `subset`."
+        raise DaltError(listing("Unusable inputs", [*faults.values()], advice))
+    return found
 
 
 def read_clip(recording: Recording, level_dbfs: float | None) -> Audio:
@@ -53,48 +63,41 @@ def read_scored_clip(
     return clip.samples
 
 
-def read_clips(
-    material: Material, settings: Settings, problems: Problems
-) -> tuple[pd.DataFrame, Mapping[str, Samples], tuple[str, ...]]:
-    """The trials with the HEARD columns, the samples by `audio_digest`, and what to say of them."""
-    matched = material.recordings
-    outcomes = _read_all(matched, partial(_to_audio, settings.level_dbfs))
-    rows, clips, missing, unusable = {}, {}, [], []
+def read_clips(material: Material, settings: Settings, problems: Problems) -> Clips:
+    matched, level = material.recordings, settings.level_dbfs
+    found, faults = _read_all(matched, partial(_to_audio, level))
+    rows, missing = {}, []
     for key, filename in material.design.filenames.items():
         row = rows[key] = HEARD | {"file_path": matched[key].place if key in matched else filename}
-        match outcomes.get(key):
-            case None:
-                missing.append(filename)
-            case DaltError() as error:
-                unusable.append(str(error))
-                row["status"] = str(Status.UNREADABLE)
-            case clip:
-                clips[clip.digest] = clip
-                row["status"] = str(Status.SILENT if clip.is_silent else Status.OK)
-                row |= {"audio_digest": clip.digest, "source_rate": clip.source_rate}
-                row["snr_db"] = snr_db(clip.samples)
-                if segment := matched[key].segment:
-                    row["start_s"], row["end_s"] = segment
+        if clip := found.get(key):
+            row["status"] = str(Status.SILENT if clip.is_silent else Status.OK)
+            row |= {"audio_digest": clip.digest, "source_rate": clip.source_rate}
+            row["snr_db"] = snr_db(clip.samples)
+            if segment := matched[key].segment:
+                row["start_s"], row["end_s"] = segment
+        elif key in faults:
+            row["status"] = str(Status.UNREADABLE)
+        else:
+            missing.append(filename)
+    clips = {found[key].digest: found[key] for key in rows if key in found}
     if settings.missing == Missing.STOP or not clips:
         advice = "Correct them, or pass `--missing chance` to count them against the system."
+        advice = advice if clips else "None is usable."
         problems.add("Missing recordings", missing, advice_on_missing(len(missing), len(rows)))
-        problems.add("Unusable recordings", unusable, advice if clips else "None is usable.")
+        problems.add("Unusable recordings", [*faults.values()], advice)
     heard = pd.DataFrame.from_dict(rows, orient="index")
     trials = material.design.trials.join(heard, on="recording")
     notes = tuple(likely_mistakes(trials, [clip for clip in clips.values() if not clip.is_silent]))
-    return trials, _HeardWhenAsked(clips, settings.level_dbfs), notes
+    later = {digest: partial(_as_heard, clip, level) for digest, clip in clips.items()}
+    return Clips(trials, _HeardWhenAsked(later), notes)
 
 
 class _HeardWhenAsked(UserDict[str, Any]):
     """Each clip gives way to its samples as heard, which a rerun never asks for."""
 
-    def __init__(self, clips: Mapping[str, Audio], level_dbfs: float | None) -> None:
-        super().__init__(clips)
-        self.level_dbfs = level_dbfs
-
     def __getitem__(self, digest: str) -> Samples:
-        if isinstance(clip := self.data[digest], Audio):
-            self.data[digest] = _as_heard(clip, self.level_dbfs).samples
+        if callable(hear := self.data[digest]):
+            self.data[digest] = hear().samples
         return self.data[digest]
 
 
@@ -119,17 +122,16 @@ def _to_audio(level_dbfs: float | None, name: str, frames: Any, rate: int) -> Au
 
 def _read_all[T](
     recordings: Mapping[str, Recording], convert: Callable[[str, Any, int], T]
-) -> dict[str, T | DaltError]:
+) -> tuple[dict[str, T], dict[str, str]]:
+    """The usable, and the others' faults. On one thread: with clips this short, more are slower."""
     decode_once = lru_cache(maxsize=1)(decode)  # a long file's segments come one after another
-
-    def read(key: str) -> T | DaltError:
+    found, faults = {}, {}
+    for key, recording in sorted(recordings.items(), key=lambda item: item[1].label):
         try:
-            return convert(recordings[key].name, *_waveform(recordings[key], decode_once))
+            found[key] = convert(recording.name, *_waveform(recording, decode_once))
         except DaltError as error:
-            return error
-
-    # On one thread: the clips are so short that more only contend for the interpreter.
-    return {key: read(key) for key in sorted(recordings, key=lambda key: recordings[key].label)}
+            faults[key] = str(error)
+    return found, faults
 
 
 def _as_heard(clip: Audio, level_dbfs: float | None) -> Audio:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dalt_eval.base.errors import DaltError, Problems, listing
 from dalt_eval.base.files import write_text
-from dalt_eval.base.names import AUDIO_SUFFIXES, split_at_id
+from dalt_eval.base.names import bare_name, split_at_id
 from dalt_eval.trials.design import Design
 from dalt_eval.trials.kaldi_lists import KALDI_LIST
 from dalt_eval.trials.matching import find_recordings, match
@@ -80,8 +80,7 @@ def _utterances(design: Design, audio_folder: Path) -> pd.DataFrame:
 
 def _ids(recording: str, filename: str, talker: str) -> tuple[str, str]:
     """The utterance's and the speaker's. Output named after the first matches the design again."""
-    name = filename.replace("\\", "/").rpartition("/")[2]
-    name = Path(name).stem if Path(name).suffix.lower() in AUDIO_SUFFIXES else name
+    name = bare_name(filename).rpartition("/")[2]
     # Without "-" or what sorts before it, speakers and their utterances sort alike.
     speaker = re.sub(r"\W", "_", talker)
     if split_at_id(name)[1] == recording:  # the id will be found under any prefix

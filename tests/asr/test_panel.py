@@ -10,7 +10,7 @@ import transformers as hf
 
 from backends import checkpoint
 from backends.errors import DaltError
-from dalt_eval.api import Panel, compare, take_the_test
+from dalt_eval.api import Panel, compare, load_run, take_the_test
 from dalt_eval.base.ensembles import ENSEMBLES
 from simulators.random_models import save_tiny
 from simulators.stand_ins import noise, write_clip, write_empty_model, write_system
@@ -50,6 +50,17 @@ def test_an_own_object_gets_plain_texts_and_is_asked_anew_each_time(take):
     own.sign = -1
     second = take(panel, carrier="Please say").run.answers
     assert first["vote"].any() and (second["vote"] == -first["vote"]).all()
+
+
+def test_the_other_models_answers_are_reused_beside_one_that_is_held(take, tmp_path):
+    models = [Own(), save_tiny("ctc", tmp_path / "files")]
+    first = take(models).run.answers
+    models[0].sign = -1
+    second = take(models).run
+    assert (second.effort.n_new, second.effort.n_reused) == (12, 12)
+    turned = first["vote"].where(first["model"] != "mine", -first["vote"])
+    assert second.answers["vote"].equals(turned)
+    assert load_run(tmp_path / "out/system.db").answers["vote"].equals(turned)
 
 
 @pytest.mark.parametrize(

@@ -34,15 +34,17 @@ def test_each_value_is_a_system_and_each_model_loads_once(bench, fake, over, tmp
         assert (document["system"], document["command"]) == (f"cut-{row.value}", command)
 
 
-def test_a_stopped_sweep_leaves_no_old_result_and_reuses_no_old_audio(bench, fake, over):
+def test_a_failed_value_costs_no_other_and_leaves_no_old_result_or_audio(bench, fake, over):
     assert "Sweep over size" in over("size=4000,6000").out
-    Path("cut.sh").write_text(f'[ "$3" = 4000 ] || exit 1\n{CUT}')
-    assert over("size=4000,6000").code == 1
-    assert not list(bench.results.glob("*.[cp][sd][vf]"))
+    Path("cut.sh").write_text(f'[ "$3" != 6000 ] || exit 1\n{CUT}')
+    failed = over("size=4000,6000,8000")
+    assert failed.code == 1 and "cut-6000: The command failed" in failed.err
+    left = {path.stem.partition("_")[0] for path in bench.results.glob("*.[cp][sd][vf]")}
+    assert (left, fake.n_heard) == ({"cut-4000", "cut-8000"}, 72)
     Path("cut.sh").write_text(CUT)
     Path("calls").unlink()
-    assert over("size=4000,6000", "--reuse-audio").code == 0
-    assert (set(Path("calls").read_text().split()), fake.n_heard) == ({"6000"}, 48)
+    assert over("size=4000,6000,8000", "--reuse-audio").code == 0
+    assert (set(Path("calls").read_text().split()), fake.n_heard) == ({"6000"}, 72)
 
 
 @pytest.mark.parametrize(
