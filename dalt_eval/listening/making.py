@@ -38,7 +38,7 @@ PAGE_COLUMNS = ["listener", "page", "n_trials", "n_scored", "minutes", "megabyte
 class ListeningTest:
     pages: pd.DataFrame  # of PAGE_COLUMNS
     key: Path
-    notes: tuple[str, ...]  # the last says what intervals to expect
+    notes: tuple[str, ...]  # such as what intervals to expect
 
 
 @forgiving
@@ -82,7 +82,7 @@ def make_listening_test(
         write_text(path, pages.render(page, number, sounds, wording, language, minutes))
         rows.append((number, str(path), n_trials, n_scored, minutes, path.stat().st_size / 1e6))
         advance(1)
-    notes = (*_notes(key, best_run), _forecast(key))
+    notes = tuple(_notes(key, best_run))
     return ListeningTest(pd.DataFrame(rows, columns=PAGE_COLUMNS), folder / KEY_FILE, notes)
 
 
@@ -206,6 +206,7 @@ def _forecast(key: Key) -> str:
 
 def _notes(key: Key, best: Run) -> Iterator[str]:
     yield from key.warnings
+    yield _forecast(key)
     name, votes = best.plan.name, best.answers.set_index(["recording", "alternative"])["vote"]
     yield f"The practice and the golden trials come from {name}, which has the best ASR score."
     slots = (slot for page in key.pages for slot in page.slots if slot.role == Role.GOLDEN)
