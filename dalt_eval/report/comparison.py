@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.errors import DaltError, attributed
 from dalt_eval.report import latex, tables
@@ -52,6 +53,7 @@ class Comparison(Breakdown):
         return latex.to_latex(self, by, label)
 
 
+@forgiving
 def compare(
     systems: Systems,
     *,
