@@ -207,10 +207,9 @@ def test_an_altered_copy_is_repeatable_and_keeps_its_timing(number):
     voice = synthetic_voice(30, has_speech=False)
     copy = altered(voice, number)
     np.testing.assert_array_equal(copy, altered(voice, number))
-    assert len(copy) == pytest.approx(len(voice), abs=2)
-    assert np.median(np.flatnonzero(np.abs(copy) > copy.std())) / RATE == pytest.approx(
-        1.25, abs=0.2
-    )
+    assert len(altered(voice, number, keeps_speaker=True)) == pytest.approx(len(voice), abs=2)
+    middle = np.median(np.flatnonzero(np.abs(copy) > copy.std())) / len(copy)
+    assert middle == pytest.approx(0.5, abs=0.08)
 
 
 def test_the_default_rates_by_the_encoder_and_takes_no_descriptors(dalt, tmp_path, monkeypatch):

@@ -16,21 +16,27 @@ from dalt_eval.base.audio import SAMPLE_RATE, Samples, active_level_dbfs
 from dalt_eval.voice.acoustics.spectra import Floats
 
 KNOTS_HZ = np.geomspace(62.5, 8_000, 8)  # where a spectral shape is drawn, an octave apart
-RINGING_S = (0.15, 0.9)  # for the echo to fall by 60 dB
-DIRECT_OVER_ECHO_DB = (-8, 14)
+STRETCH = (0.88, 1.12)
+RINGING_S = (0.15, 1.0)  # for the echo to fall by 60 dB
+DIRECT_OVER_ECHO_DB = (-10, 12)
 SPEECH_OVER_NOISE_DB = (14, 38)
+CLIPPED_SHARE = (0.005, 0.15)
 TELEPHONE_RATE = 8_000
 CODECS = (("MP3", "MPEG_LAYER_III", (0.6, 0.95)), ("OGG", "OPUS", (0.92, 0.98)))
 
 
-def altered(samples: Samples, number: int) -> Samples:
-    """The same recording and number always give the same copy."""
+def altered(samples: Samples, number: int, *, keeps_speaker: bool = False) -> Samples:
+    """The same recording and number always give the same copy. Its length may differ."""
     random = np.random.default_rng([len(samples), number])
-    steps = {_room: 0.6, _noise: 0.6, _microphone: 0.7, _telephone: 0.15, _codec: 0.3}
-    for step, chance in steps.items():
-        if random.random() < chance:
+    for step, chance in CHANCES.items():
+        if random.random() < chance and not (keeps_speaker and step is _pace):
             samples = step(samples, random).astype(np.float32)
     return samples
+
+
+def _pace(samples: Samples, random: Generator) -> Floats:
+    """A little faster and higher, or slower and lower: as if another person had this voice."""
+    return soxr.resample(samples, SAMPLE_RATE, SAMPLE_RATE * random.uniform(*STRETCH))
 
 
 def _room(samples: Samples, random: Generator) -> Floats:
@@ -61,6 +67,11 @@ def _microphone(samples: Samples, random: Generator) -> Floats:
     return _shaped(samples, random.normal(bass_cut_db, 3))
 
 
+def _clipping(samples: Samples, random: Generator) -> Floats:
+    limit = np.quantile(np.abs(samples[samples != 0]), 1 - random.uniform(*CLIPPED_SHARE))
+    return samples.clip(-limit, limit)
+
+
 def _telephone(samples: Samples, random: Generator) -> Floats:
     high_pass = signal.butter(2, random.uniform(30, 300), "high", fs=SAMPLE_RATE)
     narrow = soxr.resample(signal.lfilter(*high_pass, samples), SAMPLE_RATE, TELEPHONE_RATE)
@@ -81,3 +92,14 @@ def _shaped(samples: Floats, gains_db: Floats) -> Floats:
     octaves = np.log2(fft.rfftfreq(size, 1 / SAMPLE_RATE).clip(min=1))
     gains = 10 ** (np.interp(octaves, np.log2(KNOTS_HZ), gains_db) / 20)
     return fft.irfft(fft.rfft(samples, size) * gains, size)[: len(samples)]
+
+
+CHANCES = {
+    _pace: 0.5,
+    _room: 0.7,
+    _noise: 0.6,
+    _microphone: 0.7,
+    _clipping: 0.1,
+    _telephone: 0.12,
+    _codec: 0.2,
+}

@@ -223,6 +223,11 @@ def _hear(
             samples[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)] = 0
         if order.copy not in (None, HALF):
             samples = altered(samples, order.copy)
+            pace = len(samples) / len(audio.samples)
+            segments = segments and {
+                task: [(pace * start, pace * end) for start, end in spans]
+                for task, spans in segments.items()
+            }
         hearing = Hearing.of(samples, segments)
         if (hearing.seconds < MIN_SECONDS).all():
             raise Unratable(
