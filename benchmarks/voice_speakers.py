@@ -1,81 +1,83 @@
-"""A second voice, spliced into PVQD: the part `speakers` of voice_prediction."""
+"""How far a second voice moves severity: the part `speakers` of voice_prediction.
+
+Voiceprints are fitted on two thirds of PVQD. The others' takes are rated as a user's are, alone and
+with a healthy speaker of the same site spliced in; every other pair shares a noisy room.
+"""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import soundfile
+from scipy import signal
 
-from benchmarks.voice_ratings import _speech, load
 from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.voice.acoustics import read_voice
-from dalt_eval.voice.acoustics.frames import HOP
-from dalt_eval.voice.acoustics.tasks import spans_of
-from dalt_eval.voice.model import second_voice
-from dalt_eval.voice.model.hearing import Hearing
-from dalt_eval.voice.model.measuring import Measuring, load_embedder
-from scripts.train_voice_model import VOICEPRINT_SHAPES, fit_voiceprint
+from dalt_eval.voice.model import measuring, second_voice
+from dalt_eval.voice.prediction import predict
+from scripts.train_voice_model import pvqd_severity
+from scripts.voiceprints import fit_voiceprints
 from simulators import conditions
+from simulators.takes import ALONE, takes
 
-DISORDERED = 35  # severity
+HEALTHY, DISORDERED = 25, 35  # severity
+HARM = 5  # points of severity
 
 
 def speakers(pvqd: Path, cache: Path, n_files: int, scratch: Path) -> pd.DataFrame:
-    """Voiceprints are fitted on two thirds of PVQD, and tried on the rest, alone and spliced."""
-    data, truth = load(pvqd, cache, has_copies=False)
-    site_of, random = data.ratings.recordings["site"].to_numpy(), np.random.default_rng(0)
-    heard = [Hearing.of(read_voice(visit.name).samples, None) for visit in data.voices.visits]
-    test = list(truth.dropna().index[::3])
-    healthy = {
-        row: talk
-        for row in test
-        if truth[row] < 25 and len(talk := _speech(heard[row].samples)) > 2
+    severity = pvqd_severity(pvqd)
+    test = severity[::3].dropna()
+    maps = fit_voiceprints(severity.drop(severity.index[::3]))
+    cases = pd.DataFrame(_write_takes(test, scratch), columns=["file", "patient", "take"])
+    with patch.object(second_voice, "voiceprints", lambda: maps):
+        found = [_outcomes(cases, kind) for kind in maps]
+    table = pd.concat(found)
+    table["voice"] = np.where(test[table["patient"]] > DISORDERED, "disordered", "near normal")
+    return table.groupby(["model", "take", "voice"]).apply(_summary).reset_index()
+
+
+def _write_takes(severity: pd.Series, scratch: Path) -> list[tuple[Path, Path, str]]:
+    rows, healthy = [], severity.index[severity < HEALTHY]
+    for number, patient in enumerate(severity.index):
+        random, others = np.random.default_rng(number), healthy.drop(patient, errors="ignore")
+        near = [file for file in others if file.name[:2].upper() == patient.name[:2].upper()]
+        clinician = read_voice(random.choice(near or others)).samples
+        gain = 10 ** (random.uniform(-9, 3) / 20)
+        echo = conditions.room(signal.unit_impulse(SAMPLE_RATE), 0.4, 0.4, random)
+        for name, samples in takes(read_voice(patient).samples, gain * clinician).items():
+            if number % 2:
+                samples = signal.oaconvolve(samples, echo)[: len(samples)]
+                samples = conditions.with_noise(samples, conditions.fan(len(samples), random), 25)
+            rows.append((scratch / f"{len(rows)}.flac", patient, name))
+            soundfile.write(rows[-1][0], conditions.within_range(samples), SAMPLE_RATE)
+    return rows
+
+
+def _outcomes(cases: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """`moved` is against the same sounds of the patient, with nothing left out."""
+    settings = measuring.Measuring(kind == "acoustic", jobs=1)
+    rated = predict(list(cases["file"]), settings=settings).table
+    is_refused = rated["warning"].str.contains("two people|more like a noise")
+    is_cut, usual = rated["left_out"].fillna("") != "", rated["severity"].copy()
+    if (again := (is_refused | is_cut) & ~cases["take"].isin(ALONE)).any():
+        with patch.object(measuring, "second_voice", lambda *heard: np.zeros(1, bool)):
+            uncut = predict(list(cases["file"][again]), settings=settings).table
+        usual[again] = uncut["severity"].to_numpy()
+    usual.index = pd.MultiIndex.from_frame(cases[["patient", "take"]])
+    alone = usual.reindex([*zip(cases["patient"], cases["take"].replace(ALONE), strict=True)])
+    moved = (rated["severity"] - alone.to_numpy()).abs()
+    return cases.assign(model=kind, refused=is_refused, cut=is_cut, moved=moved)
+
+
+def _summary(own: pd.DataFrame) -> pd.Series:
+    is_harmed = own["moved"] > HARM
+    counts = {
+        "takes": len(own),
+        "refused": own["refused"].sum(),
+        "cut": own["cut"].sum(),
+        f"cut, moved over {HARM}": (is_harmed & own["cut"]).sum(),
+        f"kept whole, moved over {HARM}": (is_harmed & ~own["cut"]).sum(),
+        f"moved over {3 * HARM}": (own["moved"] > 3 * HARM).sum(),
     }
-    cases = [(row, "alone", heard[row], np.zeros(len(heard[row].both), bool)) for row in test]
-    for number, row in enumerate(test):
-        others = [other for other in healthy if other != row]
-        other = random.choice([o for o in others if site_of[o] == site_of[row]] or others)
-        cases.append((row, "spliced", *_spliced(heard[row], healthy[other], number, random)))
-    found = []
-    embedders = {"encoder": load_embedder(Measuring(), second_voice.DEPTH), "acoustic": None}
-    for kind, embedder in embedders.items():
-        known = [
-            second_voice.pieces_of(h, embedder) for row, h in enumerate(heard) if row not in test
-        ]
-        projection = fit_voiceprint(known, *VOICEPRINT_SHAPES[kind])
-        for row, case, hearing, is_other in cases:
-            pieces = second_voice.pieces_of(hearing, embedder)
-            patient = "disordered" if truth[row] > DISORDERED else "near normal"
-            found.append((kind, case, patient, _outcome(pieces, projection, kind, is_other)))
-    table = pd.DataFrame(found, columns=["model", "recording", "patient", "outcome"])
-    return table.value_counts().unstack(fill_value=0).reset_index()
-
-
-def _spliced(patient: Hearing, talk: list, number: int, random: np.random.Generator) -> tuple:
-    """Two or four sentences in front, or three in between; every other time in one noisy room."""
-    starts = [int(SAMPLE_RATE * start) for start, _ in spans_of(patient.both)]
-    cuts = ([0] * 2, [0] * 4, sorted(random.choice(starts, 3)))[number % 3]
-    gain, parts = 10 ** (random.uniform(-9, 3) / 20), np.split(patient.samples, cuts)
-    turns = [part for k, own in enumerate(parts) for part in (own, gain * talk[k % len(talk)])][:-1]
-    is_other = np.repeat(np.arange(len(turns)) % 2 == 1, [len(turn) for turn in turns])
-    samples = np.concatenate(turns)
-    if number % 2:
-        samples = conditions.room(samples, 0.4, 0.4, random)
-        samples = conditions.with_noise(samples, conditions.fan(len(samples), random), 25)
-    return Hearing.of(samples.astype(np.float32), None), is_other[HOP::HOP]
-
-
-def _outcome(
-    pieces: second_voice.Pieces, projection: np.ndarray, kind: str, is_other: np.ndarray
-) -> str:
-    try:
-        found = second_voice.other_pieces(pieces, projection, second_voice.LIMITS[kind])
-    except second_voice.TwoVoices:
-        return "refused"
-    is_right = found == np.array([is_other[piece].mean() > 0.5 for piece in pieces.frames])
-    if not found.any():
-        return "kept whole"
-    return (
-        "cut rightly"
-        if is_other.any() and np.average(is_right, 0, pieces.seconds) > 0.85
-        else "cut wrongly"
-    )
+    return pd.Series(counts)

@@ -9,28 +9,27 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import safetensors.numpy
-from scipy import linalg
 
 from dalt_eval.base import places
 from dalt_eval.cli.printing import progress_bars
-from dalt_eval.voice.acoustics import find_recordings, read_voice
-from dalt_eval.voice.model import second_voice
+from dalt_eval.voice.acoustics import find_recordings
 from dalt_eval.voice.model.dataset import load_rated_voices, with_copies
-from dalt_eval.voice.model.hearing import Hearing
-from dalt_eval.voice.model.measuring import Measuring, load_embedder
+from dalt_eval.voice.model.measuring import Measuring
+from dalt_eval.voice.model.second_voice import VOICEPRINTS
 from dalt_eval.voice.model.visits import find_visits
 from dalt_eval.voice.model_file import SHIPPED_MODEL, write_model
 from dalt_eval.voice.ratings import Ratings, read_ratings
+from dalt_eval.voice.ratings.identifiers import match_audio
+from dalt_eval.voice.scales import SEVERITY
 from dalt_eval.voice.training import train_model
+from scripts.voiceprints import fit_voiceprints
 
 CREDIT = (
     "the Perceptual Voice Qualities Database (Walden, 2022; doi 10.17632/9dz247gnyb.4; CC BY 4.0)"
 )
 MISALIGNED = "all_PVQD_mode.xlsx"
-VOICEPRINT_SHAPES = {"encoder": (48, 0.2), "acoustic": (24, 0.003)}  # size, and shrinkage
 
 
 def pvqd_ratings(pvqd: Path) -> Ratings:
@@ -48,31 +47,11 @@ def pvqd_audio(pvqd: Path) -> list[Path]:
     return find_recordings([pvqd / "audio" if (pvqd / "audio").is_dir() else pvqd])
 
 
-def fit_voiceprint(speakers: list[second_voice.Pieces], size: int, shrinkage: float) -> np.ndarray:
-    """Fisher's discriminant, with the offset as its last row. A second of a voice varies by 1."""
-    means = np.array([np.average(own.traits, 0, own.seconds) for own in speakers])
-    within = np.concatenate(
-        [
-            (own.traits - mean) * own.seconds[:, None] ** 0.5
-            for own, mean in zip(speakers, means, strict=True)
-        ]
-    )
-    sd, centre = within.std(axis=0), means.mean(axis=0)
-    spread, between = (np.cov(rows / sd, rowvar=False) for rows in (within, means))
-    best = (len(sd) - size, len(sd) - 1)
-    axes = linalg.eigh(between, spread + shrinkage * np.eye(len(sd)), subset_by_index=best)[1]
-    axes /= np.sqrt(np.trace(axes.T @ spread @ axes)) * sd[:, None]
-    return np.ascontiguousarray(np.vstack([axes, -centre @ axes]), np.float32)
-
-
-def fit_voiceprints(files: list[Path]) -> dict[str, np.ndarray]:
-    embedders = {"encoder": load_embedder(Measuring(), second_voice.DEPTH), "acoustic": None}
-    pieces = {name: [] for name in embedders}
-    for file in files:
-        hearing = Hearing.of(read_voice(file).samples, None)
-        for name, embedder in embedders.items():
-            pieces[name].append(second_voice.pieces_of(hearing, embedder))
-    return {name: fit_voiceprint(own, *VOICEPRINT_SHAPES[name]) for name, own in pieces.items()}
+def pvqd_severity(pvqd: Path) -> pd.Series:
+    """By audio file; NaN where it was not rated."""
+    ratings, files = pvqd_ratings(pvqd), pvqd_audio(pvqd)
+    matched = match_audio(ratings.recordings["cell"].to_dict(), files).files
+    return ratings.consensus(SEVERITY)[list(matched)].rename(matched).reindex(files)
 
 
 def main() -> None:
@@ -85,7 +64,7 @@ def main() -> None:
     options = parser.parse_args()
     files, settings = pvqd_audio(options.pvqd), Measuring(cache=options.cache)
     if options.only != "model":
-        safetensors.numpy.save_file(fit_voiceprints(files), second_voice.VOICEPRINTS)
+        safetensors.numpy.save_file(fit_voiceprints(pvqd_severity(options.pvqd)), VOICEPRINTS)
     if options.only != "voiceprints":
         with progress_bars() as progress:
             ratings = pvqd_ratings(options.pvqd)

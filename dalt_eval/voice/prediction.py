@@ -92,7 +92,7 @@ def change(
     notes = [
         f"{row.file}: {text}"
         for row in found.table.itertuples()
-        for text in (row.left_out and f"a second voice was left out at {row.left_out}", row.warning)
+        for text in (row.left_out and f"another sound was left out at {row.left_out}", row.warning)
         if text
     ]
     return table.assign(

@@ -122,7 +122,7 @@ def test_what_cannot_be_rated_is_refused_by_name_and_the_rest_is_rated(dalt, tmp
         (0.1 * np.sin(np.arange(3 * RATE) / 10), "not a voice"),
         (0.1 * signal.sawtooth(np.arange(3 * RATE) / 20) + 0.001 * noise(3 * RATE), "not a voice"),
         (0.1 * np.sin(np.cumsum(0.14 + 0.03 * np.sin(np.arange(8 * RATE) / 2_500))), "unlike any"),
-        (0.1 * noise(3 * RATE), "no voicing"),
+        (0.1 * noise(3 * RATE), "not a voice"),
         (vowel(550, jitter=0.003, hnr_db=25).samples, "its pitch is 550 Hz"),
         (synthetic_voice(30) + 0.04 * noise(len(synthetic_voice(30))), "too noisy"),
     ],

@@ -39,7 +39,10 @@ def show_ratings(table: pd.DataFrame, model: VoiceModel) -> None:
     show(rated[["file", *details, "basis"]], title=title if details else "", digits=2)
     if len(mixed := rated[rated["left_out"] != ""]):
         remark(
-            listing("A second voice was left out", list(mixed["file"] + ": " + mixed["left_out"]))
+            listing(
+                "Another voice or sound was left out",
+                list(mixed["file"] + ": " + mixed["left_out"]),
+            )
         )
     for warning, files in rated[rated["warning"] != ""].groupby("warning")["file"]:
         remark(listing(f"Warning: {warning}", list(files)))

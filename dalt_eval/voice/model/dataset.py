@@ -94,7 +94,7 @@ def load_rated_voices(
     if mixed := [
         f"{v.name}: {t}" for v, t in zip(voices.visits, voices.left_out, strict=True) if t
     ]:
-        remarks.append(listing("A second voice was left out", mixed))
+        remarks.append(listing("Another voice or sound was left out", mixed))
 
     kept = ratings.of_recordings([r for at, r in enumerate(matching.files) if at not in refusals])
     data = RatedVoices(voices, kept, _speakers(kept.recordings["speaker"], voices.digests))

@@ -29,7 +29,7 @@ from dalt_eval.voice.acoustics.tasks import (
 )
 from dalt_eval.voice.model.copies import altered
 from dalt_eval.voice.model.hearing import Hearing
-from dalt_eval.voice.model.second_voice import TwoVoices, second_voice
+from dalt_eval.voice.model.second_voice import NoPatient, second_voice
 from dalt_eval.voice.model.visits import Visit
 from dalt_eval.voice.workers import in_workers
 
@@ -44,6 +44,7 @@ EMBEDDING_SIZE = 2 * ENCODER_LAYERS * 768
 INPUTS_VERSION = f"2.{FEATURES_VERSION} {ENCODER}@{ENCODER_REVISION[:8]}:{ENCODER_LAYERS}"
 PARTS = ("both", *TASKS)
 LEFT_OUT = "left out"
+EDGE_S = 0.05  # frames stop short of a file's ends, where a sliver of what is left out would stay
 HALF = -1  # the number of the copy that is not altered, but cut
 MIN_FILES_FOR_WORKERS = 25  # fewer do not repay the start of a process
 
@@ -181,7 +182,7 @@ def _measure(settings: Measuring, loader: Loader | None, order: Order) -> Row | 
     except AudioFault as error:
         fault = error.fault if len(order.visit.files) == 1 else str(error)
         return Refusal(name, fault, is_unreadable=True)
-    except (Unratable, TwoVoices) as error:
+    except (Unratable, NoPatient) as error:
         return Refusal(name, str(error))
 
 
@@ -242,7 +243,7 @@ def _hear(
             return hearing, left_out
         if not (other := second_voice(hearing, loader() if loader else None)).any():
             return hearing, sorted(left_out)
-        left_out += spans_of(other)
+        left_out += [(max(start - EDGE_S, 0), end + EDGE_S) for start, end in spans_of(other)]
 
 
 def _cached(folder: Path, key: str, compute: Callable[[], Row]) -> Row:

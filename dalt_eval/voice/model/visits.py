@@ -65,10 +65,11 @@ class Visit:
 
     def times(self, spans: Spans, starts_s: Sequence[float]) -> str:
         """Spans of the joined files, each on its own file's clock: `0.0–3.9 s of a.wav`."""
+        ends_s = np.r_[starts_s[1:], np.inf] - len(GAP) / SAMPLE_RATE
         return ", ".join(
             f"{max(start - first, 0):.1f}–{min(end, last) - first:.1f} s"
             + (f" of {file.name}" if len(self.files) > 1 else "")
-            for file, first, last in zip(self.files, starts_s, [*starts_s[1:], np.inf], strict=True)
+            for file, first, last in zip(self.files, starts_s, ends_s, strict=True)
             for start, end in spans
             if start < last and end > first
         )

@@ -1,39 +1,80 @@
-"""Who the patient is, among simulated voiceprints: a letter is a second of one speaker."""
+"""Who the patient is, among simulated voiceprints: a letter is a second of speech, or a vowel."""
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from dalt_eval.voice.model.second_voice import LIMITS, Pieces, TwoVoices, check_vowels, other_pieces
+from dalt_eval.voice.model import second_voice
+from dalt_eval.voice.model.second_voice import TRUST, NoPatient, Pieces, other_pieces
 
-AS_THEY_ARE = (np.eye(3, 2), LIMITS["encoder"])
+# A voiceprint, a severity, and how like a voice it is. `h` is a hum.
+MAPPED = {"c": (1, 0, 10, 1), "p": (0, 1, 50, 1), "h": (-1, 0, 30, -1)}
 
 
 def turns(text):
-    """`c` is the clinician and `p` the patient; capitals hold a vowel, and a space is a pause."""
+    """`c` is the clinician and `p` the patient; a capital is a vowel, and a space is a pause."""
     places, letters = zip(*((at, x) for at, x in enumerate(text) if x != " "), strict=True)
-    prints = np.array([(letter in "cC", letter in "pP") for letter in letters], float)
-    frames = [40 * at + np.arange(40) for at in places]
-    return Pieces(frames, np.char.isupper(letters), np.ones(len(frames)), prints)
+    mapped = np.array([MAPPED[letter.lower()] for letter in letters], float)
+    edges = 40 * np.array(places)[:, None] + (0, 39)
+    return Pieces(edges, np.char.isupper(letters), mapped), mapped, TRUST["encoder"]
 
 
-@pytest.mark.parametrize("text", ["cccc PPP pppppppp", "cccc pppppppp", "pppppppp PPP ccc"])
-def test_the_clinician_is_left_out(text):
-    found = other_pieces(turns(text), *AS_THEY_ARE)
-    assert list(found) == [letter == "c" for letter in text.replace(" ", "")]
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cccc P pppppppp",
+        "cccc pppppppp",
+        "pppppppp P ccc",
+        "pppppppp cccccc",
+        "cc ppp cc ppp cc ppp cc ppp",
+        "cc C P pppppppp",
+        "C P",
+        "ccc " + "pppppppp cccc " * 25 + "pppppppp",
+        "H pppp",
+        "hhhh P",
+    ],
+)
+def test_all_but_the_patient_is_left_out(text):
+    assert list(other_pieces(*turns(text))) == [x not in "pP" for x in text.replace(" ", "")]
 
 
-@pytest.mark.parametrize("text", ["pppppppp PPP", "PPP pppppppp", "pppp PPP"])
+@pytest.mark.parametrize("text", ["pppppppp P", "P pppppppp", "P P", "P", "ppp " * 450])
 def test_a_patient_alone_is_kept_whole(text):
-    assert not other_pieces(turns(text), *AS_THEY_ARE).any()
+    assert not other_pieces(*turns(text)).any()
 
 
-@pytest.mark.parametrize("text", ["cccccccccc PPP", "ccccc PPP ccccc PPP", "cccccccccccc ppppp"])
-def test_long_instructions_never_pass_for_the_patient(text):
-    with pytest.raises(TwoVoices):
-        other_pieces(turns(text), *AS_THEY_ARE)
+@pytest.mark.parametrize(
+    ("text", "start_s"),
+    [("cccccccccc P", 11), ("ccccc P ccccc P", 6), ("cccccccccccc ppppp", 13), ("P P C C", 4)],
+)
+def test_a_clinician_never_passes_for_the_patient(text, start_s):
+    with pytest.raises(NoPatient, match=rf"the second from {start_s}\.0 s"):
+        other_pieces(*turns(text))
 
 
-def test_a_vowel_that_the_clinician_holds_first_is_noticed():
-    check_vowels(turns("PPP PPP"), *AS_THEY_ARE)
-    with pytest.raises(TwoVoices, match=r"the second from 4\.0 s"):
-        check_vowels(turns("CCC PPP"), *AS_THEY_ARE)
+def test_a_take_without_any_voice_is_refused():
+    with pytest.raises(NoPatient, match="not a voice"):
+        other_pieces(*turns("H hhh"))
+
+
+def test_a_long_take_may_drift():
+    pieces, mapped, trust = turns("p" * 600)
+    mapped[:, 0] = np.linspace(-0.4, 0.4, 600)
+    assert not other_pieces(pieces, mapped, trust).any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_odds_are_those_of_the_gaussian_model(seed, monkeypatch):
+    for prior in ("HEALTHIER", "TURN", "VOWEL"):
+        monkeypatch.setattr(second_voice, prior, 0)
+    random, size = np.random.default_rng(seed), second_voice.DIMENSIONS
+    task, precision = random.integers(2, size=7), random.uniform(0.2, 2, 7)
+    prints, is_other = random.normal(size=(7, size)), random.permutation(7) < 3
+    shared = np.linalg.inv(second_voice.AMONG_SPEAKERS)[np.ix_(task, task)]
+    noise = np.diag(1 / precision)
+    two, one = (
+        stats.multivariate_normal(cov=noise + shared * is_same).logpdf(prints.T).sum()
+        for is_same in (is_other[:, None] == is_other, 1)
+    )
+    found = second_voice._log_odds(task == 1, prints / size**0.5, precision, task, is_other[None])
+    assert found == pytest.approx([two - one])
