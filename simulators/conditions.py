@@ -17,15 +17,16 @@ from dalt_eval.base.audio import active_level_dbfs
 
 RATE = 16_000
 SOUND_M_PER_S = 343
+BOX_OVER_EYRING = 1.14  # an empty box rings this much longer than Eyring's formula says
 
 
 def room(samples, ringing_s, distance_m, random):
-    """A box of about 4 x 3.5 x 2.7 m, whose walls absorb as Eyring's formula asks."""
+    """A box of about 4 x 3.5 x 2.7 m, whose echo falls by 60 dB in `ringing_s`."""
     size = np.array([4, 3.5, 2.7]) * random.uniform(0.85, 1.25, 3)
     mouth, angle = size * random.uniform(0.4, 0.6, 3), random.uniform(0, 2 * np.pi)
     microphone = mouth + distance_m * np.array([np.cos(angle), np.sin(angle), 0])
     surface = 2 * (size @ np.roll(size, 1))
-    reflected = np.exp(-0.161 * size.prod() / surface / ringing_s / 2)
+    reflected = np.exp(-0.161 * size.prod() / surface / (ringing_s / BOX_OVER_EYRING) / 2)
     reach = int(ringing_s * SOUND_M_PER_S / size.min() / 2) + 1
     cells = np.stack(np.meshgrid(*[np.arange(-reach, reach + 1)] * 3), -1).reshape(-1, 3)
     response = np.zeros(int(ringing_s * RATE))
