@@ -1,6 +1,7 @@
 """What a Whisper encoder's layers hold about a stretch of audio, pooled over time."""
 
 import math
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,7 +14,7 @@ from torchaudio.functional import melscale_fbanks
 
 from backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
 from backends.errors import BackendError
-from backends.models.whisper_network import Block, Stem
+from backends.models.whisper_network import Block, Stem, attend
 
 LENGTH_STEP_FRAMES = 50  # the kernels keep memory for every length that they have met
 N_FFT, HOP = 400, 160  # of every Whisper's mel features
@@ -28,35 +29,54 @@ class LayerEmbedder:
         self.stem = Stem(encoder, SimpleNamespace(mel_filters=filters, n_fft=N_FFT, hop_length=HOP))
         self.blocks = [Block(layer) for layer in encoder.layers]
 
+    def embed(self, samples: Samples, depth: int | None = None) -> NDArray[np.float32]:
+        """(2, layers, width): the mean and the SD of the output of each layer, down to `depth`."""
+
+        def outputs(hidden: Tensor) -> Iterator[Tensor]:
+            for block in self.blocks[:depth]:
+                block.encode(hidden)
+                yield torch.cat([hidden, hidden.square()], dim=-1)
+
+        mean, square = np.split(self._means(samples, outputs, None), 2, axis=1)
+        return np.float32([mean, np.sqrt((square - mean**2).clip(min=0))])
+
+    def activity(
+        self, samples: Samples, is_counted: NDArray[np.bool_] | None = None
+    ) -> NDArray[np.float32]:
+        """(layers, units): the mean of each unit inside the layers' feed-forward parts.
+
+        `is_counted` says, for each whole FRAME of the samples, whether it enters the mean.
+        """
+
+        def units(hidden: Tensor) -> Iterator[Tensor]:
+            for block in self.blocks:
+                hidden += block.merge(attend(*block.project(hidden)))
+                yield (inner := block.feed_forward[:-1](hidden))
+                hidden += block.feed_forward[-1](inner)
+
+        return self._means(samples, units, is_counted).astype(np.float32)
+
     @torch.inference_mode()
-    def embed(
+    def _means(
         self,
         samples: Samples,
-        is_counted: NDArray[np.bool_] | None = None,
-        depth: int | None = None,
-    ) -> NDArray[np.float32]:
-        """(2, layers, width): the mean and the SD of the output of each layer, down to `depth`.
+        by_layer: Callable[[Tensor], Iterator[Tensor]],
+        is_counted: NDArray[np.bool_] | None,
+    ) -> NDArray[np.float64]:
+        """Audio of any length is heard in equal windows of up to 30 s.
 
-        `is_counted` says, for each whole FRAME of the samples, whether it enters the pool. Audio of
-        any length is heard in equal windows of up to 30 s. Silence fills a window to the next
-        second, not to 30 s, so the cost follows the length.
+        Silence fills a window to the next second, not to 30 s, so the cost follows the length.
         """
         frames = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
         counts = np.ones(len(frames), np.float32) * (1 if is_counted is None else is_counted)
-        windows = np.array_split(range(len(frames)), math.ceil(len(frames) / self.stem.n_frames))
-        sums = torch.stack([self._sums(frames[at], counts[at], depth) for at in windows])
-        mean, square = sums.sum(dim=0) / float(counts.sum())
-        return torch.stack([mean, (square - mean**2).clamp(min=0).sqrt()]).float().cpu().numpy()
-
-    def _sums(self, window: Samples, counts: NDArray[np.float32], depth: int | None) -> Tensor:
-        filled = np.pad(window, ((0, -len(window) % LENGTH_STEP_FRAMES), (0, 0)))
-        positions = torch.arange(len(filled), device=self.stem.device)
-        hidden, sums = self.stem.place(self.stem.convolve([filled.ravel()]), positions), []
-        weights, heard = torch.from_numpy(counts).to(hidden.device), hidden[0, : len(window)]
-        for block in self.blocks[:depth]:
-            block.encode(hidden)
-            sums.append(torch.stack([weights @ heard, weights @ heard.square()]))
-        return torch.stack(sums, dim=1).double()
+        sums = []
+        for at in np.array_split(range(len(frames)), math.ceil(len(frames) / self.stem.n_frames)):
+            filled = np.pad(frames[at], ((0, -len(at) % LENGTH_STEP_FRAMES), (0, 0)))
+            positions = torch.arange(len(filled), device=self.stem.device)
+            hidden = self.stem.place(self.stem.convolve([filled.ravel()]), positions)
+            weights = torch.from_numpy(counts[at]).to(hidden.device)
+            sums += [torch.stack([weights @ own[0, : len(at)].float() for own in by_layer(hidden)])]
+        return torch.stack(sums).double().sum(dim=0).cpu().numpy() / counts.sum()
 
 
 def _first_layers(checkpoint: Checkpoint, options: Options, n_layers: int) -> Any:

@@ -43,12 +43,11 @@ def fit_ridge(
     return Ridge((inputs.T @ duals.astype(inputs.dtype)).astype(float), intercepts, held_out)
 
 
-def _inverse(gram: NDArray[np.floating], penalty: float) -> Floats:
-    """By Cholesky's factor, in a third of the time of a general inverse."""
-    matrix = gram.astype(float)
+def _inverse(matrix: Floats, penalty: float) -> Floats:
+    """In place and by Cholesky's factor, in a third of the time of a general inverse."""
     matrix.flat[:: len(matrix) + 1] += penalty
     factor = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
-    upper = linalg.lapack.dpotri(factor, overwrite_c=True)[0]
+    upper = linalg.get_lapack_funcs("potri", [factor])(factor, overwrite_c=True)[0]
     return upper + np.triu(upper, 1).T
 
 

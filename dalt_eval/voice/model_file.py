@@ -1,6 +1,7 @@
 """A voice model on disk: named arrays and a JSON header in one safetensors file. Nothing runs."""
 
 import json
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import replacing
 from dalt_eval.resources import RESOURCES
 from dalt_eval.voice.acoustics import FEATURES
-from dalt_eval.voice.model.measuring import EMBEDDING_SIZE, INPUTS_VERSION
-from dalt_eval.voice.model.predictor import ERROR_LEVELS, OldPredictor, Predictor
+from dalt_eval.voice.model.measuring import EMBEDDING_SIZE, INPUTS_VERSION, WHOLE_EMBEDDING_SIZE
+from dalt_eval.voice.model.predictor import ERROR_LEVELS, UNADAPTED, Predictor
 from dalt_eval.voice.model.voice_model import VoiceModel
 from dalt_eval.voice.scales import SCALES
 
@@ -32,8 +33,14 @@ ARRAYS = (
     "errors",
     "disagreement",
     "noise",
+    "clinic",
 )
-# Version 1 has no `noise` and no highest pitch, and took these inputs.
+PART_SIZES = {
+    "features": len(FEATURES),
+    "embeddings": EMBEDDING_SIZE,
+    "whole_embeddings": WHOLE_EMBEDDING_SIZE,
+}
+# Version 1 has no `noise`, `clinic` or highest pitch, and took these inputs.
 OLD_INPUTS, OLD_HIGHEST_PITCH_HZ = "1.1 openai/whisper-small@973afd24:8", 500.0
 
 
@@ -67,7 +74,7 @@ def read_model(path: Path = SHIPPED_MODEL) -> VoiceModel:
             predictors = {basis: _predictor(file, basis, is_old) for basis in header["bases"]}
         highest_hz = OLD_HIGHEST_PITCH_HZ if is_old else float(header["highest_pitch_hz"])
         model = VoiceModel(
-            list(header["scales"]), predictors, highest_hz, str(header["trained_on"])
+            list(header["scales"]), predictors, highest_hz, str(header["trained_on"]), is_old
         )
         _check_arrays(model)
     except OSError as error:
@@ -80,10 +87,10 @@ def read_model(path: Path = SHIPPED_MODEL) -> VoiceModel:
 
 
 def _predictor(file: Any, basis: str, is_old: bool) -> Predictor:
-    arrays = [file.get_tensor(f"{basis}/{name}") for name in (ARRAYS[:-1] if is_old else ARRAYS)]
+    arrays = [file.get_tensor(f"{basis}/{name}") for name in (ARRAYS[:-2] if is_old else ARRAYS)]
     if is_old:
-        arrays.append(np.full((len(arrays[-1]), 3), np.nan))
-    return OldPredictor(*arrays) if is_old else Predictor(*arrays)
+        arrays += [np.tile(row, (len(arrays[-1]), 1)) for row in ([np.nan] * 3, UNADAPTED)]
+    return Predictor(*arrays)
 
 
 def _check_versions(path: Path, version: int, inputs: str | None) -> None:
@@ -102,12 +109,11 @@ def _check_arrays(model: VoiceModel) -> None:
         raise ValueError("it has no predictor, or an unknown scale")
     for name, predictor in model.predictors.items():
         basis = model.bases[name]
-        n_parts = (basis.parts.stop or 1) - (basis.parts.start or 0)
-        width = n_parts * (EMBEDDING_SIZE if basis.uses_encoder else len(FEATURES))
-        by_scale = (width, 4 if model.is_old else 2, len(ERROR_LEVELS), 3, 3)
+        width = PART_SIZES[basis.source] * ((basis.parts.stop or 1) - (basis.parts.start or 0))
+        by_scale = (width, 4, len(ERROR_LEVELS), 3, 3, 2)
         shapes = [(width,), (width,), (1,), *((n, size) for size in by_scale)]
         if [array.shape for array in vars(predictor).values()] != shapes:
             raise ValueError(f"the arrays of '{name}' have the wrong shapes")
-        needed = (predictor.centre, predictor.weights, predictor.curves, predictor.errors)
+        needed = attrgetter("centre", "weights", "curves", "errors", "clinic")(predictor)
         if not (all(np.isfinite(array).all() for array in needed) and (predictor.spread > 0).all()):
             raise ValueError(f"the arrays of '{name}' have gaps")

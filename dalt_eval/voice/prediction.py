@@ -22,6 +22,7 @@ MAX_DISTANCE = 1.7  # beyond that of every altered copy of PVQD too
 OLD_NOISY_DB = -28.0
 MAX_BACKGROUND_DB = -17.0  # against the loud frames; about 12 dB below the mean level of speech
 MAX_UNMEASURED = 0.5  # of the descriptors; a voice without any pitch lacks a fifth
+MAX_VOWEL_EXCESS = 1 / 3  # of the scale; about one in 300 of PVQD passes it
 Z_95 = 1.96
 
 
@@ -106,7 +107,8 @@ def rate_or_refuse(model: VoiceModel, voices: Voices) -> tuple[pd.DataFrame, dic
     reasons = {
         row: why for row in range(len(voices)) if (why := _why_not(model, voices, rated, row))
     }
-    return rated.drop(index=list(reasons), columns="unmeasured", errors="ignore"), reasons
+    checks = ["unmeasured", "vowel_excess"]
+    return rated.drop(index=list(reasons), columns=checks, errors="ignore"), reasons
 
 
 def _predict(
@@ -155,6 +157,11 @@ def _why_not(model: VoiceModel, voices: Voices, rated: pd.DataFrame, row: int) -
         return f"sampled at only {voices.source_rates[row]} Hz, so most descriptors are lost"
     if rated.loc[row, "distance"] > MAX_DISTANCE and not model.is_old:
         return "unlike any voice that the model has learnt from"
+    if rated.loc[row, "vowel_excess"] > MAX_VOWEL_EXCESS and not voices.visits[row].segments:
+        return (
+            "the vowel sounds far worse than the speech, so two people may speak; cut the "
+            "recording, or mark the patient's parts with --segments"
+        )
     return ""
 
 

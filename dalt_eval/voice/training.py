@@ -21,11 +21,9 @@ from dalt_eval.voice.model.voice_model import BASES, Basis, VoiceModel
 from dalt_eval.voice.prediction import rate_or_refuse
 from dalt_eval.voice.scales import SCALES
 
-# The middle layers count most, their SDs more than their means, and sentences more than vowels.
-_LAYERS = np.outer((1, 1.5), (0.3, 0.6, 1, 1, 1, 1, 1, 0.5)).ravel()
-ENCODER_RECIPE = Recipe(penalty=0.2, steadiness=2, emphasis=tuple(_LAYERS))
-ACOUSTIC_RECIPE = Recipe(penalty=0.15, steadiness=20, emphasis=(1,))
-RECIPES = {"encoder": replace(ENCODER_RECIPE, emphasis=(*_LAYERS, *4 * _LAYERS))}
+ENCODER_RECIPE = Recipe(penalty=0.22, steadiness=2, emphasis=(1,), least_spread=0.01)
+ACOUSTIC_RECIPE = Recipe(penalty=0.05, steadiness=12, emphasis=(1,))
+RECIPES = {"encoder": replace(ENCODER_RECIPE, emphasis=(1, 12))}  # sentences say far more
 PITCH_MARGIN = 1.25  # over the highest voice that was learnt from
 
 

@@ -42,7 +42,7 @@ def test_the_rating_is_the_patients_or_there_is_none(shared_data, tmp_path, pati
     assert list(table["left_out"][table.index.difference(list(ALONE))].unique()) == [""]
     for name, alone in ALONE.items():
         row = table.loc[name]
-        if "two people seem to speak" in row["warning"]:
+        if "two people" in row["warning"]:
             assert alone != "alone: all"
         else:
             assert row["left_out"].startswith("0.0–")

@@ -23,7 +23,7 @@ from dalt_eval.voice.acoustics.tasks import read_segments, spans_of, task_frames
 from dalt_eval.voice.model import dataset, measuring, second_voice
 from dalt_eval.voice.model.copies import altered
 from dalt_eval.voice.model.dataset import load_rated_voices, with_copies
-from dalt_eval.voice.model.hearing import Hearing
+from dalt_eval.voice.model.hearing import LOG_OFFSET, Hearing
 from dalt_eval.voice.model.measuring import Measuring, Order, measure_voices
 from dalt_eval.voice.model.visits import find_visits
 from dalt_eval.voice.model_file import SHIPPED_MODEL, read_model, write_model
@@ -215,9 +215,9 @@ def test_an_altered_copy_is_repeatable_and_keeps_its_timing(number):
 def test_the_default_rates_by_the_encoder_and_takes_no_descriptors(dalt, tmp_path, monkeypatch):
     """The stand-in hears the training mean, so that this needs no download."""
     predictor = read_model().predictors["encoder"]
-    means = iter(np.split(predictor.centre, 2))
-    stand_in = SimpleNamespace(embed=lambda *heard: next(means))
-    monkeypatch.setattr(measuring, "load_embedder", lambda settings: stand_in)
+    means = iter(np.split(np.exp(predictor.centre) - LOG_OFFSET, 2))
+    stand_in = SimpleNamespace(activity=lambda *heard: next(means))
+    monkeypatch.setattr(measuring, "load_embedder", lambda *_: stand_in)
     monkeypatch.setattr(
         measuring, "second_voice", lambda hearing, _: second_voice.second_voice(hearing, None)
     )
@@ -225,7 +225,7 @@ def test_the_default_rates_by_the_encoder_and_takes_no_descriptors(dalt, tmp_pat
     save(tmp_path / "voice.wav", synthetic_voice(30))
     assert dalt("voice", "predict", "voice.wav", "--csv", "out.csv").code == 0
     row = pd.read_csv("out.csv").iloc[0]
-    assert (row["basis"], row["distance"]) == ("encoder", 0)
+    assert (row["basis"], row["distance"]) == ("encoder", pytest.approx(0, abs=1e-3))
     assert row["severity_low"] < 20 < row["severity"] < 32 < row["severity_high"]
 
 

@@ -27,7 +27,7 @@ from dalt_eval.voice.scales import SCALES
 
 MAX_RATED_RECORDINGS = 5_000  # the ridge holds a square matrix of this side, and of the copies
 MAX_COPIED = 300  # recordings; what a room does is the same for the others
-COPIES = (0, 1, HALF)
+COPIES = (HALF, *range(8))
 
 
 @dataclass(frozen=True, eq=False)

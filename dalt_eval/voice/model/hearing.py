@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from backends.embedding import LayerEmbedder
 
 ENCODER_FRAME = SAMPLE_RATE // 50
+LOG_OFFSET = 0.2  # a GELU unit goes no lower than -0.17
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ class Hearing:
                 heard = levelled(excerpt(self.samples, spans_of(task)))
                 centres = (np.arange(len(heard) // ENCODER_FRAME) + 0.5) * ENCODER_FRAME
                 is_counted = self.is_sound[task][(centres // HOP).astype(int)]
-                row[:] = embedder.embed(heard, is_counted).ravel()
+                row[:] = np.log(embedder.activity(heard, is_counted).ravel()[-size:] + LOG_OFFSET)
         return found
 
     def whole_embedding(self, embedder: "LayerEmbedder") -> NDArray[np.float32]:

@@ -38,10 +38,12 @@ if TYPE_CHECKING:
 
 ENCODER = "openai/whisper-small"
 ENCODER_REVISION = "973afd24965f72e36ca33b3055d56a652f456b4d"
-ENCODER_LAYERS = 8  # of 12; the rest add time and nothing to the ratings
-EMBEDDING_SIZE = 2 * ENCODER_LAYERS * 768
+ENCODER_LAYERS = 6  # of 12; the rest add time and nothing to the ratings
+EMBEDDING_SIZE = (ENCODER_LAYERS - 1) * 3_072  # nor does the first add anything
+WHOLE_LAYERS = 8  # for a model of 0.1.0
+WHOLE_EMBEDDING_SIZE = 2 * WHOLE_LAYERS * 768
 # The first number goes up whenever the split into tasks or the embedding changes.
-INPUTS_VERSION = f"2.{FEATURES_VERSION} {ENCODER}@{ENCODER_REVISION[:8]}:{ENCODER_LAYERS}"
+INPUTS_VERSION = f"3.{FEATURES_VERSION} {ENCODER}@{ENCODER_REVISION[:8]}:{ENCODER_LAYERS}"
 PARTS = ("both", *TASKS)
 LEFT_OUT = "left out"
 EDGE_S = 0.05  # frames stop short of a file's ends, where a sliver of what is left out would stay
@@ -135,7 +137,8 @@ def measure_voices(
 ) -> tuple[Voices, dict[int, Refusal]]:
     """The rows that could be measured, in order, and the refusals by their place in `orders`."""
     settings = replace(settings, cache=settings.cache and settings.cache.absolute())
-    embedder = cache(partial(load_embedder, settings))  # not loaded if all are in the cache
+    n_layers = WHOLE_LAYERS if settings.hears_whole else ENCODER_LAYERS
+    embedder = cache(partial(load_embedder, settings, n_layers))  # only if the cache lacks one
     job = partial(_measure, settings, None if settings.acoustic_only else embedder)
     calls = [(replace(order, visit=order.visit.absolute()),) for order in orders]
     jobs = settings.jobs if settings.acoustic_only and len(calls) >= MIN_FILES_FOR_WORKERS else 1
@@ -208,7 +211,9 @@ def _analyse(settings: Measuring, loader: Loader | None, order: Order) -> Row:
         "pitch_hz": np.nanmedian(frames.f0_hz) if has_pitch else np.nan,
         "wobble_cents": np.nanmedian(steps) if has_pitch else np.nan,
         "features": features,
-        "embeddings": hearing.embeddings(loader(), EMBEDDING_SIZE) if loader else nothing,
+        "embeddings": (
+            hearing.embeddings(loader(), EMBEDDING_SIZE) if loader and not is_whole else nothing
+        ),
         "whole_embeddings": hearing.whole_embedding(loader()) if loader and is_whole else nothing,
     }
 

@@ -14,6 +14,7 @@ from dalt_eval.stats.bca import Floats
 
 COVERAGE = 0.9
 ERROR_LEVELS = np.linspace(0, 1, 101)
+UNADAPTED = (0.0, 1.0)
 Z_LIMIT = 4.0  # a wild value of one input counts as no more than this many SDs
 
 type Inputs = NDArray[np.float32]
@@ -27,15 +28,16 @@ class Predictor:
     spread: Inputs
     usual_distance: Floats  # one value: that of nearly all training recordings is below it
     weights: NDArray[np.float16]  # a row is of unit length, so that half precision holds it
-    curves: Floats  # from the weighted sum to the angle: offset and slope
+    curves: Floats  # from the weighted sum to the rating; see `logistic`
     errors: Floats  # the held-out errors, at ERROR_LEVELS
     disagreement: Floats  # a parabola over the angle of the rating
     noise: Floats  # variance from conditions; from speech, times its seconds; the usual seconds
+    clinic: Floats  # from that rating's angle to a clinic's own: offset and slope
 
     def ratings(self, inputs: Inputs) -> Floats:
         """(recordings, scales)"""
-        offset, slope = self.curves.T
-        return share(offset + slope * self._scores(inputs))
+        offset, slope = self.clinic.T
+        return share(offset + slope * angle(logistic(self.curves, self._scores(inputs))))
 
     def interval(self, ratings: Floats, seconds: Floats) -> tuple[Floats, Floats]:
         """Where the raters' mean lies, with a chance of COVERAGE."""
@@ -63,10 +65,10 @@ class Predictor:
 
     def distance(self, inputs: Inputs) -> Floats:
         """From the training recordings; 99% of them are within 1."""
-        return rms((inputs - self.centre) / self.spread) / self.usual_distance
+        return standardised(inputs, self.centre, self.spread)[1] / self.usual_distance
 
     def _scores(self, inputs: Inputs) -> Floats:
-        standard = clipped((inputs - self.centre) / self.spread)
+        standard = standardised(inputs, self.centre, self.spread)[0]
         return (standard @ self.weights.T.astype(np.float32)).astype(float)
 
     def _widening(self, seconds: Floats) -> Floats:
@@ -76,12 +78,9 @@ class Predictor:
         return np.sqrt(1 + added / mean_square(self.errors).clip(min=1e-12))
 
 
-class OldPredictor(Predictor):
-    """Of 0.1.0. Its curves are logistic, with a floor and a ceiling, and its noise is unknown."""
-
-    def ratings(self, inputs: Inputs) -> Floats:
-        offset, slope, floor, ceiling = self.curves.T
-        return floor + (ceiling - floor) * special.expit(offset + slope * self._scores(inputs))
+def logistic(curves: Floats, scores: Floats) -> Floats:
+    offset, slope, floor, ceiling = curves.T
+    return floor + (ceiling - floor) * special.expit(offset + slope * scores)
 
 
 def angle(shares: Floats) -> Floats:
@@ -97,12 +96,10 @@ def mean_square(errors: Floats) -> Floats:
     return np.mean(errors[:, 1:-1] ** 2, axis=1)
 
 
-def clipped(standard: Inputs) -> Inputs:
-    """In place. What could not be measured counts as the training mean."""
+def standardised(inputs: Inputs, centre: Inputs, spread: Inputs) -> tuple[Inputs, Floats]:
+    """With each row's RMS before clipping. What could not be measured counts as the mean."""
+    standard = inputs - centre
+    standard /= spread
     standard[np.isnan(standard)] = 0
-    return standard.clip(-Z_LIMIT, Z_LIMIT, out=standard)
-
-
-def rms(standard: Inputs) -> Floats:
-    known = np.where(np.isnan(standard), 0, standard)
-    return np.sqrt(np.vecdot(known, known).astype(float) / known.shape[1])
+    rms = np.sqrt(np.vecdot(standard, standard).astype(float) / len(centre))
+    return standard.clip(-Z_LIMIT, Z_LIMIT, out=standard), rms

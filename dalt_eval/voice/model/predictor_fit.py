@@ -9,24 +9,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import optimize, sparse
 
 from dalt_eval.stats.bca import Floats
 from dalt_eval.stats.ridge import Groups, fit_ridge
 from dalt_eval.voice.model.predictor import (
     ERROR_LEVELS,
+    UNADAPTED,
     Inputs,
     Predictor,
     angle,
-    clipped,
+    logistic,
     mean_square,
-    rms,
     share,
+    standardised,
 )
 
 MIN_SPEAKERS = 20  # the fewest that can vouch for a 90% interval
 MIN_SITES = 3
 USUAL_SHARE = 0.99
+N_ANCHORS = 7
 # How far a clinic is expected to differ, in units of the error on one of its recordings.
 CLINIC_OFFSET_SD, CLINIC_SLOPE_SD = 0.6, 1.0
 TRUST_IN_ERRORS = 10  # the shipped intervals count as much as this many of the clinic's ratings
@@ -37,6 +39,7 @@ class Recipe:
     penalty: float  # for each row and each standardised input
     steadiness: float  # how many times a change between copies counts for more than an error
     emphasis: tuple[float, ...]  # the weight of each equal part of the inputs
+    least_spread: float = 0  # added to each input's SD, so that a nearly idle one stays small
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,30 +63,36 @@ class Examples:
 def fit_predictor(examples: Examples, recipe: Recipe) -> tuple[Predictor, Floats]:
     """With the originals' ratings by the fits that lack their speakers."""
     centre, spread = _standards(examples.inputs[examples.is_original])
-    standard = (examples.inputs - centre) / spread
-    usual = np.quantile(rms(standard), [USUAL_SHARE]).clip(min=1e-6)
+    spread += recipe.least_spread
+    standard, distances = standardised(examples.inputs, centre, spread)
+    usual = np.quantile(distances, [USUAL_SHARE]).clip(min=1e-6)
     emphasis = np.sqrt(np.divide(recipe.emphasis, np.mean(recipe.emphasis)), dtype=np.float32)
     emphasis = emphasis[np.arange(len(centre)) * len(emphasis) // len(centre)]
     # Moving copies apart from their mean makes least squares weigh their differences more.
     stretch, truth = recipe.steadiness**0.5, angle(examples.targets)
-    standard = _moved_apart(clipped(standard), examples.recordings, stretch)
+    standard = _moved_apart(standard, examples.recordings, stretch)
     standard *= emphasis
     penalty = recipe.penalty * standard.shape[1] * len(truth) / examples.is_original.sum()
     ridge = fit_ridge(standard, truth, penalty, [examples.speakers, _far_groups(examples)])
-    near, far = (_moved_apart(p, examples.recordings, 1 / stretch) for p in ridge.held_out)
+    sums = [_moved_apart(p, examples.recordings, 1 / stretch) for p in ridge.held_out]
+    whole, originals = ~examples.is_half, examples.is_original
+    curves = np.array([*map(_curve, sums[0][originals].T, examples.targets[originals].T)])
+    near, far = (angle(logistic(curves, own)) for own in sums)
 
     weights = ridge.weights.T * emphasis
     lengths = np.linalg.norm(weights, axis=1).clip(min=1e-12)
-    whole, originals = ~examples.is_half, examples.is_original
+    curves[:, 0] += curves[:, 1] * ridge.intercepts
+    curves[:, 1] *= lengths
     predictor = Predictor(
         centre,
         spread,
         usual,
         (weights / lengths[:, None]).astype(np.float16),
-        np.column_stack([ridge.intercepts, lengths]),
-        _quantiles((truth - far.clip(0, np.pi / 2))[whole]),
+        curves,
+        _quantiles((truth - far)[whole]),
         np.array([*map(_parabola, near[originals].T, examples.rater_sd[originals].T)]),
         _noise(examples, near),
+        np.tile(UNADAPTED, (len(curves), 1)),
     )
     return predictor, share(near[originals])
 
@@ -110,15 +119,15 @@ def adapt_predictor(
         [row @ fit(known & (speakers != own)) for row, own in zip(terms, speakers, strict=True)]
     )
     shift, tilt = fit(known) * (CLINIC_OFFSET_SD, CLINIC_SLOPE_SD)
-    curves, errors, noise = predictor.curves.copy(), predictor.errors.copy(), predictor.noise.copy()
-    curves[scale] = curves[scale] * (1 + tilt) + (shift - tilt * middle, 0)
+    clinic, errors, noise = predictor.clinic.copy(), predictor.errors.copy(), predictor.noise.copy()
+    clinic[scale] = clinic[scale] * (1 + tilt) + (shift - tilt * middle, 0)
     noise[scale, :2] *= (1 + tilt) ** 2
     before = mean_square(errors)[scale]
     after = (np.nansum((gaps - moves) ** 2) + TRUST_IN_ERRORS * before) / (
         known.sum() + TRUST_IN_ERRORS
     )
     errors[scale] *= np.sqrt(after / before)
-    return replace(predictor, curves=curves, errors=errors, noise=noise), share(given + moves)
+    return replace(predictor, clinic=clinic, errors=errors, noise=noise), share(given + moves)
 
 
 def _standards(inputs: Inputs) -> tuple[Inputs, Inputs]:
@@ -143,6 +152,23 @@ def _far_groups(examples: Examples) -> Groups:
     others = (examples.speakers[is_rated & (examples.sites != site)] for site in sites)
     can_leave = len(sites) >= MIN_SITES and all(len(set(rest)) >= MIN_SPEAKERS for rest in others)
     return examples.sites if can_leave else examples.speakers
+
+
+def _curve(angles: Floats, targets: Floats) -> Floats:
+    """Ridge regression draws its predictions towards the mean; this takes them halfway back.
+
+    The whole way would also magnify a new site's offset. Points of no change, all along the
+    scale, hold the curve where there are no ratings.
+    """
+    known, anchors = np.isfinite(angles + targets), np.linspace(0, np.pi / 2, N_ANCHORS)
+    aims = np.r_[(targets + share(angles))[known] / 2, share(anchors)]
+    return optimize.least_squares(
+        lambda curve: logistic(curve, np.r_[angles[known], anchors]) - aims,
+        (-4, 5, 0.02, 0.98),
+        bounds=((-np.inf, 0, -0.1, 0.5), (np.inf, np.inf, 0.5, 1.1)),  # it must reach both ends
+        loss="soft_l1",
+        f_scale=0.03,
+    ).x
 
 
 def _quantiles(errors: Floats) -> Floats:

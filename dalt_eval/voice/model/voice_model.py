@@ -10,7 +10,7 @@ import pandas as pd
 from dalt_eval.stats.bca import Floats
 from dalt_eval.voice.acoustics.tasks import SENTENCES, TASKS, VOWELS, Mask
 from dalt_eval.voice.model.measuring import Measuring, Voices
-from dalt_eval.voice.model.predictor import Inputs, OldPredictor, Predictor
+from dalt_eval.voice.model.predictor import Inputs, Predictor
 from dalt_eval.voice.scales import BAND_CUTS, BANDS, SCALES, SEVERITY
 
 CHANCE_COLUMNS = [f"p_{band}" for band in BANDS]
@@ -61,10 +61,7 @@ class VoiceModel:
     predictors: dict[str, Predictor]  # by basis
     highest_pitch_hz: float  # of the voices that it can rate
     trained_on: str = ""
-
-    @property
-    def is_old(self) -> bool:
-        return any(isinstance(predictor, OldPredictor) for predictor in self.predictors.values())
+    is_old: bool = False  # of 0.1.0: it hears both tasks at once, and its noise is unknown
 
     @property
     def bases(self) -> dict[str, Basis]:
@@ -130,4 +127,13 @@ class VoiceModel:
             columns["expected_rater_sd"] = highest[at] * predictor.expected_sd(ratings[:, at], at)
         columns["distance"] = predictor.distance(inputs)
         columns["unmeasured"] = np.mean(np.isnan(inputs) & np.isfinite(predictor.spread), axis=1)
+        columns["vowel_excess"] = self._vowel_excess(name, voices, rows)
         return pd.DataFrame(columns, np.flatnonzero(rows)).assign(basis=name)
+
+    def _vowel_excess(self, name: str, voices: Voices, rows: Mask) -> Floats:
+        """How much worse the vowels alone are rated than the speech, as a share of a scale."""
+        parts = [f"{name}, {task}" for task in TASKS]
+        if self.is_old or not self.predictors.keys() >= set(parts):
+            return np.zeros(rows.sum())
+        vowels, speech = (self.predictors[p].ratings(BASES[p].inputs(voices, rows)) for p in parts)
+        return (vowels - speech)[:, 0]

@@ -22,27 +22,30 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def embedder(folder):
-    return LayerEmbedder(locate(str(folder)), Options(), n_layers=1)
+    return LayerEmbedder(locate(str(folder)), Options(), n_layers=2)
 
 
 def noise(seconds, seed=0):
     return np.random.default_rng(seed).normal(0, 0.05, int(seconds * RATE)).astype(np.float32)
 
 
-def test_a_full_window_pools_the_stock_hidden_states(folder, embedder):
+def test_a_full_window_pools_the_stock_layers(folder, embedder):
     encoder = WhisperForConditionalGeneration.from_pretrained(folder).model.encoder.eval()
-    extractor = WhisperFeatureExtractor.from_pretrained(folder)
+    extractor, units = WhisperFeatureExtractor.from_pretrained(folder), []
     features = extractor(noise(30), sampling_rate=RATE, return_tensors="pt").input_features
+    for layer in encoder.layers[:2]:
+        layer.fc2.register_forward_pre_hook(lambda _, inputs: units.append(inputs[0][0].mean(0)))
     with torch.inference_mode():
         hidden = encoder(features, output_hidden_states=True).hidden_states[1][0].numpy()
     expected = np.stack([hidden.mean(axis=0), hidden.std(axis=0)])
     assert embedder.embed(noise(30))[:, 0] == pytest.approx(expected, abs=1e-3)
+    assert embedder.activity(noise(30)) == pytest.approx(np.stack(units), abs=1e-4)
 
 
 def test_only_the_counted_frames_are_pooled(embedder):
     samples, is_first = np.r_[noise(1), 10 * noise(1, seed=1)], np.arange(100) < 50
-    first, second = (embedder.embed(samples, own)[0] for own in (is_first, ~is_first))
-    assert (first + second) / 2 == pytest.approx(embedder.embed(samples)[0], abs=1e-5)
+    first, second = (embedder.activity(samples, own) for own in (is_first, ~is_first))
+    assert (first + second) / 2 == pytest.approx(embedder.activity(samples), abs=1e-5)
     assert first != pytest.approx(second, abs=1e-3)
 
 

@@ -144,7 +144,7 @@ def test_adapting_stretches_the_noise_as_it_does_the_ratings(planted):
     own = share(np.pi / 4 + 1.4 * (angle(truth) - np.pi / 4))
     adapted, _ = adapt_predictor(predictor, 0, inputs[:30], own[:30, 0], np.arange(30))
     before, after = (p.noise_sd(np.array([[0.5]]), USUAL) for p in (predictor, adapted))
-    stretch = adapted.curves[0, 1] / predictor.curves[0, 1]
+    stretch = adapted.clinic[0, 1]
     assert stretch > 1.2
     assert after / before == pytest.approx(stretch, rel=0.01)
 
@@ -162,6 +162,22 @@ def test_a_scale_that_never_varies_is_predicted_as_it_is(value):
     inputs = np.random.default_rng(0).normal(size=(30, 5)).astype(np.float32)
     truth = np.full((30, 1), value)
     assert fit(inputs, truth).ratings(inputs) == pytest.approx(truth, abs=0.01)
+
+
+def test_the_curve_undoes_some_of_the_ridges_pull_to_the_mean():
+    inputs, truth = voices(2_400, 0)
+    predictor = fit(inputs[:400], truth[:400], replace(RECIPE, penalty=20))
+    plain = Ridge(20 * 40).fit(inputs[:400] / inputs[:400].std(axis=0), angle(truth[:400, 0]))
+    drawn_in = share(plain.predict(inputs[400:] / inputs[:400].std(axis=0)))
+    ratings = predictor.ratings(inputs[400:])[:, 0]
+    assert 1.05 * drawn_in.std() < ratings.std() < truth.std()
+    assert np.abs(ratings - truth[400:, 0]).mean() < np.abs(drawn_in - truth[400:, 0]).mean()
+
+
+def test_a_model_of_mild_voices_can_still_rate_a_severe_one():
+    inputs, truth = voices(2_400, 0)
+    mild, severe = truth[:, 0] < 0.4, truth[:, 0] > 0.8
+    assert np.median(fit(inputs[mild], truth[mild]).ratings(inputs[severe])) > 0.45
 
 
 @pytest.fixture

@@ -1,11 +1,16 @@
 """Who the patient is, among simulated voiceprints: a letter is a second of speech, or a vowel."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from dalt_eval.voice.model import second_voice
 from dalt_eval.voice.model.second_voice import TRUST, NoPatient, Pieces, other_pieces
+from dalt_eval.voice.prediction import rate_or_refuse
+from dalt_eval.voice.training import train_model
+from simulators.voices import simulated_data
 
 # A voiceprint, a severity, and how like a voice it is. `h` is a hum.
 MAPPED = {"c": (1, 0, 10, 1), "p": (0, 1, 50, 1), "h": (-1, 0, 30, -1)}
@@ -78,3 +83,18 @@ def test_the_odds_are_those_of_the_gaussian_model(seed, monkeypatch):
     )
     found = second_voice._log_odds(task == 1, prints / size**0.5, precision, task, is_other[None])
     assert found == pytest.approx([two - one])
+
+
+def test_a_vowel_far_worse_than_the_speech_is_refused_unless_it_is_marked():
+    """One simulated speaker's vowels, beside another's sentences."""
+    data = simulated_data(n=60)
+    model, severity = train_model(data).model, data.consensus(["severity"])["severity"]
+    worst, best = severity.idxmax(), severity.idxmin()
+    voices = data.voices.take(np.array([worst, best, best, best, worst]))
+    voices.embeddings[2:4, 0] = voices.embeddings[0, 0]
+    voices.embeddings[4, 0] = voices.embeddings[1, 0]
+    visit = voices.visits[3]
+    voices.visits[3] = replace(visit, segments={visit.files[0]: {"vowels": [(0, 1)]}})
+    rated, reasons = rate_or_refuse(model, voices)
+    assert (list(rated.index), list(reasons)) == ([0, 1, 3, 4], [2])
+    assert "two people may speak" in reasons[2]
