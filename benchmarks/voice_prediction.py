@@ -101,7 +101,7 @@ def main() -> None:
     parser.add_argument("part", choices=[*parts, "scale"])
     parser.add_argument("pvqd", nargs="?", type=Path, default=places.PVQD)
     parser.add_argument("--cache", type=Path, default=places.CACHE / "voice")
-    parser.add_argument("--files", type=int, default=20)
+    parser.add_argument("--files", type=int, default=40)
     parser.add_argument("--only", help="One job of `scale`, such as train.")
     options = parser.parse_args()
     if options.part == "scale":
