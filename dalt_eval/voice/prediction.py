@@ -22,7 +22,7 @@ MAX_DISTANCE = 1.7  # beyond that of every altered copy of PVQD too
 OLD_NOISY_DB = -28.0
 MAX_BACKGROUND_DB = -17.0  # against the loud frames; about 12 dB below the mean level of speech
 MAX_UNMEASURED = 0.5  # of the descriptors; a voice without any pitch lacks a fifth
-MAX_VOWEL_EXCESS = 1 / 3  # of the scale; about one in 300 of PVQD passes it
+MAX_VOWEL_EXCESS = 1 / 3  # of the scale; about one in 300 of PVQD exceeds it
 Z_95 = 1.96
 
 
@@ -148,7 +148,7 @@ def _why_not(model: VoiceModel, voices: Voices, rated: pd.DataFrame, row: int) -
     if background_db > MAX_BACKGROUND_DB:
         return (
             f"too noisy, with a steady background only {-background_db:.0f} dB below the loudest "
-            "sound; record it in a quieter room"
+            "sound, or in part without voicing; record it in a quieter room, with sentences"
         )
     if row not in rated.index:
         lacks = "a sustained vowel" if voices.has_sentences[row] else "sentences"

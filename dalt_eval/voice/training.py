@@ -67,14 +67,19 @@ def fit_model(data: RatedVoices, consensus: pd.DataFrame, rater_sd: pd.DataFrame
 
 
 def adapt_model(model: VoiceModel, data: RatedVoices, credit: str = "") -> Trained:
-    """Scales and bases with too few of these ratings stay as they were."""
+    """Scales with too few of these ratings stay as they were.
+
+    Bases with too few are dropped, or a rating would depend on which tasks were recorded.
+    """
     scales = [scale for scale in data.scales_with(MIN_SPEAKERS) if scale in model.scales]
-    consensus, predictors = data.consensus(scales), dict(model.predictors)
+    consensus, predictors = data.consensus(scales), {}
     held_out = consensus * np.nan
     for name, basis in model.bases.items():
         rows = basis.suits(data.voices) & (data.voices.keeps_band | basis.uses_encoder)
-        inputs = basis.inputs(data.voices, rows)
-        for scale in (s for s in scales if _has_enough(data, rows & consensus[s].notna())):
+        if not all(_has_enough(data, rows & consensus[scale].notna()) for scale in scales):
+            continue
+        inputs, predictors[name] = basis.inputs(data.voices, rows), model.predictors[name]
+        for scale in scales:
             at, highest = model.scales.index(scale), SCALES[scale].highest
             target = consensus[scale].to_numpy()[rows] / highest
             predictors[name], own = adapt_predictor(
@@ -84,7 +89,8 @@ def adapt_model(model: VoiceModel, data: RatedVoices, credit: str = "") -> Train
     if held_out.isna().all(axis=None):
         raise DaltError(
             f"Adapting needs {MIN_SPEAKERS} rated speakers with sustained vowels, or as many with "
-            f"sentences; with --acoustic-only, sampled at {SAMPLE_RATE} Hz or more."
+            "sentences, each rated on every scale; with --acoustic-only, sampled at "
+            f"{SAMPLE_RATE} Hz or more."
         )
     trained_on = f"{model.trained_on}, and adapted to {_described(data, credit)}"
     return Trained(replace(model, predictors=predictors, trained_on=trained_on), held_out)

@@ -61,8 +61,8 @@ def show_change(table: pd.DataFrame, model: VoiceModel) -> None:
         )
         show(shown, title=f"{instrument}: after minus before [95% interval]", digits=digits)
     say(
-        f"Basis: {table['basis'][0]}. The noise is that of rooms, microphones and the words said. "
-        "It leaves out how a voice varies from day to day."
+        f"Basis: {table['basis'][0]}. The noise is that of rooms, microphones, pace and the words "
+        "said. It leaves out how a voice varies from day to day."
     )
     if warning := table["warning"][0]:
         remark(f"Warning: {warning}")

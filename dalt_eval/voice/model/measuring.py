@@ -92,7 +92,7 @@ class Voices:
 
     @property
     def left_out(self) -> list[str]:
-        """When a second voice spoke, in words."""
+        """When another voice or sound was heard, in words."""
         pairs = zip(self.visits, map(json.loads, self.marks), strict=True)
         return [visit.times(marks[LEFT_OUT], marks["starts"]) for visit, marks in pairs]
 

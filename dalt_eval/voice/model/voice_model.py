@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from dalt_eval.base.errors import DaltError
 from dalt_eval.stats.bca import Floats
 from dalt_eval.voice.acoustics.tasks import SENTENCES, TASKS, VOWELS, Mask
 from dalt_eval.voice.model.measuring import Measuring, Voices
@@ -81,6 +82,8 @@ class VoiceModel:
     def set_up(self, settings: Measuring) -> tuple[Self, Measuring]:
         """The part of the model that the settings allow, and what must be measured for it."""
         model = self.acoustic_only() if settings.acoustic_only else self
+        if not model.predictors:
+            raise DaltError("This model rates only with the encoder. Leave out --acoustic-only.")
         wanted = {"acoustic_only": not model.uses_encoder, "hears_whole": model.is_old}
         return model, replace(settings, describes=False, **wanted)  # type: ignore[arg-type]
 
