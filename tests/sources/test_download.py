@@ -4,6 +4,7 @@ import email.utils
 import shlex
 import shutil
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -38,7 +39,8 @@ def pauses(monkeypatch):
     waited, wait, monotonic = [], threading.Event.wait, time.monotonic
 
     def skip(event, seconds=None):
-        if not seconds:
+        # Other libraries' threads wait too: tqdm leaves one that wakes every ten seconds.
+        if not seconds or sys._getframe(1).f_globals["__name__"] != "dalt_eval.sources.download":
             return wait(event, seconds)
         waited.append(seconds)
         return event.is_set()
