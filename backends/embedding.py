@@ -52,7 +52,8 @@ class LayerEmbedder:
             for block in self.blocks:
                 hidden += block.merge(attend(*block.project(hidden)))
                 yield (inner := block.feed_forward[:-1](hidden))
-                hidden += block.feed_forward[-1](inner)
+                if block is not self.blocks[-1]:
+                    hidden += block.feed_forward[-1](inner)
 
         return self._means(samples, units, is_counted).astype(np.float32)
 

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import linalg
 
 from dalt_eval.voice.acoustics import read_voice
-from dalt_eval.voice.model.copies import altered
+from dalt_eval.voice.model.copies import SAME_SPEAKER, altered
 from dalt_eval.voice.model.hearing import Hearing
 from dalt_eval.voice.model.measuring import Measuring, load_embedder
 from dalt_eval.voice.model.second_voice import DEPTH, Pieces, pieces_of
@@ -27,9 +27,7 @@ def fit_voiceprints(severity: pd.Series) -> dict[str, np.ndarray]:
         return {kind: pieces_of(hearing, embedder) for kind, embedder in embedders.items()}
 
     recordings = (read_voice(file).samples for file in severity.index)
-    speakers = [
-        (hear(samples), hear(altered(samples, 0, keeps_speaker=True))) for samples in recordings
-    ]
+    speakers = [(hear(samples), hear(altered(samples, 0, SAME_SPEAKER))) for samples in recordings]
     sounds = map(machine_sound, range(N_SOUNDS))
     sounds = [hear(altered(sound, k) if k % 2 else sound) for k, sound in enumerate(sounds)]
     vowels = [hear(_synthetic_vowel(seed)) for seed in range(N_VOWELS)]

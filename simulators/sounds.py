@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dalt_eval.voice.model.copies import KNOTS_HZ, _shaped
+from dalt_eval.voice.model.copies import KNOTS_HZ, shaped
 
 RATE, LENGTH = 16_000, 48_000
 
@@ -26,6 +26,6 @@ def machine_sound(seed):
         for k in range(1, n_harmonics + 1)
     )
     shape_db = np.linspace(0, random.uniform(-50, 5), len(KNOTS_HZ))
-    noise = _shaped(random.normal(size=LENGTH), random.normal(shape_db, 4))
+    noise = shaped(random.normal(size=LENGTH), random.normal(shape_db, 4))
     mix = tone / tone.std() + noise / noise.std() * 10 ** (random.uniform(-45, 20) / 20)
     return (0.02 * mix * 10 ** (contour(6) / 20)).astype(np.float32)

@@ -21,7 +21,7 @@ from dalt_eval.voice import model_file
 from dalt_eval.voice.acoustics import analyse_frames
 from dalt_eval.voice.acoustics.tasks import read_segments, spans_of, task_frames
 from dalt_eval.voice.model import dataset, measuring, second_voice
-from dalt_eval.voice.model.copies import altered
+from dalt_eval.voice.model.copies import SAME_SPEAKER, altered
 from dalt_eval.voice.model.dataset import load_rated_voices, with_copies
 from dalt_eval.voice.model.hearing import LOG_OFFSET, Hearing
 from dalt_eval.voice.model.measuring import Measuring, Order, measure_voices
@@ -207,7 +207,7 @@ def test_an_altered_copy_is_repeatable_and_keeps_its_timing(number):
     voice = synthetic_voice(30, has_speech=False)
     copy = altered(voice, number)
     np.testing.assert_array_equal(copy, altered(voice, number))
-    assert len(altered(voice, number, keeps_speaker=True)) == pytest.approx(len(voice), abs=2)
+    assert len(altered(voice, number, SAME_SPEAKER)) == pytest.approx(len(voice), abs=2)
     middle = np.median(np.flatnonzero(np.abs(copy) > copy.std())) / len(copy)
     assert middle == pytest.approx(0.5, abs=0.08)
 

@@ -5,6 +5,7 @@ ways than these, on purpose.
 """
 
 import io
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import soundfile
@@ -24,14 +25,7 @@ CLIPPED_SHARE = (0.005, 0.15)
 TELEPHONE_RATE = 8_000
 CODECS = (("MP3", "MPEG_LAYER_III", (0.6, 0.95)), ("OGG", "OPUS", (0.92, 0.98)))
 
-
-def altered(samples: Samples, number: int, *, keeps_speaker: bool = False) -> Samples:
-    """The same recording and number always give the same copy. Its length may differ."""
-    random = np.random.default_rng([len(samples), number])
-    for step, chance in CHANCES.items():
-        if random.random() < chance and not (keeps_speaker and step is _pace):
-            samples = step(samples, random).astype(np.float32)
-    return samples
+type Step = Callable[[Samples, Generator], Floats]
 
 
 def _pace(samples: Samples, random: Generator) -> Floats:
@@ -55,7 +49,7 @@ def _room(samples: Samples, random: Generator) -> Floats:
 def _noise(samples: Samples, random: Generator) -> Floats:
     """From hiss to rumble, and from steady to as restless as distant talk."""
     shape_db = np.linspace(0, random.uniform(-45, 0), len(KNOTS_HZ))
-    noise = _shaped(random.normal(size=len(samples)), random.normal(shape_db, 5))
+    noise = shaped(random.normal(size=len(samples)), random.normal(shape_db, 5))
     swells_db = random.normal(0, max(0, random.uniform(-4, 4)), len(samples) // 2_000 + 2)
     noise *= 10 ** (np.interp(np.arange(len(noise)) / 2_000, range(len(swells_db)), swells_db) / 20)
     level_db = active_level_dbfs(samples) - random.uniform(*SPEECH_OVER_NOISE_DB)
@@ -64,7 +58,7 @@ def _noise(samples: Samples, random: Generator) -> Floats:
 
 def _microphone(samples: Samples, random: Generator) -> Floats:
     bass_cut_db = np.interp(KNOTS_HZ, (60, 300), (random.uniform(-15, 3), 0))
-    return _shaped(samples, random.normal(bass_cut_db, 3))
+    return shaped(samples, random.normal(bass_cut_db, 3))
 
 
 def _clipping(samples: Samples, random: Generator) -> Floats:
@@ -87,14 +81,15 @@ def _codec(samples: Samples, random: Generator) -> Floats:
         return soundfile.read(file)[0]
 
 
-def _shaped(samples: Floats, gains_db: Floats) -> Floats:
+def shaped(samples: Floats, gains_db: Floats) -> Floats:
+    """Filtered by a gain at each of KNOTS_HZ."""
     size = fft.next_fast_len(len(samples), real=True)
     octaves = np.log2(fft.rfftfreq(size, 1 / SAMPLE_RATE).clip(min=1))
     gains = 10 ** (np.interp(octaves, np.log2(KNOTS_HZ), gains_db) / 20)
     return fft.irfft(fft.rfft(samples, size) * gains, size)[: len(samples)]
 
 
-CHANCES = {
+CHANCES: dict[Step, float] = {
     _pace: 0.5,
     _room: 0.7,
     _noise: 0.6,
@@ -103,3 +98,13 @@ CHANCES = {
     _telephone: 0.12,
     _codec: 0.2,
 }
+SAME_SPEAKER = CHANCES | {_pace: 0}
+
+
+def altered(samples: Samples, number: int, chances: Mapping[Step, float] = CHANCES) -> Samples:
+    """The same recording and number always give the same copy. Its length may differ."""
+    random = np.random.default_rng([len(samples), number])
+    for step, chance in chances.items():
+        if random.random() < chance:
+            samples = step(samples, random).astype(np.float32)
+    return samples

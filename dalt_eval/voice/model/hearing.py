@@ -20,6 +20,10 @@ ENCODER_FRAME = SAMPLE_RATE // 50
 LOG_OFFSET = 0.2  # a GELU unit goes no lower than -0.17
 
 
+class Unratable(Exception):
+    """Audio that can be read, but not rated."""
+
+
 @dataclass(frozen=True, eq=False)
 class Hearing:
     samples: Samples

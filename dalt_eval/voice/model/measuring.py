@@ -28,8 +28,8 @@ from dalt_eval.voice.acoustics.tasks import (
     spans_of,
 )
 from dalt_eval.voice.model.copies import altered
-from dalt_eval.voice.model.hearing import Hearing
-from dalt_eval.voice.model.second_voice import NoPatient, second_voice
+from dalt_eval.voice.model.hearing import Hearing, Unratable
+from dalt_eval.voice.model.second_voice import second_voice
 from dalt_eval.voice.model.visits import Visit
 from dalt_eval.voice.workers import in_workers
 
@@ -52,10 +52,6 @@ MIN_FILES_FOR_WORKERS = 25  # fewer do not repay the start of a process
 
 type Row = dict[str, Any]  # one recording's part of each field of `Voices`
 type Loader = Callable[[], "LayerEmbedder"]
-
-
-class Unratable(Exception):
-    """Audio that can be read, but not rated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +181,7 @@ def _measure(settings: Measuring, loader: Loader | None, order: Order) -> Row | 
     except AudioFault as error:
         fault = error.fault if len(order.visit.files) == 1 else str(error)
         return Refusal(name, fault, is_unreadable=True)
-    except (Unratable, NoPatient) as error:
+    except Unratable as error:
         return Refusal(name, str(error))
 
 

@@ -20,7 +20,7 @@ from dalt_eval.voice.acoustics.frames import HOP, HOP_SECONDS
 from dalt_eval.voice.acoustics.pitch import runs
 from dalt_eval.voice.acoustics.spectra import MEL_BANDS, TINY, Floats
 from dalt_eval.voice.acoustics.tasks import MIN_SECONDS, Mask
-from dalt_eval.voice.model.hearing import Hearing, levelled
+from dalt_eval.voice.model.hearing import Hearing, Unratable, levelled
 
 if TYPE_CHECKING:
     from backends.embedding import LayerEmbedder
@@ -52,10 +52,6 @@ class Trust:
 
 
 TRUST = {"encoder": Trust(1.4, -1.9, -0.2), "acoustic": Trust(1.15, -0.9, -0.9)}
-
-
-class NoPatient(Exception):
-    """It is unclear which of the sounds, if any, are the patient's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +100,7 @@ def other_pieces(pieces: Pieces, mapped: Floats, trust: Trust) -> Mask:
     if not is_vowel.all():  # a second of speech may be a mere hiss or breath
         voice[~is_vowel] = np.average(voice[~is_vowel], weights=seconds[~is_vowel])
     if (is_noise := voice < trust.min_voice).all():
-        raise NoPatient("not a voice, but more like a noise, a hum or an instrument")
+        raise Unratable("not a voice, but more like a noise, a hum or an instrument")
     if is_noise.any():
         return is_noise
     prints = mapped[:, :-2] / (np.linalg.norm(mapped[:, :-2], axis=1, keepdims=True) + TINY)
@@ -117,7 +113,7 @@ def other_pieces(pieces: Pieces, mapped: Floats, trust: Trust) -> Mask:
     allowed_s = seconds[~is_other].sum() * (2 if is_vowel.any() else 1)
     if is_other[is_vowel][-1:].any() or seconds[is_other].sum() > allowed_s:
         start_s = HOP_SECONDS * pieces.edges[np.argmax(is_other != is_other[0]), 0]
-        raise NoPatient(
+        raise Unratable(
             f"two people seem to speak (the second from {start_s:.1f} s), and it is unclear which "
             "is the patient; cut the recording, or mark the patient's parts with --segments"
         )

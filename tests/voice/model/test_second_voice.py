@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 
 from dalt_eval.voice.model import second_voice
-from dalt_eval.voice.model.second_voice import TRUST, NoPatient, Pieces, other_pieces
+from dalt_eval.voice.model.hearing import Unratable
+from dalt_eval.voice.model.second_voice import TRUST, Pieces, other_pieces
 from dalt_eval.voice.prediction import rate_or_refuse
 from dalt_eval.voice.training import train_model
 from simulators.voices import simulated_data
@@ -53,12 +54,12 @@ def test_a_patient_alone_is_kept_whole(text):
     [("cccccccccc P", 11), ("ccccc P ccccc P", 6), ("cccccccccccc ppppp", 13), ("P P C C", 4)],
 )
 def test_a_clinician_never_passes_for_the_patient(text, start_s):
-    with pytest.raises(NoPatient, match=rf"the second from {start_s}\.0 s"):
+    with pytest.raises(Unratable, match=rf"the second from {start_s}\.0 s"):
         other_pieces(*turns(text))
 
 
 def test_a_take_without_any_voice_is_refused():
-    with pytest.raises(NoPatient, match="not a voice"):
+    with pytest.raises(Unratable, match="not a voice"):
         other_pieces(*turns("H hhh"))
 
 
