@@ -13,6 +13,7 @@ from matplotlib.rcsetup import cycler
 
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import replacing
+from dalt_eval.plots.lettering import find_fonts
 
 COLUMN_INCHES = 3.4
 PAGE_INCHES = 7.0
@@ -102,5 +103,6 @@ def save(figure: Figure, path: Path) -> None:
     """Write the figure in the format that the suffix names."""
     if path.suffix.lower() not in _METADATA:
         raise DaltError(f"Cannot draw {path}: end the name in .png, .pdf or .svg.")
+    find_fonts(figure)
     with replacing(path) as draft:
         figure.savefig(draft, metadata=_METADATA[path.suffix.lower()])

@@ -12,6 +12,7 @@ from matplotlib.text import Text
 from dalt_eval.base.ensembles import ENSEMBLES
 from dalt_eval.base.errors import DaltError
 from dalt_eval.plots import lettering, style
+from dalt_eval.plots.bars import bar_figure
 from dalt_eval.plots.report import curve_figure, looks
 from dalt_eval.report.comparison import compare
 from dalt_eval.report.page import write_report
@@ -107,6 +108,13 @@ def test_letters_that_no_font_has_are_never_drawn_as_boxes(tmp_path, monkeypatch
     result.plot(path=tmp_path / "a.svg")
     assert "匿名" in (tmp_path / "a.svg").read_text()
     summarise(simulate("ℊ⌒", trials=FEW).run).plot(path=tmp_path / "a.pdf")  # in the STIX fonts
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_figure_is_saved_in_the_installed_fonts_that_its_names_need(tmp_path):
+    figure = bar_figure(pd.DataFrame({"a": [1], "⌒": [2]}, ["ℊ"]), "Errors")
+    style.save(figure, tmp_path / "a.pdf")  # a missing letter would warn
+    assert len(figure.axes[0].get_yticklabels()[0].get_fontfamily()) > 1
 
 
 def test_no_two_systems_share_a_colour():
