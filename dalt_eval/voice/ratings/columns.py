@@ -12,7 +12,12 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from dalt_eval.base.tables import column_name, fold, to_numbers
-from dalt_eval.voice.ratings.identifiers import ID_COLUMNS, SPEAKER_COLUMNS, id_column
+from dalt_eval.voice.ratings.identifiers import (
+    AUDIO_COLUMNS,
+    ID_COLUMNS,
+    SPEAKER_COLUMNS,
+    id_column,
+)
 from dalt_eval.voice.scales import GRBAS_INITIALS, SCALES, words
 
 RATER_WORDS = ("rater", "listener", "judge", "clinician", "annotator", "expert", "slp")
@@ -103,7 +108,7 @@ def _roles(table: pd.DataFrame) -> dict[str, str]:
             roles[role] = found[0]
     # A patient's second session is another recording, where a recording's is a repeat.
     if roles.get("trial") == "session" and (
-        roles["recording"] in SPEAKER_COLUMNS
+        roles["recording"] not in AUDIO_COLUMNS
         or (to_numbers(table["session"].replace("", "0")) % 1 != 0).any()
     ):
         del roles["trial"]
@@ -112,7 +117,7 @@ def _roles(table: pd.DataFrame) -> dict[str, str]:
 
 def _visits(columns: list[ScoreColumn], roles: dict[str, str]) -> str:
     for column in columns:
-        is_session = "session" in words(column.name) and roles["recording"] in SPEAKER_COLUMNS
+        is_session = "session" in words(column.name) and roles["recording"] not in AUDIO_COLUMNS
         if is_session or _take(VISIT, column.rater)[0]:
             return (
                 f"the column {column.name} seems to be a visit or a task. Give each recording a "

@@ -10,10 +10,11 @@ from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.names import bare_name, ends_with
 
 # The columns that may hold ids. A speaker's id serves only where there is no recording's.
-ID_COLUMNS = (
+AUDIO_COLUMNS = (
     *("file", "filename", "file_name", "recording", "recording_id", "audio", "audio_file"),
-    *("sample", "sample_id", "stimulus", "item", "voice", "voice_id", "id"),
+    *("sample", "sample_id", "stimulus", "item"),
 )
+ID_COLUMNS = (*AUDIO_COLUMNS, "voice", "voice_id", "id")  # which may as well be a person's
 SPEAKER_COLUMNS = tuple(
     f"{person}{ending}"
     for person in ("speaker", "talker", "patient", "participant", "subject")
