@@ -60,10 +60,11 @@ def read_stores(paths: Sequence[Path], models: Sequence[str] = ()) -> Answers:
         raise DaltError(listing("Each system needs a file name of its own", found))
     parts = [answers_of(run) for run in runs]
     ways = [
-        {"models": set(run.models), "scoring": run.scoring, "carrier": run.carrier_phrase}
-        | {"language": run.language, "fast": run.fast, "design": unordered(run.pairs)}
-        for part in parts
-        for run in part.runs
+        {"models": set(known.models), "scoring": known.scoring, "carrier": known.carrier_phrase}
+        | {"language": known.language, "fast": known.fast, "design": unordered(known.pairs)}
+        | {"level": run.plan.settings.level_dbfs}
+        for run, part in zip(runs, parts, strict=True)
+        for known in part.runs
     ]
     differences = [
         f"{path} differs from {paths[0]} in --{option}"

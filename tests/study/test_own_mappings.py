@@ -126,6 +126,11 @@ def test_stores_join_listeners_by_system_and_recording(dalt, tested):
     ("spoil", "arguments", "message"),
     [
         (lambda: simulate("hiss").save(Path("hiss.db")), OWN, "hiss.db differs .* --fast"),
+        (
+            lambda: simulate("hiss", fast=True, level_dbfs="keep").save(Path("hiss.db")),
+            OWN,
+            "hiss.db differs .* --level",
+        ),
         (lambda: simulate("x").save(Path("Clean.db")), (*OWN, "Clean.db"), "name of its own"),
         (
             lambda: simulate("clean", -4.0, trials=NO_TALKERS, fast=True).save(Path("clean.db")),
