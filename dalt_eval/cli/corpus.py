@@ -56,7 +56,7 @@ def anonymize(
 @app.command()
 def words(
     language: Annotated[
-        str | None, typer.Option(metavar="CODE", help="en, or a fetched corpus's: de, fr, es, zh.")
+        str | None, typer.Option(metavar="CODE", help="en, or that of a fetched corpus.")
     ] = None,
     design: Annotated[
         Path | None, typer.Option(metavar="CSV", help="A design in place of the corpus's.")
@@ -87,7 +87,7 @@ def export_kaldi(
         typer.Option(metavar="DIR", help="Gets the lists.", show_default="data/kaldi/<language>"),
     ] = None,
     language: Annotated[
-        str, typer.Option(metavar="CODE", help="Of the fetched corpus: en, de, fr, es or zh.")
+        str, typer.Option(metavar="CODE", help="That of the fetched corpus.")
     ] = "en",
     design: Annotated[
         Path | None, typer.Option(metavar="CSV", help="A design in place of the corpus's.")
