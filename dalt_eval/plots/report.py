@@ -25,6 +25,7 @@ PALETTE = [colour for colour in style.COLOURS if colour not in (style.YELLOW, st
 PALETTE += ["#8A63D2", "#8C6D31", "#E7298A", "#7FB800", "#708090", "#B22222"]
 GOLDEN_TURN = 0.381966  # steps of it keep any number of hues apart
 POINTS = 7.5
+MAX_TICKS = 6  # whose labels fit side by side
 # In inches.
 WIDTH = style.COLUMN_INCHES
 LINE = POINTS * 1.25 / 72
@@ -151,6 +152,8 @@ def curve_figure(
         axes.set_xticks(x, texts)
         axes.set_xlim(-0.5, len(values) - 0.5)
         figure.set_layout_engine("constrained")
+    elif (np.diff(x[order]) >= np.ptp(x) / MAX_TICKS).all():
+        axes.set_xticks(x[order], [f"{value:g}" for value in x[order]])
     return figure
 
 

@@ -20,8 +20,8 @@ N_CONFUSIONS = 12
 SCORES = ["score", "score_low", "score_high"]
 OTHER_NAMES = {"all": "scores", "features": "feature", "talkers": "talker"}
 SCALES = {
-    Metric.HARD_VOTING: "Intelligibility",
-    Metric.SOFT_VOTING: "Intelligibility, by soft voting",
+    Metric.HARD_VOTING: "ASR intelligibility",
+    Metric.SOFT_VOTING: "ASR intelligibility, by soft voting",
     Metric.LOG_LIKELIHOOD_RATIO: "Log-likelihood ratio, in nats",
 }
 CONDITIONS = {

@@ -129,6 +129,14 @@ def test_a_curve_runs_along_its_values(values, x):
     assert list(points[:, 1]) == ([0.3, 0.6, 0.9] if x[0] else [0.9, 0.3, 0.6])
 
 
+def test_a_curve_marks_the_values_tested_unless_they_would_collide():
+    def ticks(*values):
+        return set(curve_figure(values, pd.DataFrame([[0.5] * 3] * 3), "", "").axes[0].get_xticks())
+
+    assert ticks(12, 6, 9) == {6, 9, 12}
+    assert not {6, 9} & ticks(128, 6, 9)
+
+
 @given(st.text("Wi_ -/丈", min_size=1, max_size=60))
 def test_wrapping_loses_no_letter_and_every_line_fits(text):
     wrapped = lettering.wrap(text, 1, 8)
