@@ -70,6 +70,9 @@ def estimator_for(plan: Plan, metric: Metric, own: HumanMapping | None) -> Estim
     slack = _slack(plan.models, mapping.holds_for.fast)
     note = f"the mapping {own.name}" if own else "the study's lines for these models"
     note += ", with a wider interval for --fast" * (slack > 0)
+    if line := mapping.lines.get(Level.ALL):
+        span = f"{line.lowest_score:.2f} to {line.highest_score:.2f}"
+        note += f". Each kind of row has its own line; the first is fitted on ASR scores of {span}"
     if math.isnan(run_snr_db(plan.trials)):
         note += ". Noise was not measured in this run, and would make it too low"
     is_from_study = any(line.median_rmse for line in mapping.lines.values())

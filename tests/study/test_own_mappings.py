@@ -109,12 +109,15 @@ def test_stores_join_listeners_by_system_and_recording(dalt, tested):
         dalt("correlate", *OWN, "--merge", "condition", "--no-figures", "--csv", "c.csv").code == 0
     )
     assert pd.read_csv("c.csv").loc[0, "slope"] == approx(slope)
-    assert dalt("fit-mapping", *OWN[:3], *SKILLS, "--output", "own.json").code == 0
+    fitted = dalt("fit-mapping", *OWN[:3], *SKILLS, "--output", "own.json")
+    error = read_mapping(Path("own.json")).lines[Level.ALL].left_out_rmse
+    assert f"off by about {error:.2f}" in fitted.out
     assert summarise(runs["babble"]).mapping is None
     result = summarise(runs["babble"], mapping="own.json")
     estimate = result.estimates.loc[0, "estimated_human_intelligibility"]
     assert estimate == approx(slope * result.score + intercept)
     assert result.mapping.holds_for.fast and "wider" not in result.notes[-1]
+    assert f"fitted on ASR scores of {min(x):.2f} to {max(x):.2f}" in result.notes[-1]
 
     noisier = simulate("worse", trials=dalt_trials().assign(snr_db=0.0)).run
     assert "at least 5 dB above the noise" in summarise(noisier, mapping="own.json").notes[-1]

@@ -221,6 +221,8 @@ def _show_mapping(mapping: "HumanMapping", path: Path, csv: Path | None) -> None
     holds = mapping.holds_for
     title = f"{holds.metric}, carrier phrase: {holds.carrier_phrase}"
     show(lines_table(mapping), title=title, csv=csv, digits=4)
+    error = mapping.lines[Level.ALL].error
+    say(f"Expect an overall estimate to be off by about {error:.2f}, even from an exact ASR score.")
     if holds.carrier_phrase == CarrierPhrase.BOTH:
         say(f"Wrote {path}. It holds for pooled answers, so not for one run of take-the-test.")
         return
