@@ -130,25 +130,6 @@ def test_demographics_by_speaker_skip_summary_rows_and_refuse_impossible_ages(tm
         describe_speakers(write(tmp_path, "id,age\np1,1970\n", "people.csv"), ratings)
 
 
-def test_demographics_are_joined_over_sheets_which_must_agree(tmp_path):
-    ratings = read_ratings([write(tmp_path, "file,severity\np1,10\np2,20\np3,80\n")])
-
-    def describe(**sheets):
-        with pd.ExcelWriter(tmp_path / "people.xlsx") as book:
-            for name, columns in sheets.items():
-                pd.DataFrame(columns).to_excel(book, sheet_name=name, index=False)
-        return describe_speakers(tmp_path / "people.xlsx", ratings)
-
-    north, south = {"id": ["p1", "p2"], "age": [30, 40]}, {"file": ["p3"], "Age": [80]}
-    sexes = {"id": ["P1", "p3"], "sex": ["F", "female"], "age": [30, None]}
-    speakers = describe(north=north, empty={"id": [], "age": []}, south=south, sexes=sexes)
-    found = speakers.table.set_index(["characteristic", "group"])["all"]
-    assert (found["age", "mean"], found["gender", "female"]) == (50, 2)
-    assert speakers.without_details == []
-    with pytest.raises(DaltError, match=r"(?s)p2: .*north\), row 3.*p2: .*south\), row 2"):
-        describe(north=north, south={"id": ["p2"], "age": [41]})
-
-
 def test_the_reference_of_a_worked_example():
     table = pd.DataFrame([[1, 2, 3], [2, 2, 2], [1, np.nan, 3], [np.nan, 2, np.nan]])
     table.columns = ["a", "b", "c"]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dalt_eval.base.choices import GENDERS
-from dalt_eval.base.errors import DaltError, listing
-from dalt_eval.base.tables import BLANKS, cell_name, numbers, read_tables, require
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.tables import BLANKS, numbers, read_tables, require
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.ratings.identifiers import SUMMARY_ROWS, id_column, id_key
 from dalt_eval.voice.scales import BANDS, SEVERITY, band_index
@@ -61,24 +61,13 @@ def describe_speakers(path: Path, ratings: Ratings) -> Demographics:
 
 
 def _read_people(path: Path, ratings: Ratings) -> pd.DataFrame:
-    """A row for each id, from all the rows and sheets that describe it."""
-    tables = read_tables(
+    table = read_tables(
         path,
         lambda names: bool(id_column(names) and FIELDS & set(names)),
         "a column of ids and one of age, gender or diagnosis",
-    )
-    wanted = {id_key(name) for name in [*ratings.recordings.index, *ratings.recordings["speaker"]]}
-    rows = pd.concat(_read_sheet(table, wanted) for table in tables)
-    places = rows.pop("place")
-    people = rows.groupby(level=0, sort=False)
-    if (differs := people.transform("nunique").drop(columns="id").gt(1).any(axis=1)).any():
-        cells = sorted(rows["id"][differs] + ": " + places[differs], key=str.casefold)
-        raise DaltError(listing("These rows describe one id differently", cells, "Correct them."))
-    return people.first()
-
-
-def _read_sheet(table: pd.DataFrame, wanted: set[str]) -> pd.DataFrame:
+    )[0]
     column = str(id_column(table.columns))
+    wanted = {id_key(name) for name in [*ratings.recordings.index, *ratings.recordings["speaker"]]}
     keys = table[column].map(id_key)
     table = table[(keys != "") & (keys.isin(wanted) | ~keys.str.fullmatch(SUMMARY_ROWS))]
     keys = keys[table.index]
@@ -94,9 +83,13 @@ def _read_sheet(table: pd.DataFrame, wanted: set[str]) -> pd.DataFrame:
             text = text.replace(COMPLAINTS if name == "diagnosis" else GENDERS)
             people["diagnosis" if name == "diagnosis" else "gender"] = text.mask(text.isin(BLANKS))
     if "site" in table:
-        people["site"] = table["site"].str.upper().mask(table["site"] == "")
-    people["place"] = [cell_name(table, row, column) for row in table.index]
-    return people.set_axis(keys)
+        people["site"] = table["site"].str.upper()
+    people = people[~people.drop(columns="id").assign(key=keys).duplicated()]
+    is_first = ~keys[people.index].duplicated()
+    require(
+        table.loc[people.index], column, is_first, "an id that no row above describes otherwise"
+    )
+    return people.set_axis(keys[people.index])
 
 
 def _describe(part: pd.DataFrame, everyone: pd.DataFrame) -> pd.Series:
