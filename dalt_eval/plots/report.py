@@ -25,7 +25,6 @@ PALETTE = [colour for colour in style.COLOURS if colour not in (style.YELLOW, st
 PALETTE += ["#8A63D2", "#8C6D31", "#E7298A", "#7FB800", "#708090", "#B22222"]
 GOLDEN_TURN = 0.381966  # steps of it keep any number of hues apart
 POINTS = 7.5
-MAX_TICKS = 6  # whose labels fit side by side
 # In inches.
 WIDTH = style.COLUMN_INCHES
 LINE = POINTS * 1.25 / 72
@@ -146,14 +145,16 @@ def curve_figure(
     y, low, high = scores.to_numpy(float)[order].T
     axes.vlines(x[order], low, high, linewidth=1)
     axes.plot(x[order], y, "o-" if is_numeric else "o")
-    if not is_numeric:
+    if is_numeric:
+        texts = [f"{value:.12g}" for value in x]
+        share = max(width_inches(f" {text} ", POINTS) for text in texts) / (WIDTH - 1.2)
+        if (np.diff(x[order]) >= share * np.ptp(x)).all():  # else the labels would collide
+            axes.set_xticks(x, texts)
+    else:
         room = (WIDTH - 1) / len(values)
-        texts = [wrap(str(value), max(room, 0.3), POINTS) for value in values]
-        axes.set_xticks(x, texts)
+        axes.set_xticks(x, [wrap(str(value), max(room, 0.3), POINTS) for value in values])
         axes.set_xlim(-0.5, len(values) - 0.5)
-        figure.set_layout_engine("constrained")
-    elif (np.diff(x[order]) >= np.ptp(x) / MAX_TICKS).all():
-        axes.set_xticks(x[order], [f"{value:g}" for value in x[order]])
+    figure.set_layout_engine("constrained")
     return figure
 
 

@@ -131,10 +131,13 @@ def test_a_curve_runs_along_its_values(values, x):
 
 def test_a_curve_marks_the_values_tested_unless_they_would_collide():
     def ticks(*values):
-        return set(curve_figure(values, pd.DataFrame([[0.5] * 3] * 3), "", "").axes[0].get_xticks())
+        figure = curve_figure(values, pd.DataFrame([[0.5] * 3] * len(values)), "", "")
+        return {label.get_text() for label in figure.axes[0].get_xticklabels()}
 
-    assert ticks(12, 6, 9) == {6, 9, 12}
-    assert not {6, 9} & ticks(128, 6, 9)
+    assert ticks(12, 6, 9) == {"6", "9", "12"}
+    assert ticks(0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1) == {"0.5", "0.6", "0.7", "0.8", "0.9", "1", "1.1"}
+    assert ticks(1_000_000, 1_000_001) == {"1000000", "1000001"}
+    assert not {"6", "9"} & ticks(128, 6, 9)
 
 
 @given(st.text("Wi_ -/丈", min_size=1, max_size=60))
