@@ -88,6 +88,30 @@ def test_two_ranks_under_accelerate(command, uninterrupted, tmp_path):
     assert_same_answers(tmp_path, uninterrupted)
 
 
+# The signal arrives while an object is being freed, and the command would then go on for a minute.
+FREEING = """
+import signal, sys, time
+from dalt_eval.cli.main import app, dalt
+
+class Freed:
+    def __del__(self):
+        signal.raise_signal(int(sys.argv[1]))
+
+@app.command()
+def work():
+    Freed()
+    time.sleep(60)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+dalt(["work"])
+"""
+
+
+@pytest.mark.parametrize("kind", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_that_lands_in_a_finalizer_is_not_lost(kind):
+    assert finish(start(kind.value, entry=("-c", FREEING))) == (128 + kind, "")
+
+
 STOPS = [(n, signal.SIGKILL) for n in range(20)] + [(n, signal.SIGINT) for n in (0, 8, 15)]
 
 

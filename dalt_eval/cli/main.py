@@ -1,8 +1,10 @@
 """The two console scripts."""
 
 import io
+import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 
 from dalt_eval.base.errors import DaltError, ShareDone
@@ -31,6 +33,7 @@ def _run(commands: App, arguments: Sequence[str] | None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # A time limit's SIGTERM then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    usual_hook, sys.unraisablehook = sys.unraisablehook, _stop_again
     try:
         commands(args=arguments)
     except ShareDone as done:
@@ -39,3 +42,16 @@ def _run(commands: App, arguments: Sequence[str] | None) -> None:
     except (DaltError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        sys.unraisablehook = usual_hook
+
+
+def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops what is raised while it frees an object, and a signal may arrive just then."""
+    if lost.exc_type not in (KeyboardInterrupt, SystemExit):
+        sys.__unraisablehook__(lost)
+        return
+    number = signal.SIGINT if lost.exc_type is KeyboardInterrupt else signal.SIGTERM
+    later = threading.Timer(0.1, os.kill, (os.getpid(), number))  # once this hook has returned
+    later.daemon = True
+    later.start()
