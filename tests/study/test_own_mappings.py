@@ -110,6 +110,7 @@ def test_stores_join_listeners_by_system_and_recording(dalt, tested):
     )
     assert pd.read_csv("c.csv").loc[0, "slope"] == approx(slope)
     fitted = dalt("fit-mapping", *OWN[:3], *SKILLS, "--output", "own.json")
+    assert fitted.code == 0
     error = read_mapping(Path("own.json")).lines[Level.ALL].left_out_rmse
     assert f"off by about {error:.2f}" in fitted.out
     assert summarise(runs["babble"]).mapping is None
