@@ -17,11 +17,11 @@ import pandas as pd
 import soundfile
 from scipy.stats import binomtest
 
-from backends import families
-from backends.checkpoint import download, locate
-from backends.contract import Checkpoint, Options, Samples
-from backends.hardware import pick_dtype
-from backends.spelling import spell
+from dalt_backends import families
+from dalt_backends.checkpoint import download, locate
+from dalt_backends.contract import Checkpoint, Options, Samples
+from dalt_backends.hardware import pick_dtype
+from dalt_backends.spelling import spell
 from dalt_eval.answers.plan import Question
 from dalt_eval.asr.batches import ask
 from dalt_eval.asr.panel import CPU_BATCH_SIZE

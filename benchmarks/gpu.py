@@ -17,11 +17,11 @@ import pandas as pd
 import torch
 import transformers
 
-from backends import families, hardware
-from backends.checkpoint import Checkpoint, locate
-from backends.contract import SAMPLE_RATE, Options, Samples
-from backends.reference import load_reference
-from backends.spelling import spell
+from dalt_backends import families, hardware
+from dalt_backends.checkpoint import Checkpoint, locate
+from dalt_backends.contract import SAMPLE_RATE, Options, Samples
+from dalt_backends.reference import load_reference
+from dalt_backends.spelling import spell
 from dalt_eval.answers.plan import Question
 from dalt_eval.asr.batches import ask
 from dalt_eval.asr.panel import Panel

@@ -17,13 +17,13 @@ from statistics import fmean
 import pandas as pd
 import torch
 
-from backends.checkpoint import Checkpoint, download, locate
-from backends.contract import Options, Request
-from backends.hardware import describe, pick_dtype
-from backends.layers.kernels import Linear
-from backends.reference import load_reference
 from benchmarks import waits
 from benchmarks.commands import run_dalt
+from dalt_backends.checkpoint import Checkpoint, download, locate
+from dalt_backends.contract import Options, Request
+from dalt_backends.hardware import describe, pick_dtype
+from dalt_backends.layers.kernels import Linear
+from dalt_backends.reference import load_reference
 from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.cli.printing import say, show
 from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN

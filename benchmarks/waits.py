@@ -71,7 +71,7 @@ def _rows(folder: Path, cache: Path, scale: int) -> Iterator[dict[str, object]]:
         "first run, 1 model", n_trials, run_dalt(*command, "--models", PUBLISHED[0], **options)
     )
     with (
-        mock.patch("backends.families.load", FakeBackend().load),
+        mock.patch("dalt_backends.families.load", FakeBackend().load),
         mock.patch("huggingface_hub.constants.HF_HUB_CACHE", str(cache)),
     ):
         panel = Panel(batch_size=512)

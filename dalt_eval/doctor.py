@@ -8,9 +8,9 @@ from importlib.metadata import version
 
 import pandas as pd
 
-from backends.checkpoint import Checkpoint, download
-from backends.contract import Options
-from backends.reference import Choice, load_reference
+from dalt_backends.checkpoint import Checkpoint, download
+from dalt_backends.contract import Options
+from dalt_backends.reference import Choice, load_reference
 from dalt_eval.answers.runs import Run
 from dalt_eval.answers.workspace import open_workspace
 from dalt_eval.asr.answering import answer_clean_words, clean_accuracy
@@ -34,7 +34,7 @@ class Check:
 
 
 def environment(panel: Panel) -> dict[str, str]:
-    from backends.hardware import pick_dtype
+    from dalt_backends.hardware import pick_dtype
 
     hardware = {"device": panel.hardware, "best dtype": pick_dtype(panel.device)}
     return hardware | {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
@@ -42,7 +42,7 @@ def environment(panel: Panel) -> dict[str, str]:
 
 def examine(panel: Panel, progress: Progress = no_progress) -> pd.DataFrame:
     """Run each model on the bundled clean speech. A model's failure does not stop the others."""
-    from backends.hardware import is_out_of_memory
+    from dalt_backends.hardware import is_out_of_memory
 
     problems = Problems()
     found = panel.locate(problems)
@@ -60,7 +60,7 @@ def examine(panel: Panel, progress: Progress = no_progress) -> pd.DataFrame:
 
 
 def _examine(checkpoint: Checkpoint, panel: Panel) -> Iterator[Check]:
-    from backends.hardware import own_precision
+    from dalt_backends.hardware import own_precision
 
     name = checkpoint.name
     yield Check(name, "access", f"revision {checkpoint.revision[:12]}", passed=True)

@@ -18,8 +18,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from backends.checkpoint import cache_folder, download, locate
 from benchmarks.waits import put_in_cache
+from dalt_backends.checkpoint import cache_folder, download, locate
 from dalt_eval.base.ensembles import ENSEMBLES, PUBLISHED
 from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
 from dalt_eval.sources import pvqd, study

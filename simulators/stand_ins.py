@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from backends.contract import TextScore
+from dalt_backends.contract import TextScore
 from dalt_eval.trials.design import english_pairs
 
 WORDS = sorted({*english_pairs()["word_a"], *english_pairs()["word_b"]})

@@ -49,8 +49,8 @@ def dalt(capsys, monkeypatch, tmp_path):
 def fake(monkeypatch):
     """Every model is a `FakeBackend`."""
     backend = FakeBackend()
-    monkeypatch.setattr("backends.families.load", backend.load)
-    monkeypatch.setattr("backends.hardware.free_memory", lambda: None)
+    monkeypatch.setattr("dalt_backends.families.load", backend.load)
+    monkeypatch.setattr("dalt_backends.hardware.free_memory", lambda: None)
     return backend
 
 

@@ -1,6 +1,6 @@
 import pandas as pd
 
-from backends.models.whisper import Whisper
+from dalt_backends.models.whisper import Whisper
 from simulators.random_models import save_tiny
 
 

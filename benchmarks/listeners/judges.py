@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from backends.checkpoint import Checkpoint, download
-from backends.contract import Backend, Options, Request
 from benchmarks.listeners.material import CLEAN, Condition, Corpus, of_kind
+from dalt_backends.checkpoint import Checkpoint, download
+from dalt_backends.contract import Backend, Options, Request
 from dalt_eval.answers.plan import METHOD_VERSION, Question
 from dalt_eval.asr.batches import answer_to, hear_prior, score_in_batches
 from dalt_eval.asr.panel import Panel

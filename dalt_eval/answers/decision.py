@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from backends.contract import SAMPLE_RATE, Samples, TextScore
+from dalt_backends.contract import SAMPLE_RATE, Samples, TextScore
 from dalt_eval.base.choices import Scoring
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backends.families import FAMILIES
+from dalt_backends.families import FAMILIES
 from dalt_eval.answers.decision import CHANCE, Answer
 from dalt_eval.answers.plan import ModelUse, Plan
 from dalt_eval.answers.store import open_store

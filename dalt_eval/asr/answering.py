@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from backends.checkpoint import Checkpoint
-from backends.errors import Unspellable
-from backends.families.own import Scorer
+from dalt_backends.checkpoint import Checkpoint
+from dalt_backends.errors import Unspellable
+from dalt_backends.families.own import Scorer
 from dalt_eval.answers.plan import Plan, Texts
 from dalt_eval.answers.runs import Run, assemble
 from dalt_eval.answers.workspace import Workspace

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import batched, islice
 
-from backends.contract import Backend, Request, TextScore
+from dalt_backends.contract import Backend, Request, TextScore
 from dalt_eval.answers.decision import Answer, acoustic_score, decide, is_close_call
 from dalt_eval.answers.plan import ModelUse, Question, Texts
 from dalt_eval.base.audio import SAMPLE_RATE, Samples
@@ -91,7 +91,7 @@ def score_in_batches(
     backend: Backend, model: str, requests: Sequence[Request], batch_size: int
 ) -> Iterator[list[Scores]]:
     """In the order given, which should be from long to short. A batch that fails is halved."""
-    from backends.hardware import free_memory, is_out_of_memory, own_precision
+    from dalt_backends.hardware import free_memory, is_out_of_memory, own_precision
 
     waiting = list(requests)
     while waiting:

@@ -9,8 +9,8 @@ from itertools import groupby, zip_longest
 from operator import attrgetter
 from typing import Any
 
-from backends.checkpoint import Checkpoint, download, read_ahead
-from backends.contract import Options
+from dalt_backends.checkpoint import Checkpoint, download, read_ahead
+from dalt_backends.contract import Options
 from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.plan import Plan, Question
 from dalt_eval.answers.runs import Effort
@@ -118,7 +118,7 @@ def _forecast(
     panel: Panel,
     progress: Progress,
 ) -> None:
-    from backends.hardware import n_threads
+    from dalt_backends.hardware import n_threads
 
     notices = [download_notice(pending_bytes(checkpoints))]
     if panel.device == "cpu":

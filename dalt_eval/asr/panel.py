@@ -11,11 +11,11 @@ from typing import Any
 
 import pandas as pd
 
-from backends import checkpoint as checkpoints
-from backends import families, in_memory
-from backends.checkpoint import GatedModel, HubUnreachable, NoSuchModel
-from backends.contract import Backend, Checkpoint, Options
-from backends.families.own import Scorer
+from dalt_backends import checkpoint as checkpoints
+from dalt_backends import families, in_memory
+from dalt_backends.checkpoint import GatedModel, HubUnreachable, NoSuchModel
+from dalt_backends.contract import Backend, Checkpoint, Options
+from dalt_backends.families.own import Scorer
 from dalt_eval.answers.ranks import ALONE, Rank
 from dalt_eval.asr.batches import out_of_memory
 from dalt_eval.asr.forecast import download_notice
@@ -75,13 +75,13 @@ class Panel:
     @cached_property
     def device(self) -> str:
         """Asking this imports torch, which a run with nothing left to do never needs."""
-        from backends.hardware import pick_device
+        from dalt_backends.hardware import pick_device
 
         return pick_device(self._device, self.rank.local_index)
 
     @property
     def hardware(self) -> str:
-        from backends.hardware import describe
+        from dalt_backends.hardware import describe
 
         return f"{self.device} ({describe(self.device)})"
 
@@ -109,7 +109,7 @@ class Panel:
         return [Dtype.FLOAT32, Dtype.BFLOAT16] if is_auto else [self.requested_dtype]
 
     def best_dtype(self, checkpoint: Checkpoint) -> str:
-        from backends.hardware import pick_dtype
+        from dalt_backends.hardware import pick_dtype
 
         possible = self.possible_dtypes(checkpoint)
         return str(possible[0]) if len(possible) == 1 else pick_dtype(self.device)
@@ -149,7 +149,7 @@ class Panel:
         return pd.DataFrame(rows, columns=["model", "revision", "folder"])
 
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
-        from backends.hardware import is_out_of_memory, own_precision
+        from dalt_backends.hardware import is_out_of_memory, own_precision
 
         if checkpoint.held is not None:  # nothing is loaded, and it may change before the next test
             return families.load(checkpoint, options)
@@ -166,7 +166,7 @@ class Panel:
 
     def release(self) -> None:
         """Drop the loaded models, unless they are to be kept."""
-        from backends.hardware import free_memory
+        from dalt_backends.hardware import free_memory
 
         if not self._keep_loaded:
             self._loaded.clear()

@@ -6,9 +6,9 @@ from textwrap import shorten
 
 import pandas as pd
 
-from backends.checkpoint import Checkpoint
-from backends.errors import Unspellable
-from backends.spelling import check_language, spell, spell_both_ways
+from dalt_backends.checkpoint import Checkpoint
+from dalt_backends.errors import Unspellable
+from dalt_backends.spelling import check_language, spell, spell_both_ways
 from dalt_eval import __version__
 from dalt_eval.answers.decision import Answer, NullSound
 from dalt_eval.answers.plan import METHOD_VERSION, ModelUse, Plan, Texts, phrase, questions

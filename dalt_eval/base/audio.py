@@ -12,8 +12,8 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
-from backends.contract import SAMPLE_RATE as SAMPLE_RATE
-from backends.contract import Samples as Samples
+from dalt_backends.contract import SAMPLE_RATE as SAMPLE_RATE
+from dalt_backends.contract import Samples as Samples
 from dalt_eval.base.decoding import RefusedAudio, check_size, decode
 from dalt_eval.base.files import replacing
 from dalt_eval.base.names import AUDIO_SUFFIXES, check_unicode

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from backends.errors import DaltError as DaltError
+from dalt_backends.errors import DaltError as DaltError
 
 MAX_LISTED = 20
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from backends.spelling import in_carrier
+from dalt_backends.spelling import in_carrier
 from dalt_eval import __version__
 from dalt_eval.answers.plan import Plan
 from dalt_eval.base.choices import Metric, Missing, Scoring

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from backends.checkpoint import Checkpoint
+from dalt_backends.checkpoint import Checkpoint
 from dalt_eval.answers.runs import Run
 from dalt_eval.answers.workspace import Workspace, open_workspace
 from dalt_eval.asr.answering import Entry, answer

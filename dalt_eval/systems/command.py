@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from backends.spelling import in_carrier
+from dalt_backends.spelling import in_carrier
 from dalt_eval.base.audio import find_audio
 from dalt_eval.base.choices import Missing
 from dalt_eval.base.decoding import AudioFault, decode

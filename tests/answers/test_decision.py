@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.contract import TextScore
+from dalt_backends.contract import TextScore
 from dalt_eval.answers.decision import CHANCE, Answer, NullSound, acoustic_score, decide
 from dalt_eval.base.choices import Metric, Scoring
 from dalt_eval.stats.voting import scores, to_log_odds

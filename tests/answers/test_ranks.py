@@ -87,12 +87,12 @@ def test_ranks_take_a_model_each_then_help_and_one_reports(
 
     fake.seed = 0
     monkeypatch.setattr(
-        "backends.hardware.own_precision", nullcontext
+        "dalt_backends.hardware.own_precision", nullcontext
     )  # global, so not for threads
     if overwrite:
         take(ALONE)
         fake.batches.clear()
-    with mock.patch("backends.families.load", load), ThreadPoolExecutor(3) as pool:
+    with mock.patch("dalt_backends.families.load", load), ThreadPoolExecutor(3) as pool:
         results = list(pool.map(take, [Rank(index, 3) for index in range(3)]))
     assert sorted(first_models.values()) == list(map(str, models))
     assert fake.n_heard == 3 * 24

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.errors import BackendError
+from dalt_backends.errors import BackendError
 from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.store import FORMAT_VERSION
 from dalt_eval.answers.workspace import open_workspace

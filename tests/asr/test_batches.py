@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from backends.checkpoint import locate
-from backends.contract import TextScore
-from backends.families import FAMILIES
-from backends.spelling import spell_both_ways
+from dalt_backends.checkpoint import locate
+from dalt_backends.contract import TextScore
+from dalt_backends.families import FAMILIES
+from dalt_backends.spelling import spell_both_ways
 from dalt_eval.answers.decision import NullSound
 from dalt_eval.answers.runs import load_run
 from simulators.stand_ins import write_empty_model
@@ -119,6 +119,6 @@ def test_a_model_that_says_nothing_of_the_null_sound_is_refused(bench, fake):
 def test_bfloat16_is_picked_only_where_the_hardware_has_it(
     bench, monkeypatch, has_instructions, dtype
 ):
-    monkeypatch.setattr("backends.hardware.has_avx512", lambda: True)
+    monkeypatch.setattr("dalt_backends.hardware.has_avx512", lambda: True)
     monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: has_instructions)
     assert bench.json("--device", "cpu")["models"][0]["dtype"] == dtype

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.contract import TextScore
+from dalt_backends.contract import TextScore
 from dalt_eval.answers.plan import Question
 from dalt_eval.asr.batches import ask
 from dalt_eval.base.choices import Scoring

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import transformers as hf
 
-from backends import checkpoint
-from backends.errors import DaltError
+from dalt_backends import checkpoint
+from dalt_backends.errors import DaltError
 from dalt_eval.api import Panel, compare, load_run, take_the_test
 from dalt_eval.base.ensembles import ENSEMBLES
 from simulators.random_models import save_tiny

@@ -7,8 +7,8 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from backends.checkpoint import locate
-from backends.models.whisper_network import Stem
+from dalt_backends.checkpoint import locate
+from dalt_backends.models.whisper_network import Stem
 from dalt_eval.api import take_the_test
 from simulators.random_models import save_tiny
 from simulators.stand_ins import write_empty_model, write_system
@@ -39,7 +39,7 @@ def take(tmp_path, monkeypatch):
     monkeypatch.setattr(
         Stem, "convolve", lambda s, clips: heard.extend(clips) or convolve(s, clips)
     )
-    monkeypatch.setattr("backends.hardware.free_memory", lambda: None)
+    monkeypatch.setattr("dalt_backends.hardware.free_memory", lambda: None)
 
     def take(models, **options):
         heard.clear()

@@ -4,10 +4,10 @@ from functools import cache
 
 import pytest
 
-from backends import families
-from backends.checkpoint import locate
-from backends.contract import Options
-from backends.reference import load_reference
+from dalt_backends import families
+from dalt_backends.checkpoint import locate
+from dalt_backends.contract import Options
+from dalt_backends.reference import load_reference
 from simulators.random_models import save_tiny
 from tests.support.asr import need_nemo_features
 

@@ -9,10 +9,10 @@ import torch
 from numpy.testing import assert_allclose
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from backends import families
-from backends.contract import Options
-from backends.hardware import free_memory, is_out_of_memory
 from benchmarks import gpu
+from dalt_backends import families
+from dalt_backends.contract import Options
+from dalt_backends.hardware import free_memory, is_out_of_memory
 from dalt_eval.answers.plan import Question
 from dalt_eval.asr.batches import ask
 from dalt_eval.base.choices import Scoring

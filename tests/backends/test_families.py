@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit, logsumexp
 
-from backends.contract import SAMPLE_RATE, Request
-from backends.spelling import spell_both_ways
+from dalt_backends.contract import SAMPLE_RATE, Request
+from dalt_backends.spelling import spell_both_ways
 from dalt_eval.answers.decision import NullSound
 from tests.support.asr import DECODERS, KINDS, PAIRS, clip, flat, plain_log_probs, requests_for
 

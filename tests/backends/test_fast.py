@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import pdist, squareform
 
-from backends import families
-from backends.checkpoint import locate
-from backends.contract import Options, Request
-from backends.layers import kernels
-from backends.models import whisper_padding
+from dalt_backends import families
+from dalt_backends.checkpoint import locate
+from dalt_backends.contract import Options, Request
+from dalt_backends.layers import kernels
+from dalt_backends.models import whisper_padding
 from simulators.random_models import save_tiny
 from simulators.stand_ins import noise
 
@@ -66,7 +66,7 @@ def whisper(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "stand_in"),
     [
-        ("backends.layers.kernels.has_avx512", lambda: False),
+        ("dalt_backends.layers.kernels.has_avx512", lambda: False),
         ("torch.ops.mkldnn", object()),
         ("torch.ops.mkldnn._linear_pointwise", lambda inputs, weight: inputs),
         ("torch.ops.mkldnn._linear_pointwise", lambda inputs, *_: inputs),

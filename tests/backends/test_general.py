@@ -8,11 +8,11 @@ import torch
 import transformers as hf
 from numpy.testing import assert_allclose
 
-from backends import families, in_memory
-from backends.checkpoint import locate
-from backends.contract import SAMPLE_RATE, Options, Request
-from backends.errors import BackendError
-from backends.spelling import spell
+from dalt_backends import families, in_memory
+from dalt_backends.checkpoint import locate
+from dalt_backends.contract import SAMPLE_RATE, Options, Request
+from dalt_backends.errors import BackendError
+from dalt_backends.spelling import spell
 from simulators.random_models.general import GENERAL_KITS
 from tests.support.asr import PAIRS, clip, edit_json, flat, need_nemo_features, requests_for
 
@@ -177,13 +177,13 @@ def test_a_model_in_training_is_heard_without_dropout_and_left_as_it_was(
 
 def test_a_family_is_one_module(checkpoint_of, tmp_path, monkeypatch):
     (tmp_path / "moonshine.py").write_text(
-        "from backends.contract import Family\n"
+        "from dalt_backends.contract import Family\n"
         'FAMILY = Family("moonshine", ("moonshine",), known_languages="en")\n'
     )
     folder = checkpoint_of("moonshine").folder
     monkeypatch.setattr(families, "__path__", [*families.__path__, str(tmp_path)])
     monkeypatch.setattr(families, "FAMILIES", families.find_families())
-    del sys.modules["backends.families.moonshine"]
+    del sys.modules["dalt_backends.families.moonshine"]
     checkpoint = locate(str(folder))
     texts = spell(checkpoint, [("say {word} again", "oak")], language="en", as_published=False)
     assert texts == ["Say oak again"]

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from backends import families, hardware
-from backends.contract import Options
-from backends.errors import BackendError
+from dalt_backends import families, hardware
+from dalt_backends.contract import Options
+from dalt_backends.errors import BackendError
 from simulators.fake_cuda import fake_cuda
 from tests.support.asr import KINDS, flat, requests_for
 

@@ -5,11 +5,11 @@ import torch
 from safetensors.torch import load_file
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 
-from backends import families
-from backends.checkpoint import locate
-from backends.contract import Options
-from backends.errors import BackendError
-from backends.models.canary_checkpoint import encoder_name
+from dalt_backends import families
+from dalt_backends.checkpoint import locate
+from dalt_backends.contract import Options
+from dalt_backends.errors import BackendError
+from dalt_backends.models.canary_checkpoint import encoder_name
 from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED
 from simulators.random_models import REAL_SIZES, canary, kit_of, save
 from simulators.random_models.kit import Size

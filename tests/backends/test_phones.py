@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from transformers import AutoTokenizer
 
-from backends import phones, spelling
-from backends.checkpoint import locate
-from backends.errors import BackendError
+from dalt_backends import phones, spelling
+from dalt_backends.checkpoint import locate
+from dalt_backends.errors import BackendError
 from simulators.random_models.vocabulary import dalt_words
 from tests.support.asr import edit_json
 

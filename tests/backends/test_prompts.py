@@ -6,9 +6,9 @@ import torch
 import transformers
 from numpy.testing import assert_allclose
 
-from backends import families
-from backends.checkpoint import locate
-from backends.contract import SAMPLE_RATE, Options
+from dalt_backends import families
+from dalt_backends.checkpoint import locate
+from dalt_backends.contract import SAMPLE_RATE, Options
 from tests.support.asr import clip, flat, need_nemo_features, plain_log_probs, requests_for
 
 ASK = "can you transcribe the speech into a written format?"

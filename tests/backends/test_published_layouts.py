@@ -8,9 +8,9 @@ import torch
 from numpy.testing import assert_allclose
 from safetensors.torch import load_file, save_file
 
-from backends import families
-from backends.checkpoint import locate
-from backends.contract import Options
+from dalt_backends import families
+from dalt_backends.checkpoint import locate
+from dalt_backends.contract import Options
 from tests.support.asr import edit_json, edit_tensors, flat, requests_for
 
 

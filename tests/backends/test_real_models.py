@@ -5,8 +5,8 @@ import json
 import pandas as pd
 import pytest
 
-from backends.checkpoint import download, locate
-from backends.errors import BackendError
+from dalt_backends.checkpoint import download, locate
+from dalt_backends.errors import BackendError
 
 TINY, CTC = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
 

@@ -22,6 +22,8 @@ from dalt_eval.base.choices import Scoring
 from dalt_eval.base.progress import no_progress
 from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
 
+pytestmark = pytest.mark.extended
+
 WORD = min(DEMO_AUDIO.glob("*.flac"))
 
 

@@ -9,8 +9,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 from scipy.signal import lfilter
 
-from backends.contract import SAMPLE_RATE, Request
-from backends.spelling import spell
+from dalt_backends.contract import SAMPLE_RATE, Request
+from dalt_backends.spelling import spell
 from simulators.random_models import TINY_KITS
 
 KINDS = list(TINY_KITS)

@@ -1,6 +1,6 @@
 import pytest
 
-from backends.checkpoint import cached_folder
+from dalt_backends.checkpoint import cached_folder
 from dalt_eval.voice.model.measuring import ENCODER, ENCODER_REVISION
 
 

@@ -14,7 +14,7 @@ from dalt_eval.voice.acoustics.spectra import Floats
 from dalt_eval.voice.acoustics.tasks import Mask, Segments, excerpt, is_noise, spans_of, task_frames
 
 if TYPE_CHECKING:
-    from backends.embedding import LayerEmbedder
+    from dalt_backends.embedding import LayerEmbedder
 
 ENCODER_FRAME = SAMPLE_RATE // 50
 LOG_OFFSET = 0.2  # a GELU unit goes no lower than -0.17

@@ -34,7 +34,7 @@ from dalt_eval.voice.model.visits import Visit
 from dalt_eval.voice.workers import in_workers
 
 if TYPE_CHECKING:
-    from backends.embedding import LayerEmbedder
+    from dalt_backends.embedding import LayerEmbedder
 
 ENCODER = "openai/whisper-small"
 ENCODER_REVISION = "973afd24965f72e36ca33b3055d56a652f456b4d"
@@ -151,10 +151,10 @@ def measure_voices(
 
 
 def load_embedder(settings: Measuring, n_layers: int = ENCODER_LAYERS) -> "LayerEmbedder":
-    from backends import checkpoint, hardware
-    from backends.contract import Options
-    from backends.embedding import LayerEmbedder
-    from backends.errors import BackendError
+    from dalt_backends import checkpoint, hardware
+    from dalt_backends.contract import Options
+    from dalt_backends.embedding import LayerEmbedder
+    from dalt_backends.errors import BackendError
 
     try:
         located = checkpoint.download(checkpoint.locate(ENCODER, ENCODER_REVISION))

@@ -23,7 +23,7 @@ from dalt_eval.voice.acoustics.tasks import MIN_SECONDS, Mask
 from dalt_eval.voice.model.hearing import Hearing, Unratable, levelled
 
 if TYPE_CHECKING:
-    from backends.embedding import LayerEmbedder
+    from dalt_backends.embedding import LayerEmbedder
 
 VOICEPRINTS = RESOURCES / "voice" / "voiceprints.safetensors"
 DEPTH = 2  # the encoder's first layers tell speakers apart; later ones turn to the words

@@ -7,9 +7,9 @@ import pytest
 import torch
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
-from backends.checkpoint import locate
-from backends.contract import Options
-from backends.embedding import LayerEmbedder
+from dalt_backends.checkpoint import locate
+from dalt_backends.contract import Options
+from dalt_backends.embedding import LayerEmbedder
 from dalt_eval.voice.training import train_model
 from simulators.random_models import save_tiny
 from simulators.voices import RATE, simulated_data

@@ -1,0 +1,22 @@
+"""wav2vec2 with a CTC head, and without adapters."""
+
+from typing import Any
+
+from dalt_backends.contract import Backend, Checkpoint, Options
+from dalt_backends.families import any_ctc
+
+
+class Wav2Vec2(any_ctc.AnyCtc):
+    def recognises(self, config: dict[str, Any]) -> bool:
+        has_adapter = config.get("add_adapter") or config.get("adapter_attn_dim")
+        is_usual = not has_adapter and config.get("feat_extract_activation", "gelu") == "gelu"
+        return config.get("model_type") in self.model_types and is_usual
+
+    def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
+        """The tuned backend has no tokenizer, which word pieces need."""
+        if any_ctc.vocabulary(checkpoint, options.language):
+            return super().load(checkpoint, options)
+        return any_ctc.FAMILY.load(checkpoint, options)
+
+
+FAMILY = Wav2Vec2("ctc", ("wav2vec2",), is_tuned=True, is_ctc=True)

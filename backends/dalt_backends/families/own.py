@@ -1,0 +1,49 @@
+"""A user's own object, which scores texts itself."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from dalt_backends.contract import Backend, Checkpoint, Family, Options, Request, Samples, TextScore
+from dalt_backends.errors import BackendError
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    name: str
+
+    def score(self, samples: Samples, texts: Sequence[str]) -> Sequence[float]:
+        """The log-probability of each text, given the clip."""
+        ...
+
+
+class Own(Family):
+    def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
+        return _Asking(checkpoint.held)
+
+
+@dataclass(frozen=True)
+class _Asking:
+    scorer: Scorer
+
+    def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
+        return [self._score(request) for request in requests]
+
+    def _score(self, request: Request) -> list[TextScore | None]:
+        # A copy, since other models are still to hear the clip.
+        given = self.scorer.score(request.samples.copy(), list(request.texts))
+        try:
+            totals = [float(total) for total, _ in zip(given, request.texts, strict=True)]
+        except (TypeError, ValueError) as error:
+            raise BackendError(
+                f"The `score` of {self.scorer.name} must give one number for each text. "
+                f"For {len(request.texts)} texts it gave {given!r:.80}."
+            ) from error
+        if all(total == -math.inf for total in totals):
+            return [None] * len(totals)
+        # A text that the scorer rules out loses to any other.
+        return [TextScore((0,), (max(total, -1e9),), is_ctc=True) for total in totals]
+
+
+FAMILY = Own("own", capitalises=False)

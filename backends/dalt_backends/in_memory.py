@@ -1,0 +1,84 @@
+"""Models that the caller holds: a loaded model with its processor, or an object of their own."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dalt_backends.contract import Checkpoint
+from dalt_backends.errors import BackendError
+from dalt_backends.families import FAMILIES, family_of
+from dalt_backends.families.own import Scorer
+
+NO_FOLDER = Path(os.devnull)
+
+
+@dataclass(frozen=True)
+class _Held(Checkpoint):
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # as its files would be
+
+    def read_json(self, filename: str) -> dict[str, Any]:
+        return self.settings.get(filename, {})
+
+
+def is_loaded(given: Any) -> bool:
+    """Is it a (model, processor)?"""
+    return isinstance(given, tuple) and len(given) == 2 and _stock_model(given[0]) is not None
+
+
+def name_of(given: Any) -> str:
+    if is_loaded(given):
+        model = _stock_model(given[0])
+        # Not the Hub's name alone: its weights may no longer be the Hub's.
+        return f"{Path(model.name_or_path).name or type(model).__name__} (loaded)"
+    if isinstance(given, Scorer) and isinstance(given.name, str) and given.name.strip():
+        return given.name
+    raise BackendError(
+        f"A {type(given).__name__} cannot take the test. Give a model's name or folder, a pair "
+        "(model, processor), or an object with a `name` and a method `score(samples, texts)`."
+    )
+
+
+def describe(given: Any) -> Checkpoint:
+    """As it is now. The revision tells which runs were heard by the same weights."""
+    name = name_of(given)
+    if is_loaded(given):
+        settings = _settings(name, _stock_model(given[0]), given[1])
+        family, revision = family_of(name, settings["config.json"]), _digest(given[0])
+    else:
+        settings, family, revision = {}, FAMILIES["own"], str(getattr(given, "revision", "own"))
+    return _Held(name, revision, NO_FOLDER, family, NO_FOLDER, (), held=given, settings=settings)
+
+
+def _stock_model(model: Any) -> Any:
+    """The model of transformers, which PEFT or torch.compile may have wrapped."""
+    modules = model.modules() if hasattr(model, "modules") else ()
+    return next((module for module in modules if hasattr(type(module), "config_class")), None)
+
+
+def _settings(name: str, model: Any, processor: Any) -> dict[str, dict[str, Any]]:
+    if not hasattr(processor, "tokenizer"):
+        raise BackendError(f"{name} needs its processor, not a {type(processor).__name__}.")
+    tokenizer, generation = processor.tokenizer, getattr(model, "generation_config", None)
+    classes = [kind.__name__ for kind in type(model).__mro__]
+    symbols = getattr(tokenizer, "encoder", {})  # of the tokenizers over letters and phones
+    adapter = getattr(tokenizer, "target_lang", None)  # the one language that MMS is set to
+    return {
+        "config.json": model.config.to_dict() | {"architectures": classes},
+        "generation_config.json": generation.to_dict() if generation else {},
+        "tokenizer_config.json": vars(tokenizer)
+        | tokenizer.init_kwargs
+        | {"tokenizer_class": type(tokenizer).__name__},
+        "vocab.json": {adapter: symbols} if adapter else symbols,
+    }
+
+
+def _digest(model: Any) -> str:
+    import torch
+
+    digest = hashlib.sha256()
+    for tensor in filter(torch.is_tensor, model.state_dict().values()):
+        plain = tensor.dequantize() if tensor.is_quantized else tensor
+        digest.update(plain.cpu().contiguous().flatten().view(torch.uint8).numpy())
+    return digest.hexdigest()[:40]

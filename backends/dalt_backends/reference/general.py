@@ -1,0 +1,22 @@
+"""Any other speech-to-text model, through `generate()`."""
+
+from typing import Any
+
+from dalt_backends.contract import Checkpoint, Options, Samples
+from dalt_backends.loading import NEUTRAL_GENERATION
+from dalt_backends.models.general import GeneralDecoder
+from dalt_backends.reference.beam_search import BeamSearch
+
+
+class GeneralSearch(BeamSearch):
+    def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
+        self.loaded = GeneralDecoder(checkpoint, options)
+        self.model = self.loaded.model
+        super().__init__(self.loaded.tokenizer, self.loaded.end)
+
+    def inputs(self, samples: Samples) -> dict[str, Any]:
+        # A checkpoint's own penalties are no part of the method.
+        return self.loaded.inputs(samples) | NEUTRAL_GENERATION
+
+
+load = GeneralSearch
