@@ -18,7 +18,7 @@ from dalt_eval.cli.printing import show
 from dalt_eval.report.page import write_report
 from simulators.coverage import coverage
 from simulators.stores import World, dalt_trials, simulate, with_audio
-from tests.support.browser import chromium
+from tests.support.browser import open_page
 
 N_SYSTEMS = 10
 N_RUNS = 3
@@ -65,11 +65,15 @@ def write_stores(folder: Path) -> list[Path]:
 
 def _redraw(systems: list[str]) -> None:
     """The page down to the end of its features. Needs chromium."""
-    with tempfile.TemporaryDirectory() as folder, chromium() as tab:
-        write_report(systems, page := Path(folder, "report.html"), audio=False)
-        tab.open(page, 1040)
-        end = tab.evaluate("document.querySelector('#feature').getBoundingClientRect().bottom")
-        tab.screenshot(Path(__file__).parents[1] / "img/report.png", height=round(end) + 20)
+    with tempfile.TemporaryDirectory() as folder:
+        page = Path(folder, "report.html")
+        write_report(systems, page, audio=False)
+        with open_page(page, 1040) as tab:
+            features = tab.locator("#feature").bounding_box()
+            top = {"x": 0, "y": 0, "width": 1040, "height": features["y"] + features["height"] + 20}
+            tab.screenshot(
+                path=Path(__file__).parents[1] / "img/report.png", clip=top, full_page=True
+            )
 
 
 def _measure(command: str, stores: list[Path]) -> dict[str, object]:

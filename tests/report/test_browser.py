@@ -17,9 +17,9 @@ from dalt_eval.plots.report import looks
 from dalt_eval.report.comparison import compare
 from dalt_eval.report.page import write_report
 from simulators.stores import dalt_trials, simulate, with_audio
-from tests.support.browser import chromium
+from tests.support.browser import NEEDS_CHROMIUM, open_page
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
+pytestmark = NEEDS_CHROMIUM
 
 NAMES = [
     "original_librispeech_recordings_resampled_to_16kHz",
@@ -88,61 +88,56 @@ def page(found, tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="module")
-def tab():
-    with chromium() as tab:
-        yield tab
-
-
 @pytest.mark.parametrize("width", [320, 390, 768, 1280])
-def test_at_any_width_nothing_hides_unannounced_or_runs_together(tab, page, width):
-    tab.open(page, width)
-    tab.evaluate("document.querySelector('details').open = true")
-    tab.evaluate("new Promise(go => requestAnimationFrame(() => requestAnimationFrame(go)))")
-    assert tab.evaluate("document.documentElement.scrollWidth") == width
-    tables = pd.DataFrame(tab.evaluate(TABLES))
-    assert tables["hides"].equals(tables["says"]) and tables["hides"].any() == (width < 1280)
-    assert tables[["labels_stay", "last_shows"]].all(axis=None)
-    assert min(tab.evaluate(CLEARANCES)) >= 4
-    assert tab.evaluate("document.querySelector('audio').offsetWidth") > 200  # shows `play`
+def test_at_any_width_nothing_hides_unannounced_or_runs_together(page, width):
+    with open_page(page, width) as tab:
+        tab.click("summary")
+        tab.evaluate("new Promise(go => requestAnimationFrame(() => requestAnimationFrame(go)))")
+        assert tab.evaluate("document.documentElement.scrollWidth") == width
+        tables = pd.DataFrame(tab.evaluate(TABLES))
+        assert tables["hides"].equals(tables["says"]) and tables["hides"].any() == (width < 1280)
+        assert tables[["labels_stay", "last_shows"]].all(axis=None)
+        assert min(tab.evaluate(CLEARANCES)) >= 4
+        assert tab.evaluate("document.querySelector('audio').offsetWidth") > 200  # shows `play`
 
 
-def test_it_plays_says_what_failed_and_asks_for_nothing(tab, page):
-    tab.open(page, 1280)
-    played, text = tab.evaluate(PLAY_ALL), tab.evaluate("document.body.innerText")
+def test_it_plays_says_what_failed_and_asks_for_nothing(page):
+    with open_page(page) as tab:
+        played, text = tab.evaluate(PLAY_ALL), tab.inner_text("body")
     assert len(played) == 2 * 5 + 1 and min(played) >= 0.1
     for words in ("failed outright in 28 of", "no answer (", "measured in the study", "--fast"):
         assert words in text
-    asked = {event["request"]["url"] for event in tab.seen("Network.requestWillBeSent")}
-    assert {url for url in asked if not url.startswith("data:")} == {page.as_uri()}
-    assert not tab.seen("Log.entryAdded")  # where a request that the policy stopped would show
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_each_system_keeps_its_colour_and_figures_follow_the_theme(tab, page, scheme):
-    tab.open(page, 1280, scheme)
+def test_each_system_keeps_its_colour_and_figures_follow_the_theme(page, scheme):
+    with open_page(page, color_scheme=scheme) as tab:
+        marks = tab.evaluate(COLOURS)
+        figures = tab.evaluate("[...document.querySelectorAll('svg')].map(svg => svg.outerHTML)")
+        paper, behind_figure, ink, in_figure = tab.evaluate(PAINTS)
     colours = {(name, look["color"]) for name, look in looks(NAMES).items()}
-    assert set(map(tuple, tab.evaluate(COLOURS))) == colours
-    for svg in tab.evaluate("[...document.querySelectorAll('svg')].map(svg => svg.outerHTML)"):
+    assert set(map(tuple, marks)) == colours
+    for svg in figures:
         assert all(colour in svg for _, colour in colours)
-    paper, behind_figure, ink, in_figure = tab.evaluate(PAINTS)
     assert (behind_figure, in_figure) == (paper, ink)
     paper, ink = (sum(map(int, re.findall(r"\d+", rgb))) / 3 for rgb in (paper, ink))
     assert (ink - paper if scheme == "dark" else paper - ink) > 200
 
 
 @pytest.mark.skipif(not shutil.which("pdftohtml"), reason="poppler is not on PATH")
-def test_on_a4_nothing_is_cut_dropped_or_shrunk(tab, page, found):
+def test_on_a4_nothing_is_cut_dropped_or_shrunk(page, found):
     def letters(text):
         return "".join(unicodedata.normalize("NFKC", text).split())
 
-    tab.open(page, 390, "dark")
-    tab.print_to_a4(pdf := page.with_suffix(".pdf"))
+    pdf = page.with_suffix(".pdf")
+    with open_page(page, 390, color_scheme="dark") as tab:
+        tab.pdf(path=pdf, format="A4")
+        on_the_page = tab.evaluate(FOR_PAPER)
     command = ["pdftohtml", "-xml", "-i", "-q", "-stdout", "-zoom", "2", pdf]
     sheets = ElementTree.fromstring(subprocess.run(command, check=True, capture_output=True).stdout)
     printed = letters("".join(sheets.itertext()))
 
-    assert not Counter(letters(tab.evaluate(FOR_PAPER))) - Counter(printed)
+    assert not Counter(letters(on_the_page)) - Counter(printed)
     contrasts = found.groups("confusions")
     assert len(contrasts) == 60
     assert all(letters(row.label + row.example) in printed for row in contrasts.itertuples())

@@ -1,86 +1,69 @@
-"""Headless Chromium on one local file, driven over its DevTools pipe."""
+"""Local pages in the headless Chromium that is on the PATH, driven by playwright."""
 
-import base64
-import itertools
-import json
-import os
-import subprocess
-import tempfile
+import atexit
+import shutil
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
 
-FLAGS = [
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update", "--remote-debugging-pipe"),
-    *("--autoplay-policy=no-user-gesture-required", "--mute-audio", "--hide-scrollbars"),
+import pytest
+from playwright.sync_api import sync_playwright
+
+FLAGS = ["--disable-gpu", "--disable-quic", "--autoplay-policy=no-user-gesture-required"]
+
+# A module of browser tests sets `pytestmark = NEEDS_CHROMIUM`.
+NEEDS_CHROMIUM = [
+    pytest.mark.extended,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH"),
 ]
 
 
-class Tab:
-    def __init__(self, process):
-        self.process, self.events, self.session, self.unread = process, [], {}, b""
-        self.numbers = itertools.count(1)
-        target = self.send("Target.createTarget", url="about:blank")
-        self.session = self.send("Target.attachToTarget", flatten=True, **target)
-        for domain in ("Page", "Network", "Log"):
-            self.send(f"{domain}.enable")
-
-    def send(self, method, **params):
-        message = {"id": next(self.numbers), "method": method, "params": params} | self.session
-        self.process.stdin.write(json.dumps(message).encode() + b"\0")
-        self.process.stdin.flush()
-        while (reply := self._read()).get("id") != message["id"]:
-            pass
-        assert "error" not in reply, reply
-        return reply["result"]
-
-    def open(self, path, width, scheme="light"):
-        theme = {"name": "prefers-color-scheme", "value": scheme}
-        self.send("Emulation.setEmulatedMedia", features=[theme])
-        size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
-        self.send("Emulation.setDeviceMetricsOverride", **size)
-        self.send("Page.navigate", url=path.absolute().as_uri())
-        self.evaluate(
-            "document.readyState == 'complete' || new Promise(go => addEventListener('load', go))"
-        )
-
-    def evaluate(self, expression):
-        options = {"awaitPromise": True, "returnByValue": True}
-        outcome = self.send("Runtime.evaluate", expression=expression, **options)
-        assert "exceptionDetails" not in outcome, outcome
-        return outcome["result"].get("value")
-
-    def screenshot(self, path, height=None):
-        """Of the whole page, unless a height is given."""
-        width, whole = self.evaluate("[innerWidth, document.documentElement.scrollHeight]")
-        clip = {"x": 0, "y": 0, "width": width, "height": height or whole, "scale": 1}
-        shot = self.send("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
-        path.write_bytes(base64.b64decode(shot["data"]))
-
-    def print_to_a4(self, path):
-        printed = self.send("Page.printToPDF", paperWidth=8.27, paperHeight=11.69)
-        path.write_bytes(base64.b64decode(printed["data"]))
-
-    def seen(self, method):
-        return [event["params"] for event in self.events if event.get("method") == method]
-
-    def _read(self):
-        while b"\0" not in self.unread:
-            chunk = self.process.stdout.read1(2**20)
-            assert chunk, "Chromium has stopped"
-            self.unread += chunk
-        text, _, self.unread = self.unread.partition(b"\0")
-        self.events.append(json.loads(text))
-        return self.events[-1]
+@cache
+def _chromium():
+    """One browser for the whole process, since starting it costs more than most tests."""
+    playwright = sync_playwright().start()
+    atexit.register(playwright.stop)
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
 
 
 @contextmanager
-def chromium():
-    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []  # it will not start otherwise
-    launch = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "chromium"]
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        arguments = [*launch, *FLAGS, *as_root, f"--user-data-dir={profile}"]
-        with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-            try:
-                yield Tab(process)
-            finally:
-                process.terminate()
+def new_tab(width=1280, height=900, **options):
+    """A blank playwright page with storage of its own. The options are those of `new_context`."""
+    with _chromium().new_context(viewport={"width": width, "height": height}, **options) as context:
+        yield context.new_page()
+
+
+@contextmanager
+def open_page(path, width=1280, height=900, **options):
+    """A playwright page that shows the file. On leaving, it must have been self-contained."""
+    with new_tab(width, height, **options) as tab:
+        traffic = Traffic.of(tab)
+        tab.goto(path.absolute().as_uri())
+        yield tab
+        assert traffic.requests == {path.absolute().as_uri()}
+        assert traffic.errors == []
+
+
+@dataclass
+class Traffic:
+    """What a page has asked for, and its errors, which include requests that its policy stopped."""
+
+    requests: set[str] = field(default_factory=set)
+    errors: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, tab):
+        traffic = cls()
+
+        def note_request(request):
+            if not request.url.startswith(("data:", "blob:")):
+                traffic.requests.add(request.url)
+
+        def note_message(message):
+            if message.type == "error":
+                traffic.errors.append(message.text)
+
+        tab.on("request", note_request)
+        tab.on("console", note_message)
+        tab.on("pageerror", lambda error: traffic.errors.append(str(error)))
+        return traffic
