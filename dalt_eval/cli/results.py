@@ -154,6 +154,15 @@ def report(
     say(f"Saved: {output} ({output.stat().st_size / 1e6:.1f} MB; recordings: {page.n_recordings})")
 
 
+def print_summary(found: "Comparison") -> None:
+    """Print the overall table, the findings in words and any warning."""
+    from dalt_eval.cli.printing import show
+    from dalt_eval.report import tables
+
+    show(tables.overall_table(found), title=tables.describe(found) + "\n")
+    _say_findings(found)
+
+
 def _say_findings(found: "Comparison") -> None:
     from dalt_eval.cli.printing import say
     from dalt_eval.report.findings import findings

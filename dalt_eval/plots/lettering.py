@@ -16,7 +16,11 @@ def width_inches(text: str, points: float) -> float:
 
 
 def wrap(text: str, inches: float, points: float) -> str:
-    """Break after a space or a mark, or else wherever the line is full."""
+    """Break lines that are too wide: after a space or a mark, or else wherever they are full."""
+    return "\n".join(_wrap_line(line, inches, points) for line in text.split("\n"))
+
+
+def _wrap_line(text: str, inches: float, points: float) -> str:
     lines = [""]
     for word in re.findall(r"[^\s_/-]+[\s_/-]*|[\s_/-]+", text):
         for piece in [word] if width_inches(word.rstrip(), points) <= inches else word:

@@ -48,7 +48,7 @@ def worst_trials(found: Breakdown, n_worst: int, audio: bool) -> dict[str, list[
         if name != baseline:
             tally["margin"] -= theirs["evidence"]
         failed = tally.dropna(subset="failure").sort_values(["theirs", "margin", "item"])
-        lost = tally[(tally["lost"] > 0) & (name in found.tested)]
+        lost = tally[(tally["lost"] > 0) & tally["failure"].isna() & (name in found.tested)]
         lost = lost.sort_values(["lost", "theirs", "margin"], ascending=[False, True, True])
         chosen = pd.concat(own.drop_duplicates("recording").head(n_worst) for own in (failed, lost))
         if len(chosen) or name in found.tested:

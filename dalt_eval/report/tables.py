@@ -174,7 +174,12 @@ def _group_tables(found: Breakdown, groups: list[tuple[Any, list[Any]]]) -> Iter
 
 def _confusion_table(found: Breakdown) -> pd.DataFrame:
     def share(row: Any) -> str:
-        return f"{row.share_wrong:.0%}" if row and pd.notna(row.share_wrong) else ""
+        parts = []
+        if row and pd.notna(row.share_wrong):
+            parts.append(f"{row.share_wrong:.0%}")
+        if row and row.n_unanswered:
+            parts.append(f"{row.n_unanswered:,} unanswered")
+        return ", ".join(parts)
 
     body = [
         [_label(head), str(head.n_trials), *map(share, rows)]

@@ -167,10 +167,11 @@ def _against(own: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:
     Systems with voices of their own have only the words in common.
     """
     key = "item" if own.index.equals(baseline.index) else "words"
+    baseline = baseline.fillna({"share_wrong": 1})  # a trial without an answer is lost whole
     theirs, keys = baseline.reset_index().groupby(key), own.reset_index()[key].set_axis(own.index)
     return own.assign(
         counterpart=keys.map(theirs["item"].first()),
-        lost=own["share_wrong"] - keys.map(theirs["share_wrong"].mean()),
+        lost=own["share_wrong"].fillna(1) - keys.map(theirs["share_wrong"].mean()),
     )
 
 
@@ -207,7 +208,6 @@ def _estimates(result: "Result") -> pd.DataFrame:
 
 
 def _losses(tally: pd.DataFrame) -> pd.DataFrame:
-    """An answer that counts as chance was never given, so it confuses nothing."""
     counts = tally[["n_wrong", "n_answers", "lost"]].assign(n_unanswered=tally["failure"].notna())
     rows = pd.concat(
         counts.assign(

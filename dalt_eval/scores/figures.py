@@ -126,13 +126,17 @@ def _profile(found: Breakdown, level: str) -> Figure:
 
 
 def _confusions(found: Breakdown) -> Figure:
-    labels = {
-        row.group: row.label if row.label == row.example else f"{row.label}  ({row.example})"
-        for row in worst_confusions(found).itertuples()
-    }
+    labels = {}
+    for row in worst_confusions(found).itertuples():
+        example = "" if row.example == row.label else f"{row.example}, "
+        labels[row.group] = f"{row.label}\n{example}n = {row.n_trials:,}"
     rows = found.rows("confusions")
-    dots = _dots(rows.assign(score=rows["share_wrong"], score_low=None, score_high=None), "group")
-    x_label = _marked(found, "Wrong answers")
+    rows = rows[rows["group"].isin(labels)]
+    unanswered = rows["n_unanswered"] / rows["n_trials"]
+    share = unanswered + (1 - unanswered) * rows["share_wrong"].fillna(0)
+    dots = _dots(rows.assign(score=share, score_low=None, score_high=None), "group")
+    subject = "Wrong or unanswered" if unanswered.any() else "Wrong answers"
+    x_label = _marked(found, f"{subject} in n trials")
     return plots.dot_figure(dots, labels, plots.looks(found.names), x_label, is_share=True)
 
 
