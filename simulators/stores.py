@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from dalt_eval.answers.decision import Answer
-from dalt_eval.answers.plan import ModelUse, Plan
+from dalt_eval.answers.plan import METHOD_VERSION, ModelUse, Plan
 from dalt_eval.answers.runs import Effort, assemble
 from dalt_eval.answers.store import open_store
 from dalt_eval.base.audio import SAMPLE_RATE, read_audio, write_audio
@@ -115,6 +115,7 @@ def simulate(name, skill=2.0, *, models=PUBLISHED[:3], trials=None, seed=0, **se
     of_pairs = np.random.default_rng(0).normal(0, world.pair_sd, 96).repeat(12)
     log_odds = replace(world, pair_sd=0).log_odds([skill], generator).ravel() + of_pairs
     dtype, revision = settings.pop("dtype", "float32"), settings.pop("revision", "0" * 40)
+    method = settings.pop("method", METHOD_VERSION)
     chosen = Settings.parse(**settings)
     words = {*trials["target"], *trials["alternative"]}
     spellings = {f"{chosen.carrier} {word}".strip(): (word,) for word in words}
@@ -126,6 +127,7 @@ def simulate(name, skill=2.0, *, models=PUBLISHED[:3], trials=None, seed=0, **se
             dtype,
             chosen.fast,
             spellings,
+            method,
         )
         for m in models
     )

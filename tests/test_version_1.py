@@ -43,7 +43,7 @@ def test_a_run_keeps_its_own_method_and_is_compared_with_the_difference_named(st
     old = load_run(stored / "finished.db")
     later = replace(old.plan, models=tuple(replace(m, method=99) for m in old.plan.models))
     assert not later.keys & old.plan.keys
-    comparison = compare({"old": old, "new": replace(old, plan=later)})
+    comparison = compare({"old": old, "new": replace(old, plan=later)}, shared=True)
     assert "method differs: 1 for old; 99 for new" in " ".join(comparison.warnings)
     write_report(comparison, stored / "report.html")
     assert "method differs" in (stored / "report.html").read_text()

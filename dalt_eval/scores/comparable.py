@@ -18,6 +18,7 @@ from dalt_eval.scores.result import APPROXIMATE, SHORT_REVISION, Result, is_appr
 from dalt_eval.trials.design import ANY_WORDS
 
 MAX_SYSTEMS = 200
+NOT_ALIKE = "These systems were not tested alike"
 
 type System = Path | str | Run | Result
 type Systems = System | Iterable[System] | Mapping[str, System]
@@ -90,58 +91,75 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def align(runs: Sequence[Run], *, shared: bool) -> tuple[list[Run], list[str]]:
-    """The runs on what they share, and warnings. Unless `shared`, any difference is refused.
+def differences_in_testing(runs: Sequence[Run]) -> list[str]:
+    """How the runs' models, revisions, method versions and options differ.
 
-    Voices of their own (`--design words`) share only words, so an `item` may be one run's alone.
+    Runs were tested alike if this is empty. Which trials they share is a separate question.
     """
+    return _unshared_models(runs) + _differing_settings(runs)
+
+
+def align(runs: Sequence[Run], *, shared: bool) -> tuple[list[Run], list[str]]:
+    """Cut the runs down to the trials and models that all have, and return them with warnings.
+
+    Unless `shared`, runs that differ in their trials or were not tested alike are refused.
+    """
+    for run in runs:
+        _check_is_one_system(run)
     by_words = _have_own_voices(runs)
-    own_trials, own_models = [_trials(run, by_words) for run in runs], list(map(_models, runs))
-    trials, models = set.intersection(*own_trials), set.intersection(*own_models)
-    about_trials = [
+    trials_by_run = [_trials(run, by_words) for run in runs]
+    trials = set.intersection(*trials_by_run)
+    models = set.intersection(*(_models(run) for run in runs))
+    unshared_trials = [
         f"{run.plan.name} has {counted(len(own - trials), 'trial')} of {len(own):,} (design "
         f"{run.plan.design}) that another system lacks or skipped, such as {min(own - trials)[0]}"
-        for run, own in zip(runs, own_trials, strict=True)
+        for run, own in zip(runs, trials_by_run, strict=True)
         if own != trials
-    ]
-    about_models = [
-        f"{run.plan.name} has models that another system lacks: "
-        + ", ".join(f"{name}@{commit[:SHORT_REVISION]}" for name, commit in sorted(own - models))
-        for run, own in zip(runs, own_models, strict=True)
-        if own != models
     ]
     if not (trials and models):
         headline = f"These systems share no {'model' if trials else 'trial'}"
         advice = "Run `take-the-test` on each with the same design and models."
-        raise DaltError(listing(headline, about_trials + about_models, advice))
-
-    cut = [
-        run if (own, heard_by) == (trials, models) else _restrict(run, models, trials, by_words)
-        for run, own, heard_by in zip(runs, own_trials, own_models, strict=True)
-    ]
-    about_settings = list(_differing_settings([run.plan for run in cut]))
-    if not shared and (differences := about_trials + about_models + about_settings):
+        raise DaltError(listing(headline, unshared_trials + _unshared_models(runs), advice))
+    differences = unshared_trials + differences_in_testing(runs)
+    if differences and not shared:
         advice = (
             "Test them alike, or pass `--shared` to compare them on the "
             f"{counted(len(trials), 'trial')} and {counted(len(models), 'model')} that they share."
         )
-        raise DaltError(listing("These systems were not tested alike", differences, advice))
-    warnings = [f"{text}. The differences include that effect." for text in about_settings]
-    warnings += _differing_methods([run.plan for run in cut])
+        raise DaltError(listing(NOT_ALIKE, differences, advice))
+
+    aligned = list(runs)
+    if differences:
+        aligned = [_restrict(run, models, trials, by_words) for run in runs]
+    warnings = [
+        f"{difference}. The differences include that effect."
+        for difference in _differing_settings(aligned)
+    ]
     if by_words:
         warnings.append("Compared word by word, since the systems' recordings differ.")
-        warnings += [gap for run in cut if run.plan.design == ANY_WORDS for gap in _gaps(run)]
-    if about_trials or about_models:
+        warnings += [gap for run in aligned if run.plan.design == ANY_WORDS for gap in _gaps(run)]
+    if unshared_trials or _unshared_models(runs):
+        most_trials = max(len(own) for own in trials_by_run)
+        most_models = max(len(run.plan.models) for run in runs)
         warnings.append(
             f"Compared on what all share: {counted(len(trials), 'trial')} (of up to "
-            f"{max(map(len, own_trials)):,}) and {counted(len(models), 'model')} (of up to "
-            f"{max(map(len, own_models))})."
+            f"{most_trials:,}) and {counted(len(models), 'model')} (of up to {most_models})."
         )
-    if about_trials:
+    if unshared_trials:
         warnings.append("A system whose hardest trials are left out looks better than it is.")
-    if any(is_approximate(run.plan) for run in cut):
+    if any(is_approximate(run.plan) for run in aligned):
         warnings.append(APPROXIMATE)
-    return cut, warnings
+    return aligned, warnings
+
+
+def _check_is_one_system(run: Run) -> None:
+    """Only the study's items, which `run-eval` answers, each have a `condition` of their own."""
+    if "condition" in run.plan.trials:
+        raise DaltError(
+            f"{run.plan.name} was written by `dalt run-eval`. It holds answers to the study's "
+            "items, not one tested system. Give a system that `take-the-test` tested. To set these "
+            "answers against the study's listeners, give the file to `dalt correlate --database`."
+        )
 
 
 def _several(given: object) -> list:
@@ -221,32 +239,53 @@ def _restrict(run: Run, models: set[Model], trials: set[Trial], by_words: bool =
     return replace(run, plan=plan, answers=answers.reset_index(drop=True))
 
 
-def _differing_methods(plans: Sequence[Plan]) -> Iterator[str]:
-    methods = {plan.name: sorted({(m.name, m.method) for m in plan.models}) for plan in plans}
-    if len({tuple(own) for own in methods.values()}) > 1:
-        uses = "; ".join(f"{max(v for _, v in own)} for {name}" for name, own in methods.items())
-        yield (
-            f"The version of dalt-eval's method differs: {uses}. The differences include that "
-            "effect; test the earlier system again to be rid of it."
-        )
+def _unshared_models(runs: Sequence[Run]) -> list[str]:
+    """A line for each run that has a model, or a revision of one, that another run lacks."""
+    common = set.intersection(*(_models(run) for run in runs))
+    lines = []
+    for run in runs:
+        own = sorted(_models(run) - common)
+        if own:
+            models = ", ".join(f"{name}@{revision[:SHORT_REVISION]}" for name, revision in own)
+            lines.append(f"{run.plan.name} has models that another system lacks: {models}")
+    return lines
 
 
-def _differing_settings(plans: Sequence[Plan]) -> Iterator[str]:
-    """`--missing` is not among them: it matters only through the trials that count."""
-    users: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for plan in plans:
-        settings = plan.settings
-        dtypes = [model.dtype for model in sorted(plan.models, key=lambda model: model.name)]
-        for option, value in {
-            "--scoring": settings.scoring,
-            "--language": settings.language,
-            "--carrier": repr(settings.carrier) if settings.carrier else "none",
-            "--level": "keep" if settings.level_dbfs is None else f"{settings.level_dbfs:g}",
-            "--fast": "on" if is_approximate(plan) else "off",
-            "--dtype": "+".join(dtypes if len(set(dtypes)) > 1 else dtypes[:1]),
-        }.items():
-            users[option][value].append(plan.name)
-    for option, values in users.items():
-        if len(values) > 1:
-            uses = "; ".join(f"{value} for {', '.join(names)}" for value, names in values.items())
-            yield f"The setting {option} differs: {uses}"
+def _differing_settings(runs: Sequence[Run]) -> list[str]:
+    """A line for each setting in which the runs differ, judged on the models that all have."""
+    common = set.intersection(*(_models(run) for run in runs))
+    systems: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        for subject, value in _settings(run.plan, common).items():
+            systems[subject][value].append(run.plan.name)
+    lines = []
+    for subject, by_value in systems.items():
+        if len(by_value) > 1:
+            uses = [f"{value} for {', '.join(names)}" for value, names in by_value.items()]
+            lines.append(f"{subject} differs: {'; '.join(uses)}")
+    return lines
+
+
+def _settings(plan: Plan, common: set[Model]) -> dict[str, str]:
+    """What can change a run's answers, by the words that a message uses for it.
+
+    `--missing` is left out, because it matters only through the trials that count.
+    """
+    settings = plan.settings
+    models = [model for model in plan.models if (model.name, model.revision) in common]
+    models.sort(key=lambda model: model.name)
+    level = "keep" if settings.level_dbfs is None else f"{settings.level_dbfs:g}"
+    return {
+        "The version of dalt-eval's method": _one_or_each([str(m.method) for m in models]),
+        "The setting --scoring": settings.scoring,
+        "The setting --language": settings.language,
+        "The setting --carrier": repr(settings.carrier) if settings.carrier else "none",
+        "The setting --level": level,
+        "The setting --fast": "on" if any(model.is_approximate for model in models) else "off",
+        "The setting --dtype": _one_or_each([model.dtype for model in models]),
+    }
+
+
+def _one_or_each(values: Sequence[str]) -> str:
+    """The value that all the models share, or else each model's, joined by +."""
+    return values[0] if len(set(values)) == 1 else "+".join(values)

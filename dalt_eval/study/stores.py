@@ -9,10 +9,9 @@ import pandas as pd
 from dalt_eval.answers.runs import Run
 from dalt_eval.base.choices import CarrierPhrase, Metric
 from dalt_eval.base.errors import DaltError, listing
-from dalt_eval.scores.comparable import load_systems
+from dalt_eval.scores.comparable import NOT_ALIKE, differences_in_testing, load_systems
 from dalt_eval.scores.estimate import conditions_of
 from dalt_eval.scores.exports import answer_table
-from dalt_eval.scores.mapping import unordered
 from dalt_eval.study import cells
 from dalt_eval.study.layout import RUN_EVAL_TABLES
 from dalt_eval.study.reading import NO_TALKER, Answers
@@ -59,20 +58,17 @@ def read_stores(paths: Sequence[Path], models: Sequence[str] = ()) -> Answers:
         found = [f"{path}: {name}" for path, name in zip(paths, names, strict=True)]
         raise DaltError(listing("Each system needs a file name of its own", found))
     parts = [answers_of(run) for run in runs]
-    ways = [
-        {"models": set(known.models), "scoring": known.scoring, "carrier": known.carrier_phrase}
-        | {"language": known.language, "fast": known.fast, "design": unordered(known.pairs)}
-        | {"level": run.plan.settings.level_dbfs}
-        for run, part in zip(runs, parts, strict=True)
-        for known in part.runs
-    ]
-    differences = [
-        f"{path} differs from {paths[0]} in --{option}"
-        for path, way in zip(paths, ways, strict=True)
-        for option in way
-        if way[option] != ways[0][option]
-    ]
+    differences = differences_in_testing(runs)
+    word_pairs = [_word_pairs(run) for run in runs]
+    for name, own in zip(names, word_pairs, strict=True):
+        if own != word_pairs[0]:
+            differences.append(f"{name} has other word pairs than {names[0]}")
     if differences:
         advice = "Run `take-the-test` on each with the same options."
-        raise DaltError(listing("These systems were not tested alike", differences, advice))
+        raise DaltError(listing(NOT_ALIKE, differences, advice))
     return replace(pooled(parts), are_systems=True)
+
+
+def _word_pairs(run: Run) -> set[frozenset[str]]:
+    trials = run.plan.trials
+    return {frozenset(words) for words in zip(trials["target"], trials["alternative"], strict=True)}

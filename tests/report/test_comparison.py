@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from dalt_eval.answers.plan import METHOD_VERSION
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.base.errors import DaltError
@@ -120,6 +121,7 @@ def test_unknown_genders_are_named_or_left_out():
         ({"scoring": "posterior"}, "--scoring differs: published for a; posterior for b"),
         ({"carrier": "say"}, "--carrier differs: none for a; 'say' for b"),
         ({"level_dbfs": None}, "--level differs: -26 for a; keep for b"),
+        ({"method": 1}, f"method differs: {METHOD_VERSION} for a; 1 for b"),
         ({"language": "de"}, "--language"),
         ({"fast": True}, "--fast differs: off for a; on for b"),
         ({"dtype": "bfloat16"}, "--dtype differs: float32 for a; bfloat16 for b"),

@@ -129,11 +129,31 @@ def test_stores_join_listeners_by_system_and_recording(dalt, tested):
 @pytest.mark.parametrize(
     ("spoil", "arguments", "message"),
     [
-        (lambda: simulate("hiss").save(Path("hiss.db")), OWN, "hiss.db differs .* --fast"),
+        (lambda: simulate("hiss").save(Path("hiss.db")), OWN, "--fast differs: .* off for hiss"),
+        (
+            lambda: simulate("hiss", fast=True, method=1).save(Path("hiss.db")),
+            OWN,
+            "method differs: .* 1 for hiss",
+        ),
+        (
+            lambda: simulate("hiss", fast=True, dtype="bfloat16").save(Path("hiss.db")),
+            OWN,
+            "--dtype differs: .* bfloat16 for hiss",
+        ),
+        (
+            lambda: simulate("hiss", fast=True, revision="f" * 40).save(Path("hiss.db")),
+            OWN,
+            "hiss has models that another system lacks: .*@ffffffff",
+        ),
+        (
+            lambda: simulate("hiss", fast=True, trials=NO_TALKERS[12:]).save(Path("hiss.db")),
+            OWN,
+            "hiss has other word pairs",
+        ),
         (
             lambda: simulate("hiss", fast=True, level_dbfs="keep").save(Path("hiss.db")),
             OWN,
-            "hiss.db differs .* --level",
+            "--level differs: .* keep for hiss",
         ),
         (lambda: simulate("x").save(Path("Clean.db")), (*OWN, "Clean.db"), "name of its own"),
         (

@@ -125,3 +125,13 @@ def test_one_of_the_twelve_is_set_against_the_studys_counts(capsys):
     n_items, n_wrong = counts[["n_items", "n_wrong"]][1:].sum()
     rows = [line.split() for line in capsys.readouterr().out.splitlines() if "/" in line]
     assert rows == [[PUBLISHED[4], *map(str, (n_items, n_wrong + 1, n_wrong, 11, 10))]]
+
+
+@pytest.mark.parametrize("command", ["compare", "report"])
+def test_its_database_is_named_for_what_it_is_where_a_system_is_wanted(
+    study, run_eval, dalt, command
+):
+    run_eval()
+    outcome = dalt(command, study / "run_eval.db")
+    assert outcome.code == 1
+    assert "run-eval" in outcome.err and "correlate" in outcome.err
