@@ -60,6 +60,9 @@ class Snapshot(BaseModel, frozen=True):
     def source(self) -> str:
         return f"{self.repository}@{self.commit}"
 
+    def size_of(self, path: str) -> int:
+        return self.blobs[path][1]
+
     def below(self, folder: str) -> list[str]:
         """The paths at any depth in `folder`."""
         if paths := [path for path in self.blobs if path.startswith(f"{folder}/")]:

@@ -15,8 +15,9 @@ from dalt_eval.sources import corpus
 from simulators.hosts import CORPUS_ROOT, Reply, blob_id, lfs_pointer
 
 FOLDER = Path("data/corpus/en")
+ODD_NAME = "a b#%é.wav" if sys.platform == "win32" else "a b#%é?.wav"
 FILES = {f"test-data/word_{n}.wav": b"audio %d" % n * 50 for n in range(8)} | {
-    "test-data/a b#%é?.wav": b"odd name",
+    f"test-data/{ODD_NAME}": b"odd name",
     "test_design.csv": b"filename,target\n",
 }
 

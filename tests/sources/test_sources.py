@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from dalt_eval.base.progress import no_progress
+from dalt_eval.base.errors import DaltError
+from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.sources import corpus, study
 from simulators.hosts import CORPUS_ROOT, Reply
 
@@ -60,6 +61,35 @@ def test_a_design_is_found_in_another_commit_and_layout(dalt, hosts):
     assert corpus.COMMITS[0] in dalt("fetch", "corpus", "--language", "de").out
     assert "no French test_design.csv" in dalt("fetch", "corpus", "--language", "fr").err
     assert "en, de, fr, es, zh" in dalt("fetch", "corpus", "--language", "it").err
+
+
+def test_an_absent_corpus_is_announced_and_then_fetched_once(hosts, tmp_path):
+    files = language_files(CORPUS_ROOT, "English")
+    files[f"{CORPUS_ROOT}/English/test-data/b.wav"] = bytes(1_200_000)
+    hosts.add_commit(corpus.REPOSITORY, corpus.COMMITS[0], files)
+    notes = []
+
+    class Noting(Progress):
+        def note(self, text):
+            assert not hosts.asked("/raw/")
+            notes.append(text)
+
+    design = corpus.ensure_corpus("English", tmp_path, Noting())
+    assert design == tmp_path / "en/test_design.csv"
+    assert names_in(design.parent) == {"test_design.csv", "test-data/a.wav", "test-data/b.wav"}
+    assert len(hosts.asked("/api/")) == 1
+    hosts.requests.clear()
+    design.write_text("the user's own edits")
+    assert corpus.ensure_corpus("en", tmp_path, Noting()).read_text() == "the user's own edits"
+    assert not hosts.asked()
+    [note] = notes
+    for part in ("English", corpus.REPOSITORY, "2 recordings, 1.2 MB", "CC BY-SA 4.0"):
+        assert part in note
+
+
+def test_a_corpus_that_cannot_be_fetched_offers_the_bundled_one(hosts, tmp_path):
+    with pytest.raises(DaltError, match=r"(?s)HTTP 404.*--design rhyme"):
+        corpus.ensure_corpus("en", tmp_path)
 
 
 def publish_study(hosts, items_commit="a" * 40):
