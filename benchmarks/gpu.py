@@ -5,7 +5,8 @@ Needs no download. One model is built, timed and deleted at a time, so the tempo
 """
 
 import argparse
-import resource
+import math
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -110,16 +111,25 @@ def _time(checkpoint: Checkpoint, panel: Panel, clips: list[Samples], n_sampled:
     votes = {key: answer.vote for batch in batches for key, answer in batch.items()}
     scored = time.perf_counter()
 
-    process_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     return Timing(
         checkpoint.name,
         dtype,
         published_seconds=seconds_each * len(clips),
         our_seconds=scored - loaded,
         loading_seconds=loaded - started,
-        peak_gib=(torch.cuda.max_memory_reserved() if on_gpu else process_bytes) / 2**30,
+        peak_gib=(torch.cuda.max_memory_reserved() if on_gpu else _peak_process_bytes()) / 2**30,
         same_answers=sum((votes[key] > 0) == chose for key, chose in chose_target.items()),
     )
+
+
+def _peak_process_bytes() -> float:
+    """The most memory that this process has held so far. NaN on Windows, which lacks `resource`."""
+    if sys.platform == "win32":
+        return math.nan
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def _published(

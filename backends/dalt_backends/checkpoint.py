@@ -1,4 +1,4 @@
-"""Finding a model's files: in a folder, in the Hub's cache, or on the Hub."""
+"""Finding a model's files: in a folder, in the Hugging Face cache, or on the Hub."""
 
 import hashlib
 import os
@@ -16,8 +16,8 @@ from dalt_backends.contract import MODEL_CARD, Checkpoint, Family, read_json
 from dalt_backends.errors import BackendError
 from dalt_backends.families import family_of
 
-SMALL_SUFFIXES = (".json", ".txt", ".jinja", ".model")
-WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # in order of preference
+SMALL_SUFFIXES = (".json", ".txt", ".jinja", ".model")  # of a model's settings and tokenizer
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # the first that a model has is used
 TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model", "spm_char.model")
 FEATURE_FILES = ("preprocessor_config.json", "processor_config.json")
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -25,26 +25,31 @@ HUB_TIMEOUT_SECONDS = 20
 
 
 class GatedModel(BackendError):
-    """A model whose publisher has not granted access."""
+    """A model that needs its publisher's permission, which the user or their token lacks."""
 
 
 class NoSuchModel(BackendError):
-    """A name that is no folder and no model on the Hub."""
+    """A name that is neither a folder nor a model on the Hub."""
 
 
 class HubUnreachable(BackendError):
+    """Models that are not in the cache, while the Hub cannot be reached or fails."""
+
     def __init__(self, names: list[str], cause: str) -> None:
         self.names, self.cause = names, cause
+        subject = f"{names[0]} is" if len(names) == 1 else f"{len(names)} models are"
         super().__init__(
-            f"{', '.join(names)} {'are' if names[1:] else 'is'} not in the cache and could not be "
-            f"downloaded ({cause}). Run `dalt fetch models` where the Hub can be reached."
+            f"{subject} not in the cache and could not be downloaded ({cause}). "
+            "Where the Hugging Face Hub can be reached, run:\n"
+            f"  dalt fetch models --models {' '.join(names)}\n"
+            f"If that is another machine, copy its Hugging Face cache to {cache_folder()}."
         )
 
 
 def locate(name: str, revision: str | None = None) -> Checkpoint:
-    """Find a model and prove access to it, without downloading weights.
+    """Find a model and check that it can be downloaded, without downloading its weights.
 
-    A model that is whole in the cache is used as it is, and the network is not touched.
+    A model that is complete in the cache is used as it is, and the network is not touched.
     """
     if Path(name).expanduser().is_dir():
         return _local(Path(name).expanduser().resolve())
@@ -53,17 +58,17 @@ def locate(name: str, revision: str | None = None) -> Checkpoint:
             f"{name} is not a folder, a Hub id (such as openai/whisper-base) or an ensemble."
         )
     if folder := cached_folder(name, revision):
-        return _describe(name, folder, _weight_names(folder))
+        return _describe(name, folder, _files_in(folder))
     folder, sizes = _download_small_files(name, revision)
-    if lacking := _lacking(name, folder, set(sizes)):
-        raise BackendError(f"{name} is not a whole speech model: it has no {lacking} on the Hub.")
+    if missing := _first_missing(name, folder, set(sizes)):
+        raise BackendError(f"{name} is not a whole speech model: it has no {missing} on the Hub.")
     weights = _weight_names(folder, set(sizes))
     pending = {file: sizes[file] for file in weights if not (folder / file).exists()}
-    return replace(_describe(name, folder, weights), pending=pending)
+    return replace(_describe(name, folder, set(sizes)), pending=pending)
 
 
 def download(checkpoint: Checkpoint) -> Checkpoint:
-    """Bring the weights that `locate` left pending."""
+    """Download the weights that `locate` found to be missing from the cache."""
     if checkpoint.pending:
         with _hub_errors(checkpoint.name):
             hub.snapshot_download(
@@ -73,16 +78,28 @@ def download(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def fetch_file(checkpoint: Checkpoint, names: list[str]) -> None:
-    """Have one of these files, which a model needs only for some tests."""
+    """Download a file that only some tests need, such as a language's adapter, if it is absent.
+
+    `names` are the names that the file may have.
+    """
     is_local = Path(checkpoint.name).is_absolute()
-    if not is_local and not any((checkpoint.folder / name).exists() for name in names):
+    if is_local or any((checkpoint.folder / name).exists() for name in names):
+        return
+    try:
         download(replace(checkpoint, pending=dict.fromkeys(names, 0)))
+    except HubUnreachable as error:
+        raise BackendError(
+            f"{checkpoint.name} needs {names[0]}, which could not be downloaded ({error.cause}). "
+            "Run this test once where the Hugging Face Hub can be reached."
+        ) from error
 
 
 def cached_folder(name: str, revision: str | None = None) -> Path | None:
-    """The model's folder in the Hub's cache, if all that it needs is there."""
+    """A model's folder in the Hugging Face cache, if every file that it needs is there."""
     folder = _cached_snapshot(name, revision)
-    return folder if folder and not _lacking(name, folder) else None
+    if folder is None or _first_missing(name, folder, _files_in(folder)):
+        return None
+    return folder
 
 
 def cache_folder() -> Path:
@@ -99,12 +116,13 @@ def read_ahead(checkpoint: Checkpoint) -> None:
 
 
 def _local(folder: Path) -> Checkpoint:
-    if lacking := _lacking(str(folder), folder):
+    """A model in the user's own folder. Its revision is a hash of its settings and weights."""
+    if missing := _first_missing(str(folder), folder, _files_in(folder)):
         raise BackendError(
-            f"{folder} is not a whole model: it lacks {lacking}. "
+            f"{folder} is not a whole model: it lacks {missing}. "
             "Save both the model and its processor there with save_pretrained()."
         )
-    checkpoint = _describe(str(folder), folder, _weight_names(folder))
+    checkpoint = _describe(str(folder), folder, _files_in(folder))
     settings = {
         path
         for parent in (folder, checkpoint.text_folder)
@@ -122,43 +140,61 @@ def _file_digest(path: Path) -> str:
         return f"{path.name} {hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
-def _describe(name: str, folder: Path, weights: list[str]) -> Checkpoint:
+def _describe(name: str, folder: Path, files: set[str]) -> Checkpoint:
     family = family_of(name, read_json(folder / "config.json"))
-    files = tuple(folder / file for file in weights)
-    return Checkpoint(name, folder.name, folder, family, _text_folder(folder, family), files)
+    return Checkpoint(
+        name=name,
+        revision=folder.name,  # the Hugging Face cache names each folder after its commit
+        folder=folder,
+        family=family,
+        text_folder=_text_folder(name, folder, family),
+        weight_files=tuple(folder / file for file in _weight_names(folder, files)),
+    )
 
 
-def _text_folder(folder: Path, family: Family) -> Path:
+def _text_folder(name: str, folder: Path, family: Family) -> Path:
+    """The folder of a model's tokenizer, which Canary-Qwen takes from another repository."""
     if family.text_model is None:
         return folder
     source = read_json(folder / "config.json").get("pretrained_llm") or family.text_model
     if (folder / source).is_dir():
         return folder / source
-    cached = _cached_snapshot(source, None)
-    if cached and all((cached / f).exists() for f in ("tokenizer.json", "tokenizer_config.json")):
+    revision = family.text_revision if source == family.text_model else None
+    cached = _cached_snapshot(source, revision)
+    if cached and {"tokenizer.json", "tokenizer_config.json"} <= _files_in(cached):
         return cached
-    return _download_small_files(source, None)[0]
+    try:
+        return _download_small_files(source, revision)[0]
+    except HubUnreachable as error:  # `dalt fetch models` takes the speech model's name
+        raise HubUnreachable([name], error.cause) from error
 
 
-def _lacking(name: str, folder: Path, listed: set[str] | None = None) -> str | None:
-    """The first file that a model needs and that is not listed, or else not in its folder."""
-    listed = listed or {path.name for path in folder.iterdir() if path.exists()}
-    if "config.json" not in listed:
+def _files_in(folder: Path) -> set[str]:
+    """The names in a folder, except broken links, which a cleaned-up cache can leave."""
+    return {path.name for path in folder.iterdir() if path.exists()}
+
+
+def _first_missing(name: str, folder: Path, files: set[str]) -> str | None:
+    """The first file that a model needs and that is not among `files`, named for a message."""
+    if "config.json" not in files:
         return "config.json"
-    borrows_text = family_of(name, read_json(folder / "config.json")).text_model
-    needs = [] if borrows_text else [TOKENIZER_FILES, FEATURE_FILES]
-    weights = _weight_names(folder, listed)
-    needs += [(shard,) for shard in weights] if weights else [WEIGHT_FILES]
-    absent = (names for names in needs if listed.isdisjoint(names))
-    return " or ".join(next(absent, ())) or None
+    family = family_of(name, read_json(folder / "config.json"))
+    needs: list[tuple[str, ...]] = []  # any one file of each tuple will do
+    if family.uses_transformers and not family.text_model:
+        needs += [TOKENIZER_FILES, FEATURE_FILES]
+    needs += [(shard,) for shard in _weight_names(folder, files)] or [WEIGHT_FILES]
+    for alternatives in needs:
+        if files.isdisjoint(alternatives):
+            return " or ".join(alternatives)
+    return None
 
 
-def _weight_names(folder: Path, listed: set[str] | None = None) -> list[str]:
-    listed = listed or {path.name for path in folder.iterdir()}
+def _weight_names(folder: Path, files: set[str]) -> list[str]:
+    """The name of a model's one file of weights, or the names of its shards."""
     for name in WEIGHT_FILES:
-        if name in listed:
+        if name in files:
             return [name]
-        if f"{name}.index.json" in listed:
+        if f"{name}.index.json" in files:
             shards = read_json(folder / f"{name}.index.json").get("weight_map", {})
             return sorted(set(shards.values()))
     return []
@@ -170,7 +206,7 @@ def _cached_snapshot(name: str, revision: str | None) -> Path | None:
 
 
 def _download_small_files(name: str, revision: str | None) -> tuple[Path, dict[str, int]]:
-    """Bring all but the weights. Also gives the bytes of every file in the repository."""
+    """Download a model's settings and tokenizer. Gives their folder, and every file's size."""
     with _hub_errors(name):
         info = hub.HfApi().model_info(
             name, revision=revision, files_metadata=True, timeout=HUB_TIMEOUT_SECONDS
@@ -184,22 +220,47 @@ def _download_small_files(name: str, revision: str | None) -> tuple[Path, dict[s
 
 @contextmanager
 def _hub_errors(name: str) -> Iterator[None]:
-    from huggingface_hub import errors
-
+    """Turn each error of the Hub's client into a message that says what to do about this model."""
     try:
         yield
     except BackendError:
         raise
-    except errors.GatedRepoError as error:
-        raise GatedModel(
+    except Exception as error:  # the client's network errors change class between its versions
+        raise _explain(name, error) from error
+
+
+def _explain(name: str, error: BaseException) -> BackendError:
+    from huggingface_hub import errors
+
+    # The client reports some refusals as a file that is missing from the cache.
+    if isinstance(error.__cause__, errors.HfHubHTTPError):
+        error = error.__cause__
+    if isinstance(error, errors.GatedRepoError):
+        return GatedModel(
             f"{name} is gated. Ask for access at https://huggingface.co/{name}, "
             "then run `hf auth login`."
-        ) from error
-    except errors.RepositoryNotFoundError as error:
-        raise NoSuchModel(
+        )
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return NoSuchModel(
             f"{name} is neither a folder nor a model on the Hub. Check its spelling; "
             "for a private model, run `hf auth login`."
-        ) from error
-    except Exception as error:  # the client's network errors change class between its versions
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise HubUnreachable([name], cause) from error
+        )
+    if isinstance(error, errors.RevisionNotFoundError):
+        return BackendError(
+            f"The Hub does not have the revision of {name} that dalt-eval is pinned to. To use "
+            f"its latest one, run `hf download {name} --local-dir DIR` and give `--models DIR`."
+        )
+    if not isinstance(error, errors.HfHubHTTPError):
+        return HubUnreachable([name], str(error).strip().partition("\n")[0] or type(error).__name__)
+    status, reason = error.response.status_code, error.server_message or ""
+    if status == 401:
+        return BackendError(
+            f"The Hub rejects your token, so {name} cannot be downloaded. "
+            "Run `hf auth logout` and `hf auth login`, or correct HF_TOKEN if you have set it."
+        )
+    if status == 403 and "token" in reason:
+        return GatedModel(
+            f"{name} is gated, and your Hugging Face token may not read gated models. Give it "
+            "that permission at https://huggingface.co/settings/tokens."
+        )
+    return HubUnreachable([name], f"HTTP {status} {error.response.reason_phrase}")

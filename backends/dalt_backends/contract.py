@@ -94,6 +94,8 @@ class Family:
     needs_float32: bool = False
     has_fast_path: bool = False
     text_model: str | None = None  # the Hub repository of its tokenizer and decoder config
+    text_revision: str | None = None
+    uses_transformers: bool = True
 
     def recognises(self, config: dict[str, Any]) -> bool:
         return config.get("model_type") in self.model_types

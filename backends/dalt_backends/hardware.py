@@ -1,4 +1,4 @@
-"""Choosing the device and the number type."""
+"""Choosing the device and the number type, and explaining a GPU that torch cannot use."""
 
 import gc
 import os
@@ -15,13 +15,22 @@ import torch
 
 from dalt_backends.errors import BackendError
 
-# From torch 2.15 on there are only CUDA 13 wheels, which need at least these.
-MIN_DRIVER, MIN_CAPABILITY = 580, 7.5
-INSTALL = "uv pip install --reinstall-package torch --reinstall-package torchaudio"
+# The oldest NVIDIA driver that runs each version of CUDA.
+CUDA_12_DRIVER = 525
+CUDA_12_8_DRIVER = 570
+CUDA_13_DRIVER = 580
+# CUDA 13, the only version that torch 2.15 and later are built for, dropped the GPUs below this.
+CUDA_13_CAPABILITY = 7.5
+# Blackwell GPUs begin at this compute capability. Builds for CUDA 12.6 have no kernels for them.
+BLACKWELL_CAPABILITY = 10.0
 
 
 def pick_device(requested: str = "auto", local_rank: int = 0) -> str:
-    """A GPU if there is one. The ranks of a node take its visible GPUs in turn."""
+    """The device to run on. `auto` is a GPU if torch can use one, and otherwise the CPU.
+
+    The processes of one node take its visible GPUs in turn, by `local_rank`.
+    Before a long run on the CPU under `auto`, ask `gpu_fault` whether a GPU was passed over.
+    """
     requested = requested.lower()
     if requested in ("cpu", "cpu:0"):
         return "cpu"
@@ -29,47 +38,91 @@ def pick_device(requested: str = "auto", local_rank: int = 0) -> str:
         raise BackendError(
             f"The device {requested!r} is not supported. Choose auto, cpu, cuda or cuda:N."
         )
-    cause = "torch finds no CUDA device"
-    if torch.cuda.is_available():
-        count = torch.cuda.device_count()
-        index = int(requested.partition(":")[2] or local_rank % count)
-        if index >= count:
-            raise BackendError(f"There is no {requested}: torch sees {count} GPUs, from cuda:0.")
-        try:
-            torch.ones(1, device=f"cuda:{index}").item()
-            return f"cuda:{index}"
-        except RuntimeError as error:
-            cause = str(error).partition("\n")[0]
-    if advice := _install_advice():
-        raise BackendError(f"torch {torch.__version__} cannot use this GPU ({cause}). {advice}")
-    if requested == "auto" and not torch.cuda.is_available():
+    named_index = requested.partition(":")[2]
+    n_gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    index = int(named_index) if named_index else local_rank % max(n_gpus, 1)
+    if 0 < n_gpus <= index:
+        raise BackendError(f"There is no {requested}: torch sees {n_gpus} GPUs, from cuda:0.")
+
+    if n_gpus and _cuda_error(index) is None:
+        if local_rank and not named_index:
+            # Without this, every process of a launcher also takes memory on the first GPU.
+            # A process that runs alone may be a training loop, which keeps its current GPU.
+            torch.cuda.set_device(index)
+        return f"cuda:{index}"
+    if requested == "auto":
         return "cpu"
-    raise BackendError(f"The device {requested!r} cannot be used ({cause}). Choose `--device cpu`.")
+    fault = gpu_fault(index) or "torch finds no CUDA device."
+    raise BackendError(f"The device {requested!r} cannot be used. {fault}\nOr use `--device cpu`.")
 
 
-def _install_advice() -> str | None:
-    """If the driver shows a GPU that this build of torch is not made for."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+def gpu_fault(local_rank: int = 0) -> str | None:
+    """Why torch cannot use this machine's NVIDIA GPU, and how to mend that.
+
+    None if the GPU works, if there is none, or if CUDA_VISIBLE_DEVICES hides it.
+    """
+    if torch.cuda.is_available():
+        error = _cuda_error(local_rank % torch.cuda.device_count())
+        if error is None:
+            return None
+        if "no kernel image" not in error:  # CUDA's words for a build that lacks this kind of GPU
+            return f"The GPU is full, busy or faulty ({error}). Check it with `nvidia-smi`."
+    elif os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not _ask_driver("name"):
         return None
-    query = ["nvidia-smi", "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
+    name = _ask_driver("name") or "GPU"
+    return f"torch {torch.__version__} cannot use the {name}. {_install_advice()}"
+
+
+def _cuda_error(index: int) -> str | None:
+    """The first line of the error that a trivial computation on this GPU gives, if any."""
     try:
-        found = subprocess.run(query, capture_output=True, text=True, check=True, timeout=20)
-        name, driver, capability = found.stdout.splitlines()[0].split(", ")
-        is_old = int(driver.partition(".")[0]) < MIN_DRIVER or float(capability) < MIN_CAPABILITY
-    except (OSError, subprocess.SubprocessError, ValueError, IndexError):
-        return None
-    if torch.cuda.is_available() and not is_old:
-        return None  # the build fits, and the GPU is full or busy
-    which = "'torch<2.15' torchaudio --torch-backend cu126"
+        torch.ones(1, device=f"cuda:{index}").item()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0]
+    return None
+
+
+def _ask_driver(field: str) -> str:
+    """One fact about the first GPU from nvidia-smi, or "" if it cannot tell.
+
+    Each field has its own call, because an old driver refuses a whole query for one new field.
+    """
+    command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
+    try:
+        reply = subprocess.run(command, capture_output=True, text=True, check=True, timeout=20)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return reply.stdout.partition("\n")[0].strip()
+
+
+def _install_advice() -> str:
+    """How to get a build of torch that fits the NVIDIA driver and the GPU."""
+    update = f"Install NVIDIA's driver {CUDA_13_DRIVER} or later."
+    try:
+        driver = int(_ask_driver("driver_version").partition(".")[0])
+        capability = float(_ask_driver("compute_cap"))
+    except ValueError:  # drivers too old for CUDA 12 do not report the compute capability
+        return update
+    is_blackwell = capability >= BLACKWELL_CAPABILITY
+    if driver < (CUDA_12_8_DRIVER if is_blackwell else CUDA_12_DRIVER):
+        return f"Its driver, {driver}, is too old. {update}"
+    if driver >= CUDA_13_DRIVER and capability >= CUDA_13_CAPABILITY:
+        build = "--torch-backend auto"
+    elif is_blackwell:
+        build = "torch==2.11.0 torchaudio==2.11.0 --torch-backend cu128"
+    else:
+        build = '"torch<2.15" --torch-backend cu126'
+    # The libraries of CUDA 12 and 13 own the same files, so they cannot share an environment.
     return (
-        f"For the {name} with driver {driver}, run\n"
-        f"  {INSTALL} {which if is_old else 'torch torchaudio --torch-backend auto'}\n"
-        "and from then on `uv run --no-sync`. Or choose `--device cpu`."
+        "In your clone of dalt-eval, install a build that fits into a second environment:\n"
+        "  uv venv .venv-gpu\n"
+        f"  uv pip install --python .venv-gpu -e . {build}\n"
+        "Then activate .venv-gpu, and run the commands without `uv run`."
     )
 
 
 def pick_dtype(device: str) -> str:
-    """bfloat16 only where the hardware computes in it: emulated, it is eight times slower."""
+    """bfloat16 where the hardware computes in it, else float32. Emulated bfloat16 is far slower."""
     if device.startswith("cuda"):
         is_native = torch.cuda.get_device_capability(device)[0] >= 8
     else:
@@ -84,18 +137,22 @@ def has_avx512() -> bool:
 
 @contextmanager
 def own_precision() -> Iterator[None]:
-    """Compute in the stated dtype: no autocast of a training loop's, and no TF32, which cuDNN
-    uses by default and which moves a probability by 0.02. The caller gets its settings back.
+    """Make torch compute in each tensor's own dtype, and restore the caller's settings afterwards.
+
+    This turns off a training loop's autocast. It also turns off TF32, which cuDNN uses by default
+    and which can move a probability by 0.02.
     """
     cudnn, mkldnn = torch.backends.cudnn, torch.backends.mkldnn
     kernels: list[Any] = [torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn]  # type: ignore[attr-defined]
     kernels += [mkldnn.matmul, mkldnn.conv]  # type: ignore[attr-defined]
     with ExitStack() as stack:
-        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
-            stack.enter_context(torch.autocast(kind, enabled=False))
+        for device_type in ("cpu", "cuda"):
+            if torch.is_autocast_enabled(device_type):
+                stack.enter_context(torch.autocast(device_type, enabled=False))
         for kernel in kernels:
             stack.callback(setattr, kernel, "fp32_precision", kernel.fp32_precision)
-        # torch's older switches must agree with these. They cannot be read once they do not.
+        # torch has older TF32 switches, which must agree with `fp32_precision`. Reading them
+        # raises RuntimeError if the caller has already made them disagree.
         with suppress(RuntimeError):
             stack.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
             cudnn.allow_tf32 = False
@@ -108,7 +165,10 @@ def own_precision() -> Iterator[None]:
 
 
 def send(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Only CUDA copies the array before it returns, and so only there need we not wait."""
+    """Put a NumPy array on the device, without waiting for the transfer where that is safe.
+
+    It is safe only on CUDA, which takes its own copy of the array before the call returns.
+    """
     return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
@@ -117,14 +177,14 @@ def n_threads() -> int:
 
 
 def describe(device: str) -> str:
+    """A GPU's name and memory, or the processor's name, threads and instruction set."""
     if device.startswith("cuda"):
         gpu = torch.cuda.get_device_properties(device)
         return f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GiB"
     name = platform.processor() or platform.machine()
-    with suppress(OSError, IndexError):
-        name = (
-            Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0].strip("\t: ")
-        )
+    with suppress(OSError):  # only Linux has /proc/cpuinfo
+        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            name = found[1].strip()
     return f"{name}, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"
 
 
@@ -133,6 +193,9 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def free_memory() -> None:
+    """Give back the memory of models and batches that are no longer used."""
     gc.collect()
     if torch.cuda.is_initialized():
-        torch.cuda.empty_cache()
+        # After some CUDA errors every later call fails. The first error is the one to report.
+        with suppress(RuntimeError):
+            torch.cuda.empty_cache()

@@ -1,5 +1,7 @@
 """What keeps a GPU fed, as far as a CPU can show it, and then the tests that need one."""
 
+import runpy
+import sys
 from collections import Counter
 
 import numpy as np
@@ -99,11 +101,38 @@ def test_no_value_is_read_inside_a_batch(kind, checkpoint_of, backend_of):
     assert readings.found == []
 
 
+@pytest.mark.parametrize("kind", STUDY_KINDS)
+def test_a_batch_needs_nothing_that_a_gpu_compiles_or_plans(kind, checkpoint_of, backend_of):
+    """Complex `abs` needs NVRTC, and cuDNN's attention makes a plan for each new shape."""
+    found = set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+            name = operation.overloadpacket.__name__
+            if name == "abs" and arguments[0].is_complex():
+                found.add("complex abs")
+            if "scaled_dot_product" in name and torch.backends.cuda.cudnn_sdp_enabled():
+                found.add("cuDNN attention")
+            return operation(*arguments, **keywords or {})
+
+    backend, requests = backend_of(kind), requests_for(checkpoint_of(kind), LENGTHS[1:3])
+    with Watch():
+        backend.score(requests)
+    assert not found
+
+
+def test_the_gpu_benchmark_can_be_imported_without_the_modules_of_unix(monkeypatch):
+    monkeypatch.setitem(sys.modules, "resource", None)
+    assert "main" in runpy.run_path(gpu.__file__)
+
+
+@pytest.mark.extended
 def test_the_gpu_benchmark_runs_at_tiny_sizes(tmp_path, capsys):
     gpu.main(["--tiny", "--device", "cpu", "--sample", "1", "--csv", str(tmp_path / "gpu.csv")])
     table = pd.read_csv(tmp_path / "gpu.csv")
     assert sorted(table["model"]) == sorted(PUBLISHED)
-    assert (table[["published_seconds", "our_seconds", "peak_gib"]] > 0).all(axis=None)
+    assert (table[["published_seconds", "our_seconds"]] > 0).all(axis=None)
+    assert (table["peak_gib"] > 0).all() or sys.platform == "win32"
     assert table["same_answers"].sum() >= 11
     printed = capsys.readouterr().out
     assert "RANDOM weights at TINY sizes" in printed

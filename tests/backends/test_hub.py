@@ -1,5 +1,7 @@
 """Finding and fetching models, against a loopback Hub."""
 
+import json
+import re
 import shutil
 
 import pandas as pd
@@ -26,7 +28,7 @@ def hub(monkeypatch, tmp_path):
         folder = write_empty_model(tmp_path / "repository")
         (folder / "pytorch_model.bin").write_bytes(b"the same weights again")
         server.repositories = dict.fromkeys(PUBLISHED, folder)
-        server.gated = {GATED}
+        server.refusals = {GATED: (403, {"X-Error-Code": "GatedRepo"})}
         yield server
 
 
@@ -41,7 +43,8 @@ def test_after_a_fetch_a_run_touches_no_network(bench, hub):
     assert not any(path.endswith(".bin") for path in hub.requests)
     hub.requests.clear()
     revisions = [model["revision"] for model in bench.json("--models", "open")["models"][1:]]
-    assert revisions == [KNOWN_MODELS[name].revision or COMMIT for name in ENSEMBLES["open"]]
+    assert revisions == [KNOWN_MODELS[name].revision for name in ENSEMBLES["open"]]
+    assert COMMIT not in revisions
     assert hub.requests == []
 
 
@@ -90,3 +93,55 @@ def test_offline_gives_one_error_for_all_models(bench, hub, monkeypatch):
     assert error.count("not in the cache") == 1
     assert all(name in error for name in ENSEMBLES["open"])
     assert error.endswith("Did you mean openai/whisper-base?")
+
+
+def test_every_known_model_is_pinned_to_a_commit():
+    for model in KNOWN_MODELS.values():
+        assert re.fullmatch("[0-9a-f]{40}", model.revision or ""), model.name
+
+
+def advised_fetch(error):
+    [line] = [line for line in error.splitlines() if line.startswith("  dalt fetch models")]
+    return line.split()[1:]
+
+
+def test_the_advised_command_fetches_just_the_missing_models(bench, hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    command = advised_fetch(bench.take("--models", "lean").err)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    assert bench.dalt(*command).code == 0
+    assert downloaded(bench.dalt) == set(ENSEMBLES["lean"])
+
+
+def test_canarys_tokenizer_is_pinned_and_comes_with_the_advised_command(dalt, hub, tmp_path):
+    canary, text_model = "nvidia/canary-qwen-2.5b", "Qwen/Qwen3-1.7B"
+    hub.repositories[canary] = write_empty_model(tmp_path / "canary")
+    config = {"perception": {}, "pretrained_llm": text_model}
+    (tmp_path / "canary/config.json").write_text(json.dumps(config))
+    hub.repositories[text_model] = write_empty_model(tmp_path / "text")
+    hub.refusals[text_model] = (403, {})
+    command = advised_fetch(dalt("fetch", "models", "--models", canary).err)
+    del hub.refusals[text_model]
+    assert command[-1] == canary
+    assert dalt(*command).code == 0
+    assert f"/{text_model}/resolve/" in "".join(hub.requests)
+    assert not any(COMMIT in path or "/main" in path for path in hub.requests)
+
+
+NO_PERMISSION = "Please enable access to public gated repositories in your fine-grained token"
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "advice"),
+    [
+        (403, {"X-Error-Message": NO_PERMISSION}, "huggingface.co/settings/tokens"),
+        (401, {"X-Error-Message": "Invalid credentials in Authorization header"}, "hf auth login"),
+        (404, {"X-Error-Code": "RevisionNotFound"}, f"hf download {GATED} --local-dir"),
+        (403, {}, "(HTTP 403 Forbidden)"),
+    ],
+)
+def test_a_refusal_is_told_from_a_network_fault(status, headers, advice, dalt, hub):
+    hub.refusals[GATED] = status, headers
+    error = " ".join(dalt("fetch", "models", "--models", GATED).err.split())
+    assert advice in error
+    assert ("where the hugging face hub can be reached" in error.lower()) == (not headers)

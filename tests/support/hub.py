@@ -8,14 +8,17 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-COMMIT = "c" * 40  # of every main branch
+COMMIT = "c" * 40  # the commit of every repository's main branch
 
 
 class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.repositories, self.gated, self.cut_off, self.requests = {}, set(), set(), []
+        self.repositories = {}  # a folder for each model's name
+        self.refusals = {}  # for a model's name, the status and headers that its files get
+        self.cut_off = set()  # the names of files whose download breaks off
+        self.requests = []  # every path that was asked for
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -34,8 +37,9 @@ class _Handler(BaseHTTPRequestHandler):
             files = [{"rfilename": f, "size": n} for f, n in sizes.items()]
             model = {"id": name, "sha": _commit(info[3]), "siblings": files}
             return self.reply(200, json.dumps(tree if info[2] == "tree" else model).encode(), {})
-        if name in hub.gated:
-            return self.reply(403, b"", {"X-Error-Code": "GatedRepo"})
+        if name in hub.refusals:
+            status, headers = hub.refusals[name]
+            return self.reply(status, b"", headers)
         content = (folder / file[3]).read_bytes()
         headers = {"X-Repo-Commit": _commit(file[2]), "ETag": hashlib.sha256(content).hexdigest()}
         return self.reply(

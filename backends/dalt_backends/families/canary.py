@@ -10,4 +10,10 @@ class Canary(Family):
         return "perception" in config and "pretrained_llm" in config  # NeMo names no model type
 
 
-FAMILY = Canary("canary", is_tuned=True, known_languages="en", text_model="Qwen/Qwen3-1.7B")
+FAMILY = Canary(
+    "canary",
+    is_tuned=True,
+    known_languages="en",
+    text_model="Qwen/Qwen3-1.7B",
+    text_revision="70d244cc86ccca08cf5af4e1e306ecf908b1ad5e",
+)

@@ -46,4 +46,4 @@ class _Asking:
         return [TextScore((0,), (max(total, -1e9),), is_ctc=True) for total in totals]
 
 
-FAMILY = Own("own", capitalises=False)
+FAMILY = Own("own", capitalises=False, uses_transformers=False)

@@ -36,7 +36,9 @@ class MelBank:
         audio = pad_clips(extended, n_samples, self.window.device)
         framing = self.n_fft, self.hop, len(self.window), self.window
         stft = torch.stft(audio, *framing, center=False, return_complex=True)
-        return self.filters @ stft[..., :n_frames].abs().square()
+        spectrum = stft[..., :n_frames]
+        # On a GPU, the complex `abs()` is compiled at run time, which needs NVRTC to be installed.
+        return self.filters @ (spectrum.real.square() + spectrum.imag.square())
 
 
 def whisper_bank(extractor: Any, device: torch.device) -> MelBank:

@@ -20,6 +20,7 @@ from dalt_backends.contract import (
     TextScore,
 )
 from dalt_backends.families import whisper as family
+from dalt_backends.layers.attention import varying_lengths
 from dalt_backends.layers.forced_choice import ForcedChoice, TokenRows
 from dalt_backends.loading import check_settings, load_model, load_part, token_ids
 from dalt_backends.models.whisper_network import Decoder, Encoder, Stem
@@ -57,6 +58,7 @@ class Whisper(ForcedChoice):
     def prompt(self, n_samples: int) -> list[int]:
         return self._prompt
 
+    @varying_lengths()
     def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
         return self.decoder(rows, *self.hear(clips))
 
