@@ -21,6 +21,7 @@ from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.base.settings import Settings, plain_carrier
 from dalt_eval.report.sweep import Sweep
+from dalt_eval.resources import RHYME_AUDIO
 from dalt_eval.scores.exports import table_paths, write_tables
 from dalt_eval.scores.mapping import read_mapping
 from dalt_eval.scores.result import Result, summarise
@@ -39,6 +40,7 @@ from dalt_eval.trials.material import (
     fetched_design,
     gather,
     gather_words,
+    is_rhyme,
 )
 
 MAX_NAME_BYTES = 200
@@ -140,6 +142,8 @@ def take_tests(
     folder = None if options.output_folder is None else Path(options.output_folder)
     metric, problems = Metric(options.metric), Problems()
     mapping = None if options.mapping is None else read_mapping(Path(options.mapping))
+    if is_rhyme(options.design):
+        systems = [s._replace(audio=s.audio or RHYME_AUDIO) for s in systems]
     names = list(map(system_name, systems))
     makers = [_maker(s, n, folder, options, progress) for s, n in zip(systems, names, strict=True)]
     own = [maker.folder for maker in makers if isinstance(maker, Command)]

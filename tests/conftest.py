@@ -70,7 +70,12 @@ class Bench:
         return ["take-the-test", "--models", self.model, *places, "--output-folder", self.results]
 
     def take(self, *options):
-        return self.dalt(*self.arguments, *options)
+        """An option that is given takes the place of the usual one. More models are added."""
+        command, *usual = self.arguments
+        for flag in ("--audio-folder", "--design", "--output-folder"):
+            if flag in options:
+                del usual[usual.index(flag) : usual.index(flag) + 2]
+        return self.dalt(command, *usual, *options)
 
     def json(self, *options):
         outcome = self.take("--json", *options)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from dalt_eval.cli.main import app
+from dalt_eval.cli.commands import app
 from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
 from simulators.random_models import save_tiny
 

@@ -91,7 +91,8 @@ def test_two_ranks_under_accelerate(command, uninterrupted, tmp_path):
 # The signal arrives while an object is being freed, and the command would then go on for a minute.
 FREEING = """
 import signal, sys, time
-from dalt_eval.cli.main import app, dalt
+from dalt_eval.cli.commands import app
+from dalt_eval.cli.main import dalt
 
 class Freed:
     def __del__(self):
@@ -152,7 +153,8 @@ def test_a_full_disk_gets_a_message_and_loses_nothing(command, uninterrupted, tm
 
 # Root may write anywhere, so it becomes nobody once the code is loaded.
 UNPRIVILEGED = """
-import os, sys, dalt_eval.api, dalt_eval.cli.main, dalt_eval.cli.take_output, encodings.utf_8_sig
+import os, sys, dalt_eval.api, dalt_eval.cli.commands, dalt_eval.cli.main, filelock
+import dalt_eval.cli.take_output, encodings.utf_8_sig
 if os.geteuid() == 0:
     os.seteuid(65_534)
 dalt_eval.cli.main.dalt()

@@ -63,7 +63,7 @@ def test_a_plan_is_stored_under_the_same_keys_as_ever(stored):
     old, new = json.loads(text), json.loads(plan_json.to_json(plan_json.from_json(text)))
     for model in new["models"]:
         del model["method"], model["libraries"], model["null_sound"]
-    del new["notes"], new["command"], new["trials"]["snr_db"]
+    del new["condition"], new["notes"], new["command"], new["trials"]["snr_db"]
     del new["trials"]["start_s"], new["trials"]["end_s"]
     assert new == old
 

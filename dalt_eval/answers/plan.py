@@ -1,4 +1,7 @@
-"""What a run asks of which models, and the key under which each answer is kept."""
+"""What a run asks of which models, and the key under which each answer is kept.
+
+A store holds each plan as JSON, under the names of the fields here, so none may be renamed.
+"""
 
 import hashlib
 import json
@@ -13,7 +16,7 @@ from dalt_eval.answers.decision import NullSound
 from dalt_eval.base.settings import Settings
 from dalt_eval.trials.columns import Status
 
-# Raise it when a change to the code changes answers. Stored runs keep their own.
+# Raise METHOD_VERSION when a change to the code changes answers. Stored runs keep their own.
 METHOD_VERSION = 2
 
 type Texts = tuple[str, ...]  # a word as spelt for a model; several only under the acoustic rule
@@ -31,7 +34,18 @@ class ModelUse:
     spellings: dict[str, Texts]  # by `phrase`
     method: int = METHOD_VERSION
     libraries: dict[str, str] = field(default_factory=dict)  # the versions that gave its answers
-    null_sound: NullSound | None = None  # if its prior is taken out
+    null_sound: NullSound | None = None  # set under the acoustic rule, to measure word preferences
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Where a system stands in a sweep, and the noise that was added to its input."""
+
+    series: str = ""  # the name that stands for all the systems of one command
+    setting: str = ""  # what is swept, such as "rate"
+    value: str = ""  # this system's value of that setting
+    noise: str = ""  # white, speech, babble, or a file's name and digest
+    snr_db: float | None = None
 
 
 class Question(NamedTuple):
@@ -48,44 +62,52 @@ class Plan:
     """All that a run asks. It holds no audio, and is stored with the answers."""
 
     name: str
-    source: str  # where the audio came from
+    source: str  # the folder that the audio came from; "" for audio in memory
     design: str
     n_whole: int  # the design's trials before any subset was taken
     settings: Settings
     trials: pd.DataFrame  # see `trials.columns`
     models: tuple[ModelUse, ...]
-    notes: tuple[str, ...] = ()  # about the audio, to be said beside the score
-    command: str = ""  # what made the audio, if we ran it
+    notes: tuple[str, ...] = ()  # remarks on the audio and the models, printed beside the score
+    command: str = ""  # the user's command line, if it made the audio
+    condition: Condition = Condition()
 
     @cached_property
     def questions(self) -> dict[str, list[Question | None]]:
-        """By model."""
+        """Each model's question for each trial."""
         return {model.name: questions(self.trials, self.settings, model) for model in self.models}
 
     @cached_property
     def keys(self) -> set[bytes]:
+        """The keys of all the answers that the run needs."""
         return {q.key for asked in self.questions.values() for q in asked if q}
 
     def to_ask(self, model: str, answered: Container[bytes] = ()) -> list[Question]:
-        """Each of a model's questions once, although trials may share one."""
-        return [*{q.key: q for q in self.questions[model] if q and q.key not in answered}.values()]
+        """A model's unanswered questions. One that several trials share is listed once."""
+        unanswered = {q.key: q for q in self.questions[model] if q and q.key not in answered}
+        return list(unanswered.values())
 
 
 def questions(trials: pd.DataFrame, settings: Settings, model: ModelUse) -> list[Question | None]:
-    """One for each trial; None where there is nothing to hear. The keys are a stored format."""
+    """A question for each trial, or None where the trial has no sound.
+
+    Its key is a hash of all that can change the answer. Stores rely on how that hash is made.
+    """
     shared = [model.method, model.name, model.revision, model.dtype, model.is_approximate]
     shared += [settings.scoring, settings.language, settings.level_dbfs]
     if model.null_sound:
         shared += [model.null_sound.seconds, model.null_sound.level_dbfs]
     prefix = json.dumps(shared)
-    columns = (trials[c].tolist() for c in ("status", "audio_digest", "carrier"))
-    pairs = zip(trials["target"].tolist(), trials["alternative"].tolist(), strict=True)
-    asked = []
-    for status, digest, carrier, words in zip(*columns, pairs, strict=True):
-        target, alternative = (model.spellings[phrase(carrier, word)] for word in words)
+    rows = trials[["status", "audio_digest", "carrier", "target", "alternative"]].to_numpy()
+    asked: list[Question | None] = []
+    for status, digest, carrier, target_word, alternative_word in rows.tolist():
+        if status != Status.OK:
+            asked.append(None)
+            continue
+        target = model.spellings[phrase(carrier, target_word)]
+        alternative = model.spellings[phrase(carrier, alternative_word)]
         key = hashlib.sha256("\0".join([prefix, digest, carrier, *target, *alternative]).encode())
-        question = Question(key.digest()[:16], digest, target, alternative)
-        asked.append(question if status == Status.OK else None)
+        asked.append(Question(key.digest()[:16], digest, target, alternative))
     return asked
 
 

@@ -5,11 +5,12 @@ A word with one spelling has it as a string, and a word with several as a list.
 """
 
 import json
+from dataclasses import asdict
 
 import pandas as pd
 
 from dalt_eval.answers.decision import NullSound
-from dalt_eval.answers.plan import ModelUse, Plan
+from dalt_eval.answers.plan import Condition, ModelUse, Plan
 from dalt_eval.base.choices import Missing, Scoring
 from dalt_eval.base.settings import Settings
 from dalt_eval.trials.columns import HEARD
@@ -54,6 +55,7 @@ def to_json(plan: Plan) -> str:
         "models": models,
         "notes": plan.notes,
         "command": plan.command,
+        "condition": asdict(plan.condition),
     }
     return json.dumps(document)
 
@@ -96,4 +98,5 @@ def from_json(text: str) -> Plan:
         models=models,
         notes=tuple(document.get("notes", ())),
         command=document.get("command", ""),
+        condition=Condition(**document.get("condition", {})),
     )

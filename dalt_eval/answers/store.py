@@ -10,9 +10,10 @@ from dalt_eval.answers import plan_json
 from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.plan import Plan
 from dalt_eval.base.errors import DaltError
+from dalt_eval.base.files import note_input
 
 APPLICATION_ID = int.from_bytes(b"DALT")
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BUSY_SECONDS = 30  # how long a reader and the writer wait for each other
 # Makes a store, or brings one of format 1 up to date.
 SCHEMA = f"""
@@ -90,6 +91,7 @@ class Store:
 def open_store(path: Path, *, create: bool = False, check: bool = True) -> Iterator[Store]:
     if not create and not path.is_file():
         raise DaltError(f"{path} does not exist. Run `take-the-test` to make it.")
+    note_input(path)
     try:
         # Even a reader opens it for writing where it may, to roll back what a killed run left.
         with closing(sqlite3.connect(path.absolute(), timeout=BUSY_SECONDS)) as connection:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAliasType, get_args, get_origin
 
 from dalt_eval.base.errors import DaltError
+from dalt_eval.base.files import protecting_inputs
 
 NUMBERS = {int: int, int | None: int, float: float, float | None: float}
 
@@ -23,7 +24,8 @@ def forgiving[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: Any, **kwargs: Any) -> R:
         first = [_plain(name, value, hints[name]) for name, value in zip(hints, args, strict=False)]
         named = {name: _plain(name, value, hints.get(name)) for name, value in kwargs.items()}
-        return function(*first, *args[len(first) :], **named)
+        with protecting_inputs():
+            return function(*first, *args[len(first) :], **named)
 
     return call
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dalt_eval.base.errors import DaltError
+from dalt_eval.base.files import note_input
 
 MAX_SAMPLES = 2**28  # over all channels: 1 GB once decoded
 PLACEHOLDER_BYTES = 10**9  # a WAV that was streamed claims 0 bytes, or at least this many
@@ -45,6 +46,7 @@ class RefusedAudio(AudioFault):
 
 def decode(path: Path, max_seconds: float) -> tuple[NDArray[np.number], int]:
     """The samples as (frames, channels), and their rate. Pieces joined end to end all count."""
+    note_input(path)
     try:
         if not path.is_file():
             raise UnreadableAudio(path, "no such file")

@@ -1,5 +1,6 @@
-"""The two console scripts."""
+"""The two console scripts. Each imports its commands only once it is ready for a Ctrl-C."""
 
+import importlib
 import io
 import os
 import signal
@@ -8,50 +9,60 @@ import threading
 from collections.abc import Sequence
 
 from dalt_eval.base.errors import DaltError, ShareDone
-from dalt_eval.cli import corpus, fetch, listening, models, results, take, voice
-from dalt_eval.cli.parsing import App
-from dalt_eval.cli.study import statistics
 
-app = App("Intelligibility of anonymized speech by forced-choice ASR, and clinical voice quality.")
-for group in (take, results, models, corpus, statistics):
-    app.add_typer(group.app)
-app.add_typer(listening.app, name="listening-test")
-app.add_typer(fetch.app, name="fetch")
-app.add_typer(voice.app, name="voice")
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)  # Ctrl-C, and a scheduler's time limit
 
 
 def dalt(arguments: Sequence[str] | None = None) -> None:
-    _run(app, arguments)
+    _run("dalt_eval.cli.commands", arguments)
 
 
 def take_the_test(arguments: Sequence[str] | None = None) -> None:
-    _run(take.app, arguments)
+    _run("dalt_eval.cli.take", arguments)
 
 
-def _run(commands: App, arguments: Sequence[str] | None) -> None:
+def _run(module: str, arguments: Sequence[str] | None) -> None:
+    """Run a module's `app`, and turn an error or a stop into a message and an exit status."""
+    received: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        received.append(number)
+        raise SystemExit(128 + number)
+
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    # A time limit's SIGTERM then cleans up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    usual_hook, sys.unraisablehook = sys.unraisablehook, _stop_again
+    usual_handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    for number, handler in usual_handlers.items():
+        if handler != signal.SIG_IGN:  # as a shell sets it for a background job
+            signal.signal(number, stop)
+    usual_hook, sys.unraisablehook = sys.unraisablehook, _repeat_lost_stop
     try:
-        commands(args=arguments)
-    except ShareDone as done:
-        print(done, file=sys.stderr)
-        sys.exit(0)
-    except (DaltError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(1)
+        importlib.import_module(module).app(args=arguments)
+    except Exception as error:
+        if received:  # a library that is stopped as it loads may raise an error of its own
+            sys.exit(128 + received[0])
+        if isinstance(error, ShareDone):
+            print(error, file=sys.stderr)
+            sys.exit(0)
+        if isinstance(error, DaltError | OSError):
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(1)
+        raise
     finally:
         sys.unraisablehook = usual_hook
+        for number, handler in usual_handlers.items():
+            signal.signal(number, handler)
 
 
-def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
-    """Python drops what is raised while it frees an object, and a signal may arrive just then."""
-    if lost.exc_type not in (KeyboardInterrupt, SystemExit):
+def _repeat_lost_stop(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception that is raised while it frees an object.
+
+    If that exception came from a stop signal, send the signal again once this hook has returned.
+    """
+    stop = lost.exc_value
+    if not isinstance(stop, SystemExit) or stop.code not in [128 + n for n in STOP_SIGNALS]:
         sys.__unraisablehook__(lost)
         return
-    number = signal.SIGINT if lost.exc_type is KeyboardInterrupt else signal.SIGTERM
-    later = threading.Timer(0.1, os.kill, (os.getpid(), number))  # once this hook has returned
+    later = threading.Timer(0.1, os.kill, (os.getpid(), int(stop.code) - 128))
     later.daemon = True
     later.start()

@@ -1,18 +1,27 @@
 """What the commands share in printing. Users' text is never read as markup."""
 
+import os
+import re
+import shutil
+import sys
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 from rich import box, progress
-from rich.console import Console
+from rich.cells import cell_len
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 
 from dalt_eval.base.files import write_csv
 from dalt_eval.base.progress import Advance, Progress
 
 UNBOUNDED_WIDTH = 1_000
+COLUMN_GAP = 3
+NO_BREAK = "\0"  # stands for a space at which no line may break
 LOG_EVERY_SECONDS = 30
 
 
@@ -21,29 +30,92 @@ def console(*, stderr: bool = False, width: int | None = None) -> Console:
 
 
 def say(text: str = "") -> None:
-    """A line of the result, on standard output."""
-    console().print(text, soft_wrap=True)
+    """Print a line of the result on standard output, wrapped to the terminal's width."""
+    print(wrapped(text))
+
+
+def say_verbatim(text: str) -> None:
+    """Print text that must keep its lines, such as JSON or a line to paste."""
+    print(text)
 
 
 def remark(text: str) -> None:
-    """A line beside the result, on standard error."""
-    console(stderr=True).print(text, soft_wrap=True)
+    """Print a line beside the result on standard error, wrapped to the terminal's width."""
+    print(wrapped(text), file=sys.stderr)
+
+
+def wrapped(text: str) -> str:
+    """Break lines at spaces to fit the terminal, keeping a command in `backticks` on one line.
+
+    Output to a file or a pipe has no width, and is left as it is.
+    """
+    width = _terminal_width()
+    if width is None:
+        return text
+    lines = []
+    for line in text.split("\n"):
+        joined = re.sub("`[^`]*`", lambda command: command[0].replace(" ", NO_BREAK), line)
+        indent = " " * (len(line) - len(line.lstrip()))
+        lines.append(
+            textwrap.fill(
+                joined,
+                width,
+                subsequent_indent=indent,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+        )
+    return "\n".join(lines).replace(NO_BREAK, " ")
+
+
+def _terminal_width() -> int | None:
+    if sys.stdout.isatty() or "COLUMNS" in os.environ:
+        return shutil.get_terminal_size().columns
+    return None
 
 
 def show(table: pd.DataFrame, *, title: str = "", csv: Path | None = None, digits: int = 3) -> None:
-    """Print a table, rounded and never cut off, and write it unrounded if `csv` names a file."""
+    """Print a table, rounded, and write it unrounded if `csv` names a file.
+
+    A table that is wider than the terminal is printed in parts, each with the first column.
+    """
     if csv:
         write_csv(csv, table)
-    layout = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for name, column in table.items():
-        is_number = pd.api.types.is_numeric_dtype(column)
-        layout.add_column(str(name), justify="right" if is_number else "left")
-    for row in table.itertuples(index=False):
-        layout.add_row(*(_cell(str(c), v, digits) for c, v in zip(table, row, strict=True)))
+    columns = []
+    for name, values in table.items():
+        cells = [_cell(str(name), value, digits) for value in values.tolist()]
+        side: JustifyMethod = "right" if pd.api.types.is_numeric_dtype(values) else "left"
+        columns.append(_Column(str(name), cells, side))
     if title:
         say(title)
-    console(width=UNBOUNDED_WIDTH).print(layout)
-    say()
+    width = _terminal_width() or UNBOUNDED_WIDTH
+    for part in _parts_that_fit(columns, width):
+        layout = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for column in part:
+            layout.add_column(column.name, justify=column.side, overflow="fold")
+        for row in zip(*(column.cells for column in part), strict=True):
+            layout.add_row(*row)
+        console(width=width).print(layout)
+        say()
+
+
+class _Column(NamedTuple):
+    name: str
+    cells: list[str]
+    side: JustifyMethod
+
+    @property
+    def width(self) -> int:
+        return max(map(cell_len, [self.name, *self.cells])) + COLUMN_GAP
+
+
+def _parts_that_fit(columns: list[_Column], width: int) -> list[list[_Column]]:
+    parts = [columns[:2]]
+    for column in columns[2:]:
+        if sum(other.width for other in parts[-1]) + column.width - COLUMN_GAP > width:
+            parts.append(columns[:1])
+        parts[-1].append(column)
+    return parts
 
 
 class _Bars(Progress):
@@ -75,7 +147,7 @@ class _Bars(Progress):
         return advance
 
     def note(self, text: str) -> None:
-        self.bars.console.print(text, soft_wrap=True)
+        self.bars.console.print(wrapped(text), soft_wrap=True)
 
 
 @contextmanager

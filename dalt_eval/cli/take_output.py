@@ -9,7 +9,7 @@ import pandas as pd
 from dalt_eval.answers.runs import Effort
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.errors import attributed, counted
-from dalt_eval.cli.printing import remark, say, show
+from dalt_eval.cli.printing import remark, say, say_verbatim, show
 from dalt_eval.report.sweep import Sweep
 from dalt_eval.scores.exports import to_json
 from dalt_eval.scores.result import Result, is_approximate
@@ -31,7 +31,7 @@ def print_results(results: Sequence[Result], as_json: bool, sweep: Sweep | None 
         remark(f"{result.name}: {describe_effort(result.run.effort)}")
     if as_json:
         documents = ",\n".join(map(to_json, results))
-        say(
+        say_verbatim(
             documents
             if len(results) == 1 and not sweep
             else f"[\n{textwrap.indent(documents, '  ')}\n]"

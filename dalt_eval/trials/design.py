@@ -16,6 +16,7 @@ from dalt_eval.resources import RESOURCES
 from dalt_eval.trials.columns import OPTIONAL, REQUIRED
 
 ANY_WORDS = "words"  # the label of a design that takes any number of recordings a word
+RHYME = "rhyme"  # the label of the bundled design
 MIN_ENGLISH_SHARE = 0.7  # the English sets have 0.98 or more, and the others 0.43 or less
 TALKER_LANGUAGES = {"EN": "en", "DE": "de", "FR": "fr", "ES": "es", "CN": "zh"}
 

@@ -14,7 +14,8 @@ from dalt_eval.base.choices import Missing
 from dalt_eval.base.errors import DaltError, Problems, counted
 from dalt_eval.base.settings import corpus_code, language_code
 from dalt_eval.base.tables import read_text
-from dalt_eval.trials.design import ANY_WORDS, Design, check_english, digest, read_design
+from dalt_eval.resources import RHYME_DESIGN
+from dalt_eval.trials.design import ANY_WORDS, RHYME, Design, check_english, digest, read_design
 from dalt_eval.trials.english_dalt import ENGLISH_DALT, design_from_names, word_design
 from dalt_eval.trials.matching import Recording, distinct, find_recordings, match
 
@@ -118,7 +119,7 @@ def describes(stored: Design, design: str | None, subset: Path | None) -> bool:
     """Whether these options describe the trials of a stored run."""
     asked = stored
     if design and design.lower() != ANY_WORDS:
-        asked = read_design(Path(design))
+        asked = _read(design)
     elif design and stored.label != ANY_WORDS:
         return False
     asked = _subset(asked, subset) if subset else asked
@@ -141,7 +142,13 @@ def _is_any_words(design: DesignInput) -> bool:
     return isinstance(design, str) and design.lower() == ANY_WORDS
 
 
+def is_rhyme(design: DesignInput) -> bool:
+    return isinstance(design, str) and design.lower() == RHYME
+
+
 def _read(design: Path | str | pd.DataFrame) -> Design:
+    if is_rhyme(design):
+        return replace(read_design(RHYME_DESIGN), label=RHYME)
     return read_design(design if isinstance(design, pd.DataFrame) else Path(design))
 
 

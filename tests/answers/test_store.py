@@ -68,7 +68,8 @@ def test_changed_audio_is_answered_again_and_renamed_audio_is_not(bench):
 )
 def test_whatever_can_change_an_answer_is_in_its_key(bench, option):
     bench.take("--dtype", "float32")
-    assert effort(bench.json("--dtype", "float32", *option)) == (24, 0)
+    dtype = [] if "--dtype" in option else ["--dtype", "float32"]
+    assert effort(bench.json(*dtype, *option)) == (24, 0)
     assert effort(bench.json("--dtype", "float32")) == (0, 24)
 
 
@@ -228,7 +229,7 @@ def test_a_file_that_is_no_sound_store_is_left_untouched(bench, spoil, message):
 def test_the_store_has_a_version_and_no_write_ahead_log(bench):
     bench.take()
     with closing(sqlite3.connect(bench.results / "system.db")) as connection:
-        assert connection.execute("PRAGMA user_version").fetchone() == (2,)
+        assert connection.execute("PRAGMA user_version").fetchone() == (3,)
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("delete",)
 
 

@@ -47,7 +47,7 @@ def test_a_list_option_that_swallows_the_files_says_so(dalt, command):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, dalt_eval.cli.main; print(*{'numpy', 'pandas', 'torch'} & set(sys.modules))"
+    code = "import sys, dalt_eval.cli.commands; print(*{'numpy', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
 
 

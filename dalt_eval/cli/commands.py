@@ -1,0 +1,51 @@
+"""All the commands of `dalt`, and the jobs under which `dalt --help` lists them."""
+
+from typing import Any
+
+from typer.core import TyperGroup
+
+from dalt_eval.cli import corpus, fetch, listening, models, results, take, voice
+from dalt_eval.cli.parsing import App
+from dalt_eval.cli.study import statistics
+
+JOBS = {
+    "Test a system": ["take-the-test", "compare", "report", "anonymize", "words", "export-kaldi"],
+    "Ask listeners of your own": ["listening-test", "fit-mapping"],
+    "The published study": [
+        "correlate",
+        "figures",
+        "ensembles",
+        "check-study",
+        "run-eval",
+        "steiger",
+        "split-half",
+        "calibration",
+        "listeners",
+    ],
+    "Clinical voice quality": ["voice"],
+    "Set up": ["fetch", "models", "doctor"],
+}
+
+
+class _GroupedByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, names in JOBS.items():
+            rows = []
+            for name in names:
+                first_line = (self.commands[name].help or "").partition("\n")[0]
+                rows.append((name.ljust(width), first_line))
+            with formatter.section(job):
+                formatter.write_dl(rows)
+
+
+app = App(
+    "Intelligibility of anonymized speech by forced-choice ASR, and clinical voice quality.",
+    cls=_GroupedByJob,
+    epilog="`dalt COMMAND --help` has each command's options and an example.",
+)
+for module in (take, results, models, corpus, statistics):
+    app.add_typer(module.app)
+app.add_typer(listening.app, name="listening-test")
+app.add_typer(fetch.app, name="fetch")
+app.add_typer(voice.app, name="voice")
