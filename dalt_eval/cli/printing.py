@@ -45,26 +45,20 @@ def remark(text: str) -> None:
 
 
 def wrapped(text: str) -> str:
-    """Break lines at spaces to fit the terminal, keeping a command in `backticks` on one line.
+    """Break lines at spaces to fit the terminal. Output to a file or a pipe is left as it is.
 
-    Output to a file or a pipe has no width, and is left as it is.
+    So that they can be pasted, an indented line and a command in `backticks` are never broken.
     """
     width = _terminal_width()
     if width is None:
         return text
     lines = []
     for line in text.split("\n"):
+        if line.startswith("  "):
+            lines.append(line)
+            continue
         joined = re.sub("`[^`]*`", lambda command: command[0].replace(" ", NO_BREAK), line)
-        indent = " " * (len(line) - len(line.lstrip()))
-        lines.append(
-            textwrap.fill(
-                joined,
-                width,
-                subsequent_indent=indent,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-        )
+        lines.append(textwrap.fill(joined, width, break_long_words=False, break_on_hyphens=False))
     return "\n".join(lines).replace(NO_BREAK, " ")
 
 
