@@ -28,7 +28,6 @@ COMMANDS = (
     "calibration --no-figures",
     "listeners --no-figures",
     "fit-mapping",
-    "fit-mapping --rank --max-models 12",
     "check-study",
 )
 

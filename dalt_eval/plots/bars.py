@@ -1,4 +1,4 @@
-"""Bars in groups."""
+"""A chart of grouped horizontal bars."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""Human against ASR intelligibility, and the residuals of the line."""
+"""Plots of human against ASR intelligibility, and of the regression's residuals."""
 
 from collections.abc import Mapping
 from statistics import NormalDist
@@ -22,7 +22,7 @@ X_LABELS = {
 
 @style.styled
 def scatter_figure(points: pd.DataFrame, metric: Metric, title: str = "") -> Figure:
-    """The columns `asr` and `human`, told apart by `condition`, with the fitted line."""
+    """Plot the column `human` against `asr`, coloured by condition, with the regression."""
     figure = style.new_figure(style.COLUMN_INCHES, 3.7)
     axes = figure.add_subplot()
     if "condition" in points and points["condition"].nunique() <= len(style.MARKERS):
@@ -41,15 +41,14 @@ def scatter_figure(points: pd.DataFrame, metric: Metric, title: str = "") -> Fig
     backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1.5}
     place = {"transform": axes.transAxes, "ha": "right", "va": "bottom"}
     axes.text(0.98, 0.02, summary, fontsize=7, bbox=backing, **place)  # type: ignore[arg-type]
-    _finish(
-        figure, axes, metric, title, 1 if style.overhang_inches(points.get("condition", ())) else 3
-    )
+    has_long_names = style.overhang_inches(points.get("condition", ())) > 0
+    _finish(figure, axes, metric, title, n_columns=1 if has_long_names else 3)
     return figure
 
 
 @style.styled
 def levels_figure(levels: Mapping[str, pd.DataFrame], metric: Metric, title: str = "") -> Figure:
-    """The points and the line of several groupings, the first on top."""
+    """Plot the points and the regression of several groupings, with the first drawn on top."""
     figure = style.new_figure(style.COLUMN_INCHES, 3.7)
     axes = figure.add_subplot()
     for index, (name, points) in enumerate(levels.items()):
@@ -75,24 +74,6 @@ def qq_figure(residuals: pd.Series, title: str = "") -> Figure:
     return figure
 
 
-@style.styled
-def cost_figure(ensembles: pd.DataFrame) -> Figure:
-    """Each column of errors against `cost`. The ensembles that have a `name` are marked."""
-    errors = ensembles.columns.drop(["name", "cost"])
-    figure = style.new_figure(style.PAGE_INCHES, 3.0)
-    for axes, error in zip(figure.subplots(1, len(errors)), errors, strict=True):
-        others = f"Each of {len(ensembles):,} choices among the study's models"
-        axes.scatter(ensembles["cost"], ensembles[error], 4, style.SKY, linewidths=0, label=others)
-        named = ensembles[ensembles["name"] != ""].groupby("name")
-        for (name, row), colour, mark in zip(named, (style.RED, style.BLACK), "Ds", strict=True):
-            axes.scatter(row["cost"], row[error], 30, colour, marker=mark, label=str(name))
-        axes.set(xscale="log", xlabel="GFLOP a trial", title=error, ylim=(0, None))
-        axes.set_xticks([100, 1_000, 10_000], ["100", "1,000", "10,000"])
-    figure.axes[0].set_ylabel("RMSE, with a condition left out")
-    style.legend_below(figure, axes)
-    return figure
-
-
 def _scatter(
     axes: Axes, points: pd.DataFrame, index: int, label: str, n_all: int, zorder: int = 2
 ) -> None:
@@ -112,7 +93,8 @@ def _scatter(
 
 
 def _finish(figure: Figure, axes: Axes, metric: Metric, title: str, n_columns: int) -> None:
-    if metric != Metric.LOG_LIKELIHOOD_RATIO:  # which is not on the listeners' scale
+    """Add the labels, the legend and, for a metric on the listeners' scale, the identity line."""
+    if metric != Metric.LOG_LIKELIHOOD_RATIO:
         both = (*axes.get_xlim(), *axes.get_ylim())
         span = (min(both), max(both))
         axes.plot(span, span, label="Identity", **style.REFERENCE_LINE)

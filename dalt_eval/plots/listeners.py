@@ -15,7 +15,7 @@ MAX_HEATMAP_NUMBERS = 400
 
 
 def listener_figures(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, Figure]]:
-    """Each figure with its name, drawn when it is asked for."""
+    """Yield a named figure for each table of the listeners' errors, agreement and behaviour."""
     for name, table in tables.items():
         if name == "errors_by_condition":
             rates = 100 * table.set_index("condition")[["error_rate"]].sort_values("error_rate")
@@ -38,7 +38,7 @@ def listener_figures(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, 
 
 
 def _errors(rates: pd.DataFrame) -> Figure:
-    """Bars while each can have a colour of its own and all fit on a page."""
+    """Draw error rates as bars, or as a heat map if there are more groups than colours."""
     is_small = max(rates.shape) <= len(style.COLOURS)
     return bar_figure(rates, ERROR_LABEL) if is_small else _heatmap(rates)
 

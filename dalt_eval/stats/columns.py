@@ -1,4 +1,4 @@
-"""What a correlation asks of its columns, said in words instead of NaN."""
+"""Checking that columns can be correlated, so that users get a message instead of NaN."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dalt_eval.base.errors import DaltError
 
-CONSTANT_WITHIN = 1e-12  # means of equal values differ by rounding
+CONSTANT_WITHIN = 1e-12  # values this close count as equal, since they differ only by rounding
 
 
 def varying_columns(
@@ -15,7 +15,8 @@ def varying_columns(
 ) -> NDArray[np.float64]:
     """The columns as the rows of an array, if each has enough finite values and they vary."""
     values = np.array(list(columns.values()), dtype=float)
-    if (n := values.shape[1]) < min_points:
+    n = values.shape[1]
+    if n < min_points:
         raise DaltError(f"{purpose} needs at least {min_points} points, and has {n}.")
     for name, column in zip(columns, values, strict=True):
         if not np.isfinite(column).all():

@@ -13,13 +13,20 @@ class Interval(NamedTuple):
 
 
 def with_interval(value: float, low: float, high: float, digits: int = 3, sign: str = "") -> str:
-    """`0.850 [0.812, 0.884]`, less whatever is unknown. `sign` is that of a format: + or space."""
+    """Write a value as `0.850 [0.812, 0.884]`, leaving out a value or interval that is NaN.
+
+    `sign` goes before a positive value: "+", " " or nothing.
+    """
+    if pd.isna(value):
+        return ""
+    number = f"{value:{sign}z.{digits}f}"
+    if pd.isna(low):
+        return number
     form = f"{sign.strip()}z.{digits}f"
-    number = "" if pd.isna(value) else f"{value:{sign}z.{digits}f}"
-    return number if not number or pd.isna(low) else f"{number} [{low:{form}}, {high:{form}}]"
+    return f"{number} [{low:{form}}, {high:{form}}]"
 
 
 def with_intervals(rows: pd.DataFrame, digits: int = 3, sign: str = "") -> pd.Series:
-    """The same for three columns: value, low and high."""
+    """Apply `with_interval` to each row of a table whose columns are value, low and high."""
     texts = [with_interval(value, low, high, digits, sign) for value, low, high in rows.to_numpy()]
     return pd.Series(texts, rows.index, dtype=str)

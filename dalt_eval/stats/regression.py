@@ -1,4 +1,4 @@
-"""The straight line from ASR scores to human intelligibility, and how far to trust it."""
+"""The linear regression of human intelligibility on ASR scores, and tests of its fit."""
 
 import warnings
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Regression:
     r2: float
     slope: float
     intercept: float
-    rmse_identity: float  # before the line: of y against x itself
+    rmse_identity: float  # the error of taking the ASR score itself for the listeners' score
     rmse_fit: float
 
     def predict(self, x: ArrayLike) -> Floats:
@@ -30,7 +30,7 @@ class Regression:
 class ResidualTests:
     breusch_pagan_lm: float  # Koenker's form, which does not assume normal residuals
     breusch_pagan_p: float
-    breusch_pagan_f_p: float  # of its F form, the better one for few points
+    breusch_pagan_f_p: float  # the p of the test's F form, which is better for few points
     shapiro_w: float
     shapiro_p: float
 
@@ -47,34 +47,46 @@ def regress(x: ArrayLike, y: ArrayLike) -> Regression:
 
 def residual_tests(x: ArrayLike, residuals: ArrayLike) -> ResidualTests | None:
     """Are the residuals equally spread and normal? None if they are all of one size."""
-    from scipy.stats import shapiro  # these two take half a second to load
+    # scipy.stats and statsmodels take half a second to import, and only this function needs them.
+    from scipy.stats import shapiro
     from statsmodels.stats.diagnostic import het_breuschpagan
 
     if np.ptp(np.abs(np.asarray(residuals))) <= CONSTANT_WITHIN:
         return None
-    with warnings.catch_warnings(action="ignore"):  # that p is approximate past 5,000 points
+    with warnings.catch_warnings(action="ignore"):  # scipy warns of samples over 5,000 points
         lm, p, _, f_p = het_breuschpagan(residuals, np.vander(np.asarray(x, dtype=float), 2))
-        return ResidualTests(*map(float, (lm, p, f_p, *shapiro(residuals))))
+        normality = shapiro(residuals)
+    return ResidualTests(
+        breusch_pagan_lm=float(lm),
+        breusch_pagan_p=float(p),
+        breusch_pagan_f_p=float(f_p),
+        shapiro_w=float(normality.statistic),
+        shapiro_p=float(normality.pvalue),
+    )
 
 
 def left_out_rmse(x: ArrayLike, y: ArrayLike, folds: ArrayLike) -> float | None:
-    """The error of predicting each fold's points by the line through all the others.
+    """The error of predicting each fold's points by the regression on all the other folds.
 
-    None if, without some fold, no line can be drawn.
+    None if, without some fold, no regression can be fitted.
     """
     error = _rms(left_out_errors(x, y, folds))
     return error if np.isfinite(error) else None
 
 
 def left_out_errors(x: ArrayLike, y: ArrayLike, folds: ArrayLike) -> Floats:
-    """Each point's error under the line through the other folds; infinite where there is none.
+    """Each point's error under the regression on the other folds, or infinity if none fits.
 
-    `x` is shaped (..., point). No library fits thousands of lines in one call, as ranking needs.
+    `x` is shaped (..., point), so that one call fits the regressions of thousands of ensembles.
     """
     x, y, folds = np.asarray(x, dtype=float), np.asarray(y, dtype=float), np.asarray(folds)
     errors = np.full(x.shape, np.inf)
-    for is_out in (folds == fold for fold in np.unique(folds) if (folds != fold).any()):
-        dx, dy = x - x[..., ~is_out].mean(axis=-1, keepdims=True), y - y[~is_out].mean()
+    for fold in np.unique(folds):
+        is_out = folds == fold
+        if is_out.all():
+            continue
+        dx = x - x[..., ~is_out].mean(axis=-1, keepdims=True)
+        dy = y - y[~is_out].mean()
         spread = (dx[..., ~is_out] ** 2).sum(axis=-1, keepdims=True)
         slope = dx[..., ~is_out] @ dy[~is_out, None] / np.maximum(spread, CONSTANT_WITHIN)
         np.copyto(errors, dy - slope * dx, where=is_out & (spread > CONSTANT_WITHIN))

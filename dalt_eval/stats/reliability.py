@@ -14,16 +14,16 @@ from dalt_eval.stats.columns import CONSTANT_WITHIN
 MIN_ITEMS = 3
 MAX_RATINGS = 100
 MAX_ITERATIONS = 1_000_000
-BLOCK_DRAWS = 2**18  # bounds the memory
+BLOCK_DRAWS = 2**18  # random numbers drawn at a time, which bounds the memory
 
 
 @dataclass(frozen=True)
 class SplitHalf:
     reliability: float  # the mean over the splits of 2r / (1 + r)
-    low: float  # percentiles over the splits
+    low: float  # `low` and `high` enclose the reliabilities of the middle 95% of the splits
     high: float
     n_items: int
-    n_items_left_out: int  # with too few answers
+    n_items_left_out: int  # items with fewer answers than `ratings_per_item`
     ratings_per_item: int
     n_iterations: int
 
@@ -31,7 +31,10 @@ class SplitHalf:
 def split_half(
     ratings: pd.DataFrame, ratings_per_item: int = 8, n_iterations: int = 100, seed: int = SEED
 ) -> SplitHalf:
-    """Draw so many of each `item`'s answers (`score`, ±1), halve them, and correlate the halves."""
+    """Draw `ratings_per_item` answers for each item, halve them, and correlate the halves' means.
+
+    `ratings` has the columns `item` and `score` (±1).
+    """
     if ratings_per_item not in range(2, MAX_RATINGS + 1, 2):
         raise DaltError(f"The ratings of an item must be an even number from 2 to {MAX_RATINGS}.")
     if not 1 <= n_iterations <= MAX_ITERATIONS:
@@ -40,7 +43,8 @@ def split_half(
     total = np.bincount(index)
     right = np.bincount(index[ratings["score"].to_numpy() > 0], minlength=len(total))
     is_kept = total >= ratings_per_item
-    if (n_items := int(is_kept.sum())) < MIN_ITEMS:
+    n_items = int(is_kept.sum())
+    if n_items < MIN_ITEMS:
         raise DaltError(
             f"Split-half reliability needs {MIN_ITEMS} items with {ratings_per_item} answers "
             f"each, and has {n_items}. The most answers to one item are {total.max(initial=0)}."
@@ -54,16 +58,25 @@ def split_half(
     r = []
     for start in range(0, n_iterations, block):
         size = min(block, n_iterations - start)
-        drawn = (generator.multinomial(n, p, size) for n, p in zip(n_alike, chances, strict=True))
-        r.append(_correlations(sum(drawn, np.zeros(1)) / n_items, half))
+        counts = np.zeros((size, (half + 1) ** 2))
+        for n, own_chances in zip(n_alike, chances, strict=True):
+            counts += generator.multinomial(n, own_chances, size)
+        r.append(_correlations(counts / n_items, half))
     corrected = _spearman_brown(np.concatenate(r))
     low, high = np.quantile(corrected, [TAIL, 1 - TAIL])
-    sizes = n_items, len(total) - n_items, ratings_per_item, n_iterations
-    return SplitHalf(float(corrected.mean()), float(low), float(high), *sizes)
+    return SplitHalf(
+        reliability=float(corrected.mean()),
+        low=float(low),
+        high=float(high),
+        n_items=n_items,
+        n_items_left_out=len(total) - n_items,
+        ratings_per_item=ratings_per_item,
+        n_iterations=n_iterations,
+    )
 
 
 def _pair_chances(right: int, total: int, half: int) -> NDArray[np.float64]:
-    """The chance that two halves, drawn without replacement, hold a and b right answers."""
+    """For each a and b, the chance that an item's two halves hold a and b right answers."""
     right, total = int(right), int(total)
     ways = [
         comb(half, a) * comb(half, b) * comb(total - 2 * half, right - a - b)
@@ -77,7 +90,7 @@ def _pair_chances(right: int, total: int, half: int) -> NDArray[np.float64]:
 
 
 def _correlations(shares: NDArray[np.float64], half: int) -> NDArray[np.float64]:
-    """Pearson's r of each split, from the share of the items on each pair (a, b)."""
+    """Pearson's r of each split, from the shares of items with a and b right in the halves."""
     a, b = np.divmod(np.arange((half + 1) ** 2), half + 1)
     a, b = a - (shares @ a)[:, None], b - (shares @ b)[:, None]
     variance_a, variance_b = (shares * a * a).sum(axis=1), (shares * b * b).sum(axis=1)

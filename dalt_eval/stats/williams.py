@@ -20,15 +20,15 @@ ROUNDING = 1e-12
 @dataclass(frozen=True)
 class Williams:
     n: int
-    r_a: float  # of each predictor with the target
+    r_a: float  # `r_a` and `r_b` are the correlations of each predictor with the target
     r_b: float
-    r_ab: float  # between the predictors
-    t: float  # positive when r_a is the higher; n - 3 degrees of freedom
-    p: float  # two-sided
+    r_ab: float  # the correlation between the two predictors
+    t: float  # Williams' t is positive if r_a > r_b, and has n - 3 degrees of freedom
+    p: float  # the two-sided p-value
 
 
 def williams_t(r_a: float, r_b: float, r_ab: float, n: int) -> Williams:
-    """The test from the three correlations."""
+    """Williams' test from the three correlations."""
     if n < MIN_POINTS:
         raise DaltError(f"Williams' t needs at least {MIN_POINTS} points, and there are {n}.")
     if 1 - abs(r_ab) < ROUNDING:
@@ -44,7 +44,7 @@ def williams_t(r_a: float, r_b: float, r_ab: float, n: int) -> Williams:
 
 
 def compare_predictors(target: ArrayLike, a: ArrayLike, b: ArrayLike) -> Williams:
-    """The test from the values of the target and both predictors at the same points."""
+    """Williams' test from the values of the target and both predictors at the same points."""
     columns = {"the target": target, "the first predictor": a, "the second predictor": b}
     values = varying_columns("Williams' t", columns, MIN_POINTS)
     r_a, r_b, r_ab = np.asarray(np.corrcoef(values))[np.triu_indices(3, 1)].tolist()

@@ -24,13 +24,13 @@ type AsrMeasure = tuple[Metric, CarrierPhrase]
 
 @dataclass(frozen=True)
 class Correlation:
-    points: pd.DataFrame  # as `Study.points`, with `residual`
+    points: pd.DataFrame  # the table of `Study.points`, with the column `residual` added
     line: Regression
-    rmse_left_out: float | None  # needs points of at least three conditions
+    rmse_left_out: float | None  # the error with each condition left out; needs three of them
     tests: ResidualTests | None  # None if the residuals are all of one size
 
     def summary(self) -> pd.DataFrame:
-        """One row. What is undefined is empty."""
+        """The regression and its tests as one row, with empty cells where they are undefined."""
         tests = asdict(self.tests) if self.tests else dict.fromkeys(ResidualTests.__annotations__)
         return pd.DataFrame([asdict(self.line) | {"rmse_left_out": self.rmse_left_out} | tests])
 
@@ -48,7 +48,10 @@ def compare_correlations(
     study: Study, a: AsrMeasure, b: AsrMeasure, by: Sequence[str] = ITEM_COLUMNS
 ) -> pd.DataFrame:
     """One row: Williams' t for which of two predictors follows the listeners more closely."""
-    first, second = (study.only(carrier).points(metric, by) for metric, carrier in (a, b))
+    metric_a, carrier_a = a
+    metric_b, carrier_b = b
+    first = study.only(carrier_a).points(metric_a, by)
+    second = study.only(carrier_b).points(metric_b, by)
     test = compare_predictors(first["human"], first["asr"], second["asr"])
-    name_a, name_b = (f"{metric} {carrier}" for metric, carrier in (a, b))
-    return pd.DataFrame([{"a": name_a, "b": name_b} | asdict(test)])
+    names = {"a": f"{metric_a} {carrier_a}", "b": f"{metric_b} {carrier_b}"}
+    return pd.DataFrame([names | asdict(test)])

@@ -1,4 +1,4 @@
-"""From the text of the study's tables to checked values."""
+"""Turning the text cells of a listening test's tables into checked values."""
 
 import pandas as pd
 
@@ -8,12 +8,15 @@ from dalt_eval.study.layout import ITEM_COLUMNS
 # Excel writes TRUE and FALSE in the language of its menus.
 _TRUE = ("true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar")
 _FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso", "onwaar", *BLANKS)
-# h:mm:ss, or the mm:ss.0 to which Excel shortens it. 1:30 could be either.
+# A duration as h:mm:ss, or as the mm:ss.0 to which Excel shortens it. A bare 1:30 is refused.
 _CLOCK = r"^(?!\d+:\d+$)(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)$"
 
 
 def folded(labels: pd.Series) -> pd.Series:
-    """Less the apostrophe with which `write_csv` keeps a name such as +6dB from being a formula."""
+    """Labels in one spelling, so that they can be matched.
+
+    This also drops the apostrophe that `write_csv` puts before a name such as +6dB.
+    """
     return labels.map({label: fold(label.removeprefix("'")) for label in labels.unique()})
 
 
@@ -24,7 +27,7 @@ def respelt(labels: pd.Series) -> pd.Series:
 
 
 def item_keys(table: pd.DataFrame) -> pd.Series:
-    """Each row's item as one text, however it was spelt."""
+    """A key for each row that joins its item's six columns, regardless of their letter case."""
     for column in ITEM_COLUMNS:
         require(table, column, table[column] != "", "part of the item's name")
     rows = zip(*(folded(table[column]).tolist() for column in ITEM_COLUMNS), strict=True)
@@ -41,7 +44,7 @@ def votes(table: pd.DataFrame, column: str) -> pd.Series:
 
 
 def flags(table: pd.DataFrame, column: str) -> pd.Series:
-    """Yes or no. A blank is no: the session never reached the check."""
+    """Read a column of yes or no. A blank means no, since the session never reached that check."""
     text, number = table[column].str.casefold(), to_numbers(table[column])
     require(table, column, text.isin(_TRUE + _FALSE) | number.isin([0, 1]), "1 or 0")
     return text.isin(_TRUE) | (number == 1)
@@ -55,7 +58,8 @@ def counts(table: pd.DataFrame, column: str) -> pd.Series:
 
 def seconds(table: pd.DataFrame, column: str) -> pd.Series:
     text = table[column]
-    hours, minutes, rest = (to_numbers(part) for _, part in text.str.extract(_CLOCK).items())
+    clock = text.str.extract(_CLOCK)
+    hours, minutes, rest = to_numbers(clock[0]), to_numbers(clock[1]), to_numbers(clock[2])
     values = to_numbers(text).fillna(hours.fillna(0) * 3600 + minutes * 60 + rest)
     is_blank = text.str.casefold().isin(BLANKS)
     require(table, column, (values >= 0) | is_blank, "a duration as h:mm:ss or in seconds")

@@ -15,19 +15,20 @@ POOLED = "pooled"
 
 @dataclass(frozen=True)
 class Calibration:
-    summary: pd.DataFrame  # carrier_phrase, model, n, accuracy, confidence, ece
-    bins: pd.DataFrame  # carrier_phrase, model, and the columns of `reliability_bins`
+    summary: pd.DataFrame  # columns: carrier_phrase, model, n, accuracy, confidence, ece
+    bins: pd.DataFrame  # columns: carrier_phrase, model, and those of `reliability_bins`
 
 
 def calibrate(answers: pd.DataFrame, n_bins: int = N_BINS) -> Calibration:
-    """Each `model` and last all pooled, for each `carrier_phrase` and, if there are two, for both.
+    """Set accuracy against confidence for each model, and for all models pooled.
 
+    This is done for each carrier setting and, if there are two, for both together.
     A trial that counts as chance was never answered, so it is left out.
     """
     answers = answers[answers["vote"] != 0]
     if answers.empty:
         raise DaltError("No model answered a trial, so there is no confidence to check.")
-    # Rounded, so that a stored probability on the edge of a bin is not moved off it.
+    # Round the confidence, so that a stored probability on the edge of a bin stays in that bin.
     answers = answers.assign(confidence=to_probability(answers["log_odds"]).round(12))
     settings = {str(name): rows for name, rows in answers.groupby("carrier_phrase", sort=False)}
     if len(settings) > 1:

@@ -27,10 +27,12 @@ def read_items(samples: Path) -> pd.DataFrame:
     paths = sorted(samples.glob("[!.]*.csv")) if samples.is_dir() else [samples]
     if not paths or not samples.exists():
         raise DaltError(f"{samples} holds no item lists. Run `dalt fetch study --audio`.")
-    tables, problems = [read_table(path, LIST_COLUMNS) for path in paths], Problems()
-    blanks = [
-        cell_name(t, row, c) for t in tables for c in LIST_COLUMNS for row in t.index[t[c] == ""]
-    ]
+    tables = [read_table(path, LIST_COLUMNS) for path in paths]
+    blanks = []
+    for table in tables:
+        for column in LIST_COLUMNS:
+            blanks += [cell_name(table, row, column) for row in table.index[table[column] == ""]]
+    problems = Problems()
     problems.add("Blank cells", blanks, "Fill them in, or remove their rows.")
     items = pd.concat(tables)[list(LIST_COLUMNS)]
     items["filename"] = items["audio_path"].str.replace("\\", "/").str.split("/").str[-1]
@@ -55,7 +57,7 @@ def find_plain_audio(items: pd.DataFrame, audio: Path) -> Material:
 
 
 def find_carrier_audio(items: pd.DataFrame, audio: Path, metadata: Path | None) -> Material:
-    """As `find_plain_audio`. A file is named after its five carrier words and its target."""
+    """Find each item's recording with a carrier phrase. Its file name lists the words spoken."""
     metadata = metadata or audio / CARRIER_METADATA
     if not metadata.is_file() or not any((audio / CARRIER_AUDIO).rglob("*.wav")):
         raise DaltError(

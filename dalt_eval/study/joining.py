@@ -7,21 +7,22 @@ import pandas as pd
 
 from dalt_eval.base.choices import CarrierPhrase, Metric
 from dalt_eval.base.errors import DaltError, counted
-from dalt_eval.scores.study_lines import Ensemble, membership
-from dalt_eval.stats.regression import Floats
-from dalt_eval.stats.voting import scores, terms
+from dalt_eval.stats.voting import scores
 from dalt_eval.study.layout import ITEM_COLUMNS
-from dalt_eval.study.reading import Answers, Listening
+from dalt_eval.study.reading import Listening, ModelAnswers
 
-EXAMPLES = 3
+EXAMPLES = 3  # of the items left out, a note names this many
 
 
 @dataclass(frozen=True)
 class Study:
-    """`items` is indexed by item: its six columns, `gender`, and `human`, its mean score."""
+    """Listeners' scores and models' answers for the same items.
+
+    `items` is indexed by item, and has its six columns, `gender`, and the mean score `human`.
+    """
 
     items: pd.DataFrame
-    answers: Answers
+    answers: ModelAnswers
     notes: tuple[str, ...]
 
     @property
@@ -37,24 +38,11 @@ class Study:
         return self.answers.table.join(self.items[list(by)], on="item")
 
     def points(self, metric: Metric, by: Sequence[str]) -> pd.DataFrame:
-        """A row a group, sorted: the columns `by`, `n_items`, `asr` and `human`."""
+        """The points of a regression: a row for each group, with `n_items`, `asr` and `human`."""
         by = list(dict.fromkeys(by))
         points = self.items.groupby(by)["human"].agg(n_items="size", human="mean")
         points.insert(1, "asr", scores(self.with_columns(by), metric, by))
         return points.reset_index()
-
-    def ensemble_scores(
-        self, metric: Metric, by: Sequence[str], ensembles: Sequence[Ensemble]
-    ) -> Floats:
-        """The score of each ensemble (a row) at each of the `points`."""
-        answers, members = self.with_columns(by), membership(ensembles, self.models)
-        sums = terms(answers, metric).groupby([answers[column] for column in (*by, "model")]).sum()
-        numerators, denominators = (
-            sums[part].unstack(fill_value=0)[list(self.models)].to_numpy().T for part in sums
-        )
-        if metric == Metric.LOG_LIKELIHOOD_RATIO:  # a mean over the items, however many vote
-            return members @ numerators / denominators.sum(axis=0)
-        return (members @ numerators) / (members @ denominators)
 
     def only(self, carrier_phrase: CarrierPhrase) -> "Study":
         """The same items, with the answers of one carrier setting."""
@@ -68,7 +56,7 @@ class Study:
         return replace(self, answers=answers)
 
 
-def join(listening: Listening, answers: Answers, *, partial_items: bool = False) -> Study:
+def join(listening: Listening, answers: ModelAnswers, *, partial_items: bool = False) -> Study:
     """Keep the items that listeners rated and every model answered, and note the others.
 
     `partial_items` also keeps those that only some models answered, as the study's scripts do.
@@ -85,16 +73,17 @@ def join(listening: Listening, answers: Answers, *, partial_items: bool = False)
     partial = shared[:0] if partial_items else shared[n_answers[shared] < n_tables]
     short = per_table[per_table < len(shared)].index
     lacking = ", ".join(f"{model} {setting} carrier" for model, setting in short)
-    notes = [
-        f"Left out {counted(len(keys), 'item')} that {reason}: "
-        + "; ".join([*keys[:EXAMPLES], *(["..."] if len(keys) > EXAMPLES else [])])
-        for keys, reason in (
-            (items.index.difference(shared), "no model answered"),
-            (n_answers.index.difference(shared), "no listener rated"),
-            (partial, f"not every model answered ({lacking or 'a whole table'})"),
-        )
-        if len(keys)
-    ]
+    notes = []
+    for keys, reason in (
+        (items.index.difference(shared), "no model answered"),
+        (n_answers.index.difference(shared), "no listener rated"),
+        (partial, f"not every model answered ({lacking or 'a whole table'})"),
+    ):
+        if len(keys):
+            examples = "; ".join(keys[:EXAMPLES])
+            if len(keys) > EXAMPLES:
+                examples += "; ..."
+            notes.append(f"Left out {counted(len(keys), 'item')} that {reason}: {examples}")
     kept = shared.difference(partial)
     if kept.empty:
         headline = f"The listeners and the models share no item ({' | '.join(ITEM_COLUMNS)})."
@@ -103,17 +92,20 @@ def join(listening: Listening, answers: Answers, *, partial_items: bool = False)
     return Study(items.loc[kept], answers, (*listening.notes, *answers.notes, *notes))
 
 
-def _by_recording(listening: Listening, answers: Answers) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Both sides' tables. Where both name the recording, it is part of the item."""
+def _by_recording(listening: Listening, answers: ModelAnswers) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The ratings and the answers, with the recording added to each item's key if both name it."""
     ratings, table = listening.ratings, answers.table
     if "recording" in ratings and "recording" in table:
-        ratings, table = (
-            t.assign(item=t["item"] + " | " + t["recording"].str.lstrip("'"))  # see `cells.folded`
-            for t in (ratings, table)
-        )
-    elif (is_twice := table.duplicated(["item", "model", "carrier_phrase"])).any():
+        return _with_recording_in_key(ratings), _with_recording_in_key(table)
+    is_twice = table.duplicated(["item", "model", "carrier_phrase"])
+    if is_twice.any():
         raise DaltError(
             f"Several recordings are the item {table['item'][is_twice].iloc[0]}. "
             f"Add the column `recording` to {listening.source}."
         )
     return ratings, table
+
+
+def _with_recording_in_key(table: pd.DataFrame) -> pd.DataFrame:
+    # `write_csv` puts an apostrophe before a name that a spreadsheet would take for a formula.
+    return table.assign(item=table["item"] + " | " + table["recording"].str.lstrip("'"))

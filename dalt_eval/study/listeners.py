@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from dalt_eval.scores.phonetics import to_ipa
 from dalt_eval.stats.columns import CONSTANT_WITHIN
 from dalt_eval.trials.design import english_pairs
 
@@ -16,17 +17,16 @@ ERROR_GROUPINGS = (
     ("condition", "gender"),
     ("feature", "gender"),
 )
-# The least share of an item's listeners that gave its commoner answer, right or wrong.
+# An item reaches a level of agreement if at least this share of its listeners gave the same answer.
 AGREEMENT_LEVELS = {"unanimous": 1.0, "high": 0.85, "moderate": 0.7, "low": 0.5}
 LABELS = ("table", "condition", "feature", "consonants", "test_type", "gender", "against")
 BEHAVIOURS = ("seconds", "replays")
-_SAMPA_TO_IPA = str.maketrans("SZTD", "ʃʒθð")
 
 
 def listener_tables(ratings: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Every table by its name, from `Listening.ratings`. `items` is the data of the scatter plots.
+    """Tables of the listeners' errors, agreement and behaviour, by name.
 
-    A table for which the test recorded nothing is left out.
+    The table `items` holds the scatter plots' data. A table without any data is left out.
     """
     ratings = ratings.assign(consonants=_consonants(ratings))
     tables = {f"errors_by_{'_and_'.join(by)}": error_rates(ratings, by) for by in ERROR_GROUPINGS}
@@ -51,7 +51,7 @@ def stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def error_rates(ratings: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """The share of wrong answers in each group. A synthetic talker is in no gender's."""
+    """The share of wrong answers in each group. Groups by gender omit synthetic talkers."""
     if "gender" in by:
         ratings = ratings[ratings["gender"] != "none"]
     is_wrong = (ratings["score"] < 0).groupby([ratings[column] for column in by])
@@ -62,10 +62,10 @@ def _consonants(ratings: pd.DataFrame) -> list[str]:
     """The contrast that each answer tests, as `f/θ`; `other` outside the English DALT."""
     contrasts = {}
     for pair in english_pairs().itertuples():
-        sounds = f"{pair.consonant_a_sampa}/{pair.consonant_b_sampa}".translate(_SAMPA_TO_IPA)
+        sounds = to_ipa(f"{pair.consonant_a_sampa}/{pair.consonant_b_sampa}")
         contrasts[pair.word_a, pair.word_b] = contrasts[pair.word_b, pair.word_a] = sounds
-    words = (ratings[column].str.casefold() for column in ("present_word", "absent_word"))
-    return [contrasts.get(pair, "other") for pair in zip(*words, strict=True)]
+    spoken, offered = ratings["present_word"].str.casefold(), ratings["absent_word"].str.casefold()
+    return [contrasts.get(pair, "other") for pair in zip(spoken, offered, strict=True)]
 
 
 def _items(ratings: pd.DataFrame, behaviours: Sequence[str]) -> pd.DataFrame:
@@ -75,12 +75,12 @@ def _items(ratings: pd.DataFrame, behaviours: Sequence[str]) -> pd.DataFrame:
         score=("score", "mean"),
         **{name: (name, "mean") for name in behaviours},
     )
-    items["variance"] = 1 - items["score"] ** 2  # of scores that are all ±1
+    items["variance"] = 1 - items["score"] ** 2  # the variance of answers that are each +1 or -1
     return items.reset_index()
 
 
 def _agreement(items: pd.DataFrame) -> pd.DataFrame:
-    """The share of each condition's items at each level. One listener alone agrees with nobody."""
+    """Each condition's share of items at each level of agreement, omitting those rated once."""
     items = items[items["n_answers"] > 1]
     majority = ((1 + items["score"].abs()) / 2).round(12)
     reached = [majority >= least for least in AGREEMENT_LEVELS.values()]

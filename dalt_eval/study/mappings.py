@@ -1,29 +1,25 @@
-"""Fitting a mapping for any ensemble, and finding the ensembles that are worth their cost."""
+"""Fitting the mapping from an ensemble's score to human intelligibility, on a listening test."""
 
 import hashlib
-import itertools
-import math
 from collections.abc import Iterable
 
 import pandas as pd
 
 from dalt_eval.base.choices import Level, Metric
-from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED
+from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.scores.mapping import MIN_SNR_DB, Conditions, HumanMapping, Line, Pair, unordered
-from dalt_eval.scores.study_lines import Bundled, median_rmse, membership, study_mapping
-from dalt_eval.stats.selection import best_for_cost
+from dalt_eval.scores.study_lines import median_rmse, study_mapping
 from dalt_eval.study.joining import Study
 
 MIN_CONDITIONS = 3
-MAX_ENSEMBLES = 20_000
-WHOLE_SHARE = 0.9  # a listening test may lose a few pairs or items and still be the same test
+WHOLE_SHARE = 0.9  # a test with this share of the English DALT's pairs still counts as that test
 
 
 def fit_mapping(
     study: Study, metric: Metric, language: str | None, *, is_own_test: bool
 ) -> HumanMapping:
-    """The three lines, each with its range and its error with a condition left out."""
+    """Fit a regression at each level, with its range of scores and its cross-validated error."""
     answers, n_conditions = study.answers, study.items["condition"].nunique()
     if n_conditions < MIN_CONDITIONS:
         raise DaltError(
@@ -42,7 +38,7 @@ def fit_mapping(
         language=runs[0].language if runs else language or "en",
         pairs=_other_pairs(runs[0].pairs if runs else words) or "english-dalt",
         fast=any(run.fast for run in runs),
-        # Listeners who heard noise vouch for it, and for a little more.
+        # The mapping holds down to 1 dB below the noisiest run that the listeners heard.
         snr_db=min([MIN_SNR_DB, *(run.snr_db - 1 for run in runs if run.snr_db < MIN_SNR_DB)]),
     )
     lines = {
@@ -62,47 +58,22 @@ def fit_mapping(
 
 
 def named(mapping: HumanMapping) -> HumanMapping:
-    """Two mappings share a name, and so a default file, only if they are the same."""
+    """Name a mapping after its content, so that different mappings get different default files."""
     digest = hashlib.sha256(mapping.model_dump_json(exclude={"name"}).encode()).hexdigest()[:8]
     name = f"{mapping.holds_for.metric.lower()}_{len(mapping.holds_for.models)}_models_{digest}"
     return mapping.model_copy(update={"name": name})
 
 
 def lines_table(mapping: HumanMapping) -> pd.DataFrame:
-    """A row a line. One that rests on the study has the error of the study's twelve beside it."""
+    """A row for each of a mapping's regressions.
+
+    A mapping that was fitted on the study also gets the error of the study's twelve models.
+    """
     table = pd.DataFrame([{"level": level, **dict(line)} for level, line in mapping.lines.items()])
     if table["median_rmse"].isna().all():
         return table.drop(columns="median_rmse")
     twelve = study_mapping(PUBLISHED).lines
     return table.assign(twelve_rmse=[twelve[level].left_out_rmse for level in mapping.lines])
-
-
-def rank_ensembles(
-    study: Study | Bundled, metric: Metric, level: Level, max_models: int
-) -> pd.DataFrame:
-    """The ensembles that beat every cheaper one, with the errors of `best_for_cost`.
-
-    The cost is arithmetic for a trial or, if that is unknown for some model, the number of models.
-    """
-    models, by = study.models, level.columns
-    sizes = range(1, min(max_models, len(models)) + 1)
-    if (count := sum(math.comb(len(models), size) for size in sizes)) > MAX_ENSEMBLES:
-        raise DaltError(
-            f"That makes {count:,} ensembles; the limit is {MAX_ENSEMBLES:,}. Lower --max-models."
-        )
-    ensembles = [chosen for size in sizes for chosen in itertools.combinations(models, size)]
-    has_costs = all(model in KNOWN_MODELS for model in models)
-    costs = membership(ensembles, models) @ [
-        KNOWN_MODELS[m].gflop_per_trial if has_costs else 1.0 for m in models
-    ]
-
-    points = study.points(metric, by)
-    scores = study.ensemble_scores(metric, by, ensembles)
-    ranking = best_for_cost(scores, costs, points["human"].to_numpy(), points["condition"])
-    ranking.insert(0, "n_models", [len(ensembles[index]) for index in ranking.index])
-    ranking.insert(1, "gflop_per_trial", costs[ranking.index].astype(int) if has_costs else None)
-    ranking["models"] = [" ".join(ensembles[index]) for index in ranking.index]
-    return ranking.reset_index(drop=True)
 
 
 def _other_pairs(pairs: str | Iterable[Pair]) -> tuple[Pair, ...]:

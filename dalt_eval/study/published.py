@@ -15,7 +15,7 @@ from dalt_eval.study.layout import ITEM_COLUMNS
 from dalt_eval.study.listeners import listener_tables
 from dalt_eval.study.reading import read_answers, read_listening
 
-LINE_TOLERANCE = 1e-6  # the lines are published to six decimals
+LINE_TOLERANCE = 1e-6  # the regressions are published to six decimals
 CELL = ["condition", "test_type", "feature"]
 OTHER_COUNTS = "cells unlike the bundled counts:"
 POOLED_GROUPINGS = {
@@ -25,7 +25,7 @@ POOLED_GROUPINGS = {
 
 
 def published_values() -> pd.DataFrame:
-    """`quantity`, `published`, and the `tolerance` that its rounding allows."""
+    """A row for each published number, with the `tolerance` that its rounding allows."""
     lines = [
         (f"hard voting by {level}: {part}", value, LINE_TOLERANCE)
         for level, line in PUBLISHED_LINES.items()
@@ -37,7 +37,7 @@ def published_values() -> pd.DataFrame:
 
 
 def check_study(folder: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    """The published values beside `ours`, with a `verdict` each; and what the reader left out."""
+    """A table of the published numbers beside ours, and notes on any data that was left out."""
     listening = read_listening(folder, behaviour=True)
     answers = read_answers(folder, PUBLISHED, CarrierPhrase.BOTH)
     study = join(listening, answers, partial_items=True)
@@ -55,9 +55,10 @@ def check_study(folder: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
 
 
 def against_counts(answers: pd.DataFrame) -> pd.DataFrame:
-    """For each of the twelve: its wrong answers beside the study's, in the cells answered whole.
+    """Each of the study's models' number of wrong answers, beside the number in the study.
 
-    `answers` has `model`, `vote` and the columns of a cell.
+    A cell is one condition, test type and feature, and counts only if all its items were answered.
+    `answers` has those three columns, `model` and `vote`.
     """
 
     def cells(table: pd.DataFrame) -> list[pd.Series]:
@@ -94,7 +95,8 @@ def _listener_values(ratings: pd.DataFrame) -> dict[str, float]:
 
 
 def _model_values(study: Study) -> dict[str, float]:
-    without, fits, gaps = study.only(CarrierPhrase.WITHOUT), {}, []
+    without = study.only(CarrierPhrase.WITHOUT)
+    fits, gaps = {}, []
     for level in Level:
         by = level.columns
         soft = without.points(Metric.SOFT_VOTING, by)
@@ -106,10 +108,8 @@ def _model_values(study: Study) -> dict[str, float]:
             Metric.SOFT_VOTING, columns
         )
     largest = pd.concat(gaps, ignore_index=True).abs().max(skipna=False)
-    return {
-        f"largest gap to the published points: {axis}": gap for axis, gap in largest.items()
-    } | {
-        f"{name}: {part}": value
-        for name, points in fits.items()
-        for part, value in vars(regress(points["asr"], points["human"])).items()
-    }
+    values = {f"largest gap to the published points: {axis}": gap for axis, gap in largest.items()}
+    for name, points in fits.items():
+        for part, value in vars(regress(points["asr"], points["human"])).items():
+            values[f"{name}: {part}"] = value
+    return values

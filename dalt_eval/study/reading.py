@@ -24,30 +24,37 @@ from dalt_eval.study.storage import Database, TableSource, open_tables
 
 RATING_COLUMNS = (*ITEM_COLUMNS, "answer")
 NO_TALKER = "unknown"
-GENDER_FIRST = rf"^({'|'.join([*GENDERS, *GENDERS.values()])})\d*(?:$|[\W_])"  # f1, but not Fred
+# Matches a talker's name that begins with a gender, such as f1 or male_2, but not Fred.
+GENDER_FIRST = rf"^({'|'.join([*GENDERS, *GENDERS.values()])})\d*(?:$|[\W_])"
 CHECKS = ("golden_question_passed", "trap_question_passed")
 
 
 @dataclass(frozen=True)
 class Listening:
-    """`ratings` has a row an answer: `item`, the item's six columns, `gender` and `score` (±1)."""
+    """The answers of a listening test.
+
+    `ratings` has a row for each: `item`, the item's six columns, `gender` and `score` (±1).
+    """
 
     ratings: pd.DataFrame
     source: Path
-    notes: tuple[str, ...] = ()  # what was left out
+    notes: tuple[str, ...] = ()  # sentences that say which answers were left out
 
 
 @dataclass(frozen=True)
-class Answers:
-    """`table` is a table of answers (see `stats.voting`) with `model` and `carrier_phrase`."""
+class ModelAnswers:
+    """Models' answers to the items of a listening test.
+
+    `table` has the columns that `stats.voting` reads, and `model` and `carrier_phrase`.
+    """
 
     table: pd.DataFrame
     models: tuple[str, ...]
     carrier_phrase: CarrierPhrase
     scoring: Scoring
     notes: tuple[str, ...] = ()
-    runs: tuple[Conditions, ...] = ()  # what else is known, where they come from stores
-    are_systems: bool = False  # one's own, so not the study's conditions
+    runs: tuple[Conditions, ...] = ()  # each run's settings, if the answers come from stores
+    are_systems: bool = False  # whether the conditions are the user's systems, not the study's
 
 
 def read_listening(folder: Path, *, behaviour: bool = False) -> Listening:
@@ -64,12 +71,13 @@ def read_listening(folder: Path, *, behaviour: bool = False) -> Listening:
 def read_listening_file(path: Path, *, behaviour: bool = False) -> Listening:
     """A listening test of one's own, in one table. Every row counts, unless it failed a check."""
     table, notes = read_table(path, RATING_COLUMNS), []
-    if checks := [cells.flags(table, check) for check in CHECKS if check in table]:
+    checks = [cells.flags(table, check) for check in CHECKS if check in table]
+    if checks:
         has_passed = pd.concat(checks, axis=1).all(axis=1)
         if not has_passed.all():
             notes.append(f"Left out {counted((~has_passed).sum(), 'answer')} that failed a check.")
         table = table[has_passed]
-    elif "session_id" in table and "job_id" in table:  # the study's export, with failed sessions
+    elif "session_id" in table and "job_id" in table:
         raise DaltError(
             f"{path} does not say which sessions passed the checks; the table job does. "
             "Put both in a folder as ratingsession.csv and job.csv, and name it with --study."
@@ -81,7 +89,7 @@ def read_answers(
     paths: Path | Sequence[Path],
     models: Sequence[str] | None = None,
     carrier_phrase: CarrierPhrase | None = CarrierPhrase.WITHOUT,
-) -> Answers:
+) -> ModelAnswers:
     """The models' answers, each from the first database or study folder that has its table.
 
     The default models are those that `run-eval` wrote there, or else the published twelve.
@@ -91,10 +99,14 @@ def read_answers(
     sources = [open_tables(p, ASR_DATABASE) if p.is_dir() else Database(p) for p in paths]
     written = [_written_by_run_eval(source) for source in sources]
     own = {model.casefold(): model for index in written for model, _ in index.values()}
-    models = expand([_as_stored(name, own) for name in models or ()] or own.values() or PUBLISHED)
+    if models:
+        models = expand(_as_stored(name, own) for name in models)
+    else:
+        models = expand(own.values() or PUBLISHED)
     carrier_phrase = carrier_phrase or _settings_held(sources, models)
 
-    parts, rules, notes, absent = [], {}, list[str](), []
+    parts, absent, rules = [], [], {}
+    notes: list[str] = []
     for name, (model, setting) in _wanted_tables(models, carrier_phrase).items():
         found = next((i for i, source in enumerate(sources) if name in source), None)
         if found is None:
@@ -114,11 +126,11 @@ def read_answers(
         both = " and ".join(f"{model} by the {rule} rule" for rule, model in rules.items())
         raise DaltError(f"These answers cannot be pooled: {both}. Run them with one --scoring.")
     table = pd.concat(parts, ignore_index=True)
-    return Answers(table, tuple(models), carrier_phrase, next(iter(rules)), tuple(notes))
+    return ModelAnswers(table, tuple(models), carrier_phrase, next(iter(rules)), tuple(notes))
 
 
 def _passed(table: pd.DataFrame, jobs: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The answers whose session passed both checks, and what became of the others."""
+    """The answers whose session passed both checks, and notes on those that were left out."""
     require(table, "session_id", table["session_id"] != "", "the session's id")
     sessions = table["session_id"].str.casefold()
     jobs = jobs[jobs["session_id"].str.casefold().isin(sessions)]
@@ -142,14 +154,14 @@ def _passed(table: pd.DataFrame, jobs: pd.DataFrame) -> tuple[pd.DataFrame, list
 def _listening(table: pd.DataFrame, path: Path, notes: list[str], behaviour: bool) -> Listening:
     if table.empty:
         raise DaltError(" ".join([f"{path} holds no listener's answer that counts.", *notes]))
-    # Without a session and an id, equal rows are different listeners' answers.
-    if {"id", "session_id"} <= set(table) and (
-        is_repeat := table.duplicated() & (table["id"] != "")
-    ).any():
-        notes.append(f"{path}: {counted(is_repeat.sum(), 'repeated row')} left out.")
-        table = table[~is_repeat]
+    # Equal rows are repeats only if they have a session and an id; else two listeners gave them.
+    if "id" in table and "session_id" in table:
+        is_repeat = table.duplicated() & (table["id"] != "")
+        if is_repeat.any():
+            notes.append(f"{path}: {counted(is_repeat.sum(), 'repeated row')} left out.")
+            table = table[~is_repeat]
     ratings = pd.DataFrame(index=table.index)
-    if "recording" in table:  # it tells trials apart where the design names no talkers
+    if "recording" in table:  # the recording tells trials apart, so the talker may be blank
         table = table.assign(talker=table["talker"].replace("", NO_TALKER))
         ratings["recording"] = table["recording"]
     ratings["item"] = cells.item_keys(table)
@@ -172,13 +184,14 @@ def _as_stored(name: str, own: Mapping[str, str]) -> str:
 
 def _settings_held(sources: Sequence[TableSource], models: Sequence[str]) -> CarrierPhrase:
     """The carrier setting that every model has a table for, or both."""
-    has_without, has_with = (
-        all(any(table_name(model, carrier) in source for source in sources) for model in models)
-        for carrier in (False, True)
-    )
-    if not has_with:
+
+    def all_have(with_carrier: bool) -> bool:
+        tables = [table_name(model, with_carrier) for model in models]
+        return all(any(table in source for source in sources) for table in tables)
+
+    if not all_have(with_carrier=True):
         return CarrierPhrase.WITHOUT
-    return CarrierPhrase.BOTH if has_without else CarrierPhrase.WITH
+    return CarrierPhrase.BOTH if all_have(with_carrier=False) else CarrierPhrase.WITH
 
 
 def _wanted_tables(
@@ -199,7 +212,7 @@ def _wanted_tables(
 
 
 def _written_by_run_eval(source: TableSource) -> dict[str, tuple[str, Scoring]]:
-    """The model and the scoring rule of each table."""
+    """The model and the scoring rule of each table that `run-eval` wrote, by the table's name."""
     if RUN_EVAL_TABLES not in source:
         return {}
     index = source.read(RUN_EVAL_TABLES, ("table_name", "model", "scoring"))
@@ -210,7 +223,10 @@ def _written_by_run_eval(source: TableSource) -> dict[str, tuple[str, Scoring]]:
 
 
 def _read_model(source: TableSource, name: str, notes: list[str]) -> pd.DataFrame:
-    """`item`, `vote` and `log_odds`; the last two as stored, where `run-eval` stored them."""
+    """Read one model's table into the columns `item`, `vote` and `log_odds`.
+
+    `run-eval` stores the last two. For the study's tables they follow from the predicted word.
+    """
     table = source.read(name, (*ITEM_COLUMNS, "predicted_word", "probability_generated_text"))
     if table.empty:
         raise DaltError(f"{table.attrs['source']} holds no answers.")

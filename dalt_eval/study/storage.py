@@ -9,21 +9,26 @@ import pandas as pd
 
 from dalt_eval.answers.store import check_database
 from dalt_eval.base.errors import DaltError
+from dalt_eval.base.files import note_input
 from dalt_eval.base.tables import MAX_ROWS, WORKBOOK_SUFFIXES, column_name, read_table
 from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE
 
 EXPORT_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
-_TELLTALE = {HUMAN_DATABASE: "ratingsession", ASR_DATABASE: "results_"}  # how an export begins
+# A folder holds a database's exported tables if a file's name there begins with this.
+_EXPORT_PREFIXES = {HUMAN_DATABASE: "ratingsession", ASR_DATABASE: "results_"}
 
-# Named tables, which `read` as `tables.read_table` does. Names are matched in any letter case.
+# A source of named tables, whose `read` returns text cells. Names match in any letter case.
 type TableSource = Database | Exports
 
 
 class Database:
+    """The tables of a SQLite file, which is opened read-only."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         if not path.is_file():
             raise DaltError(f"There is no database at {path}.")
+        note_input(path)
         with self._connect() as database:
             self.is_ours = check_database(database, path)
             names = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
@@ -65,6 +70,8 @@ class Database:
 
 
 class Exports:
+    """A folder with a CSV or xlsx file for each table."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.files = sorted(f for f in path.glob("*") if f.suffix.lower() in EXPORT_SUFFIXES)
@@ -92,14 +99,16 @@ def find_tables(folder: Path, database_name: str) -> TableSource | None:
             return Database(base / database_name)
     subfolder = f"{Path(database_name).stem}_csv"
     for base in bases:
-        for exports in map(Exports, (base, base / subfolder, base / "csv" / subfolder)):
-            if any(f.stem.casefold().startswith(_TELLTALE[database_name]) for f in exports.files):
+        for place in (base, base / subfolder, base / "csv" / subfolder):
+            exports = Exports(place)
+            names = [file.stem.casefold() for file in exports.files]
+            if any(name.startswith(_EXPORT_PREFIXES[database_name]) for name in names):
                 return exports
     return None
 
 
 def open_tables(folder: Path, database_name: str) -> TableSource:
-    """As `find_tables`, for a folder that must hold them."""
+    """Open one of the study's databases or its exports, or say that the folder holds neither."""
     if not folder.is_dir():
         raise DaltError(f"{folder} is not a folder. Name the one that holds {database_name}.")
     tables = find_tables(folder, database_name)

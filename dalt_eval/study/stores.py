@@ -1,4 +1,4 @@
-"""Runs as answers to set against listeners. A system is a condition, under its name."""
+"""Reading tested systems as answers to set against listeners, with each system as a condition."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,18 +14,19 @@ from dalt_eval.scores.estimate import conditions_of
 from dalt_eval.scores.exports import answer_table
 from dalt_eval.study import cells
 from dalt_eval.study.layout import RUN_EVAL_TABLES
-from dalt_eval.study.reading import NO_TALKER, Answers
+from dalt_eval.study.reading import NO_TALKER, ModelAnswers
 from dalt_eval.study.storage import Database
 
 
 def is_store(path: Path) -> bool:
-    """Whether `take-the-test` wrote it. `run-eval` writes a store too, but adds its own tables."""
-    return (
-        path.is_file() and (database := Database(path)).is_ours and RUN_EVAL_TABLES not in database
-    )
+    """Whether `take-the-test` wrote this file. A store of `run-eval` has further tables."""
+    if not path.is_file():
+        return False
+    database = Database(path)
+    return database.is_ours and RUN_EVAL_TABLES not in database
 
 
-def answers_of(run: Run) -> Answers:
+def answers_of(run: Run) -> ModelAnswers:
     known, table = conditions_of(run.plan, Metric.HARD_VOTING), answer_table(run)
     table["talker"] = table["talker"].replace("", NO_TALKER)
     table.attrs["source"] = run.plan.name
@@ -34,11 +35,11 @@ def answers_of(run: Run) -> Answers:
         recording=run.answers["recording"],
         carrier_phrase=str(known.carrier_phrase),
     )
-    return Answers(table, known.models, known.carrier_phrase, known.scoring, runs=(known,))
+    return ModelAnswers(table, known.models, known.carrier_phrase, known.scoring, runs=(known,))
 
 
-def pooled(parts: Sequence[Answers]) -> Answers:
-    """Answers by one rule: of several systems, models or carrier settings."""
+def pooled(parts: Sequence[ModelAnswers]) -> ModelAnswers:
+    """Pool the answers of several systems, models or carrier settings that share a scoring rule."""
     settings = {part.carrier_phrase for part in parts}
     return replace(
         parts[0],
@@ -50,7 +51,7 @@ def pooled(parts: Sequence[Answers]) -> Answers:
     )
 
 
-def read_stores(paths: Sequence[Path], models: Sequence[str] = ()) -> Answers:
+def read_stores(paths: Sequence[Path], models: Sequence[str] = ()) -> ModelAnswers:
     """The latest run of each store of `take-the-test`. They must have been tested alike."""
     runs = load_systems(paths, models=models)
     names = [run.plan.name for run in runs]

@@ -14,6 +14,7 @@ from dalt_eval.base.choices import Level, Metric
 from dalt_eval.base.ensembles import ENSEMBLES, PUBLISHED
 from dalt_eval.resources import RESOURCES
 from dalt_eval.scores.study_lines import Bundled, study_errors, study_mapping
+from scripts import rank_ensembles
 from simulators import plain_study as plain
 
 TURBO = "openai/whisper-large-v3-turbo"
@@ -108,7 +109,7 @@ def test_the_commands_need_neither_network_nor_study(dalt, monkeypatch, tmp_path
     errors = pd.read_csv("lines.csv").loc[0, ["left_out_rmse", "median_rmse", "twelve_rmse"]]
     assert errors.tolist() == approx([0.0145, 0.0264, 0.0156], abs=5e-5)
 
-    assert dalt("fit-mapping", "--rank", "--csv", "rank.csv").code == 0
+    rank_ensembles.app(["--csv", "rank.csv"], standalone_mode=False)
     for row in pd.read_csv("rank.csv").itertuples():
         points = plain_points(row.models.split(), Level.FEATURE)
         assert row.rmse_as_chosen == approx(plain.left_out_rmse(points))

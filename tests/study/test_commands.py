@@ -174,7 +174,6 @@ def test_listeners(table, simulated):
         (["steiger", "metrics", "--models", TWO[0]], "identical"),  # one vote is its own weight
         (["split-half", "--ratings-per-item", "10"], "most answers to one item are 9"),
         (["calibration", "a.db"], "takes no --study"),
-        (["fit-mapping", "--rank", "--output", "m.json"], "writes no mapping"),
         (["correlate", "--database", "absent.db"], "no store absent.db"),
     ],
 )

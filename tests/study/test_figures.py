@@ -18,9 +18,9 @@ from dalt_eval.plots import style
 from dalt_eval.plots.correlation import qq_figure, scatter_figure
 from dalt_eval.plots.listeners import listener_figures
 from dalt_eval.scores.study_lines import published_points
-from dalt_eval.study import rhyme
 from dalt_eval.study.listeners import listener_tables
 from dalt_eval.study.reading import read_listening
+from scripts import draw_figures
 from simulators import plain_study as plain
 from simulators.study import write_rows
 
@@ -144,19 +144,27 @@ def test_calibration_of_ones_own_run(dalt, tmp_path):
     assert (tmp_path / "data/analysis/mine_calibration_by_model_without.png").exists()
 
 
-def test_the_rhyme_table_keeps_every_answer_of_its_stores(dalt, tmp_path):
+def test_the_rhyme_table_keeps_every_answer_of_its_stores(tmp_path):
     given = [(1, 2.5), (-1, 0.00001), (0, 0.0), (1, 0.0), (-1, 7.0), *[(1, 1.0)] * 4]
     stores = [write_store(tmp_path / f"{name}.db", {"a/m": given}) for name in ("clean", "other")]
-    assert dalt("figures", "--rhyme-stores", *stores, "--save-answers", "t.csv").code == 0
-    answers = rhyme.to_answers(pd.read_csv("t.csv"))
+    draw_figures.table_from_stores(stores).to_csv(tmp_path / "t.csv", index=False)
+    answers = draw_figures.to_answers(pd.read_csv(tmp_path / "t.csv"))
     np.testing.assert_allclose(answers[["vote", "log_odds"]], given * 2, atol=1e-4)
-    assert rhyme.hard_voting(answers, "model")["value"].tolist() == approx([4 / 9] * 2)
-    assert "differently named" in dalt("figures", "--rhyme-stores", stores[0], stores[0]).err
+    assert draw_figures.hard_voting(answers, "model")["value"].tolist() == approx([4 / 9] * 2)
+    with pytest.raises(DaltError, match="differently named"):
+        draw_figures.table_from_stores([stores[0], stores[0]])
 
 
-def test_figures_redraws_what_is_committed(dalt, tmp_path):
-    assert dalt("figures").code == 0
-    drawn = {file.name: imread(file) for file in tmp_path.glob("img/*")}
+def test_figures_draws_the_studys_plots_offline(dalt, tmp_path):
+    assert dalt("figures", "--output-folder", "o", "--format", "svg").code == 0
+    assert len(list(tmp_path.glob("o/*.svg"))) == 8
+    assert "R = 0.992" in (tmp_path / "o/hard_voting_all.svg").read_text()
+
+
+@pytest.mark.extended
+def test_the_script_redraws_what_is_committed(tmp_path):
+    draw_figures.draw_all(tmp_path)
+    drawn = {file.name: imread(file) for file in tmp_path.iterdir()}
     committed = [
         f
         for start in ("published_", "hard_voting_", "ensembles", "rhyme_")
@@ -165,4 +173,4 @@ def test_figures_redraws_what_is_committed(dalt, tmp_path):
     assert {file.name for file in committed} == set(drawn)
     for file in committed:  # a moved point or a changed digit alters more pixels than this
         is_other = np.abs(imread(file) - drawn[file.name]).max(axis=-1) > 0.25
-        assert is_other.sum() < 20, f"Run `dalt figures`: {file.name} is out of date."
+        assert is_other.sum() < 20, f"Run scripts/draw_figures.py: {file.name} is out of date."

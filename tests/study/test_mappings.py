@@ -11,6 +11,7 @@ from dalt_eval.scores.mapping import Conditions, read_mapping
 from dalt_eval.scores.study_lines import median_rmse
 from dalt_eval.study import published
 from dalt_eval.study.layout import table_name
+from scripts import rank_ensembles
 from simulators import plain_study as plain
 from simulators.study import as_run_eval, write_database, write_rows
 
@@ -25,6 +26,12 @@ def plain_points(study, models, metric, by, carrier="without"):
     human = plain.human_scores(study, by)
     asr = plain.asr_scores(study, models, metric, carrier, by)
     return [(key[0], asr[key], human[key]) for key in human]
+
+
+def ranking(folder, *options):
+    arguments = [*options, "--csv", folder / "rank.csv"]
+    rank_ensembles.app([str(argument) for argument in arguments], standalone_mode=False)
+    return pd.read_csv(folder / "rank.csv")
 
 
 def plain_line(points):
@@ -75,8 +82,7 @@ def test_ones_own_models_and_listening_test(dalt, small, tmp_path):
     assert set(holds.pairs) == {tuple(sorted((r["present_word"], r["absent_word"]))) for r in rows}
     points = plain_points(small, PUBLISHED[3:5], "HARD_VOTING", LEVELS["feature"])
     assert dict(mapping.lines["feature"]) == approx(plain_line(points) | {"median_rmse": None})
-    assert dalt("fit-mapping", *options, "--rank", "--csv", "rank.csv").code == 0
-    assert pd.read_csv("rank.csv")["gflop_per_trial"].isna().all()
+    assert ranking(tmp_path, *options)["gflop_per_trial"].isna().all()
 
     write_rows(tmp_path / "ratings.csv", [row for row in rows if row["condition"] < "B4"])
     assert "at least 3 conditions" in dalt("fit-mapping", *options).err
@@ -84,11 +90,10 @@ def test_ones_own_models_and_listening_test(dalt, small, tmp_path):
 
 @pytest.mark.parametrize("metric", Metric)
 def test_ranking_finds_the_ensembles_that_beat_every_cheaper_one(
-    dalt, simulated, study_folder, metric
+    tmp_path, simulated, study_folder, metric
 ):
     models = PUBLISHED[6:11]
-    options = ("--rank", "--max-models", 2, "--metric", metric, "--models", *models)
-    assert dalt("fit-mapping", "--study", study_folder, *options, "--csv", "rank.csv").code == 0
+    options = ("--study", study_folder, "--max-models", 2, "--metric", metric, "--models", *models)
     human, candidates = plain.human_scores(simulated, LEVELS["feature"]), []
     for chosen in [*itertools.combinations(models, 1), *itertools.combinations(models, 2)]:
         asr = plain.asr_scores(simulated, chosen, metric, "without", LEVELS["feature"])
@@ -98,7 +103,7 @@ def test_ranking_finds_the_ensembles_that_beat_every_cheaper_one(
     best = [
         c for c in sorted(candidates) if c[1] <= min(e for cost, e, _ in candidates if cost <= c[0])
     ]
-    ours = pd.read_csv("rank.csv")[["gflop_per_trial", "rmse_as_chosen", "models"]]
+    ours = ranking(tmp_path, *options)[["gflop_per_trial", "rmse_as_chosen", "models"]]
     assert list(ours.itertuples(index=False, name=None)) == [approx(row) for row in best]
 
 

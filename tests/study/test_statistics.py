@@ -15,8 +15,8 @@ from dalt_eval.scores.study_lines import published_points
 from dalt_eval.stats.calibration import calibration_error, reliability_bins
 from dalt_eval.stats.regression import left_out_rmse, regress, residual_tests
 from dalt_eval.stats.reliability import split_half
-from dalt_eval.stats.selection import best_for_cost
 from dalt_eval.stats.williams import compare_predictors, williams_t
+from scripts.rank_ensembles import best_for_cost
 from simulators import plain_study as plain
 
 seeds = st.integers(0, 2**32 - 1)

@@ -7,7 +7,7 @@ import typer
 
 from dalt_eval.base.choices import CarrierPhrase
 from dalt_eval.base.errors import DaltError, counted
-from dalt_eval.cli.parsing import App, CsvOption, ModelsOption
+from dalt_eval.cli.parsing import App, CsvOption, ModelsOption, examples
 from dalt_eval.cli.study.options import (
     ANALYSIS,
     DatabaseOption,
@@ -26,7 +26,7 @@ from dalt_eval.cli.study.options import (
 app = App()
 
 
-@app.command()
+@app.command(epilog=examples("dalt calibration mine", "dalt calibration --models lean"))
 def calibration(
     store: Annotated[
         Path | None,
@@ -36,16 +36,22 @@ def calibration(
     models: ModelsOption = None,
     carrier_phrase: Annotated[
         CarrierPhrase | None,
-        typer.Option(case_sensitive=False, show_default="each that every model has, and both"),
+        typer.Option(
+            case_sensitive=False,
+            help="Use the answers with a carrier phrase, without one, or both.",
+            show_default="each that every model has, and both",
+        ),
     ] = None,
     database: DatabaseOption = None,
-    n_bins: Annotated[int, typer.Option(min=1, max=1000, help="Equally wide, from 0 to 1.")] = 10,
+    n_bins: Annotated[
+        int, typer.Option(min=1, max=1000, help="The number of equally wide bins of confidence.")
+    ] = 10,
     csv: CsvOption = None,
     figures: FiguresOption = True,
     output_folder: FolderOption = ANALYSIS,
     format: FormatOption = FigureFormat.PNG,
 ) -> None:
-    """Reliability diagrams and ECE of the models' confidence."""
+    """Set the models' accuracy against their confidence."""
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import show
     from dalt_eval.study import confidence
@@ -58,7 +64,8 @@ def calibration(
     else:
         answers, prefix = load_answers(study, database, models, carrier_phrase), ""
     tell(answers.notes)
-    if n_chance := (answers.table["vote"] == 0).sum():
+    n_chance = (answers.table["vote"] == 0).sum()
+    if n_chance:
         tell([f"Left out {counted(n_chance, 'answer')} that counted as chance."])
     result = confidence.calibrate(answers.table, n_bins)
     show(result.summary, title="Confidence in the chosen word, against accuracy", csv=csv)
@@ -70,7 +77,7 @@ def calibration(
         save_figures(drawn, output_folder, format)
 
 
-@app.command()
+@app.command(epilog=examples("dalt listeners", "dalt listeners --ratings ratings.csv"))
 def listeners(
     study: StudyOption = None,
     ratings: RatingsOption = None,
@@ -79,7 +86,7 @@ def listeners(
     output_folder: FolderOption = ANALYSIS,
     format: FormatOption = FigureFormat.PNG,
 ) -> None:
-    """The listeners' errors, agreement and behaviour."""
+    """Show the listeners' errors, agreement and behaviour."""
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import show
     from dalt_eval.study.listeners import LABELS, listener_tables, stacked
@@ -105,39 +112,12 @@ def listeners(
         save_figures(listener_figures(tables), output_folder, format)
 
 
-@app.command("figures")
-def redraw(
+@app.command(epilog=examples("dalt figures --output-folder plots --format pdf"))
+def figures(
     output_folder: FolderOption = Path("img"),
     format: FormatOption = FigureFormat.PNG,
-    rhyme_stores: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="A.db ...", help="Runs on the rhyme set, instead of the bundled ones."
-        ),
-    ] = None,
-    save_answers: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write their answers, as they are bundled.")
-    ] = None,
-    csv: CsvOption = None,
 ) -> None:
-    """Redraw img/ from the study's bundled figures and real runs."""
-    import pandas as pd
+    """Draw the study's plots of listeners against models."""
+    from dalt_eval.study.figures import published_figures
 
-    from dalt_eval.base.files import write_csv
-    from dalt_eval.cli.printing import show
-    from dalt_eval.plots import style
-    from dalt_eval.study import gallery, rhyme
-
-    table = rhyme.table_from_stores(rhyme_stores) if rhyme_stores else pd.read_csv(rhyme.BUNDLED)
-    if save_answers:
-        write_csv(save_answers, table)
-    rows = []
-    for data, figures in (
-        ("the bundled counts and points", gallery.published_figures()),
-        ("runs on the rhyme set", gallery.rhyme_figures(table)),
-    ):
-        for name, figure in figures:
-            path = output_folder / f"{name}.{format}"
-            style.save(figure, path)
-            rows.append({"figure": str(path), "data": data})
-    show(pd.DataFrame(rows), csv=csv)
+    save_figures(published_figures(), output_folder, format)

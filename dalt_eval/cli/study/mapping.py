@@ -11,6 +11,7 @@ from dalt_eval.base.choices import CarrierPhrase, Dtype, Level, Metric, Scoring
 from dalt_eval.base.ensembles import PUBLISHED, expand
 from dalt_eval.base.errors import DaltError
 from dalt_eval.cli.parsing import (
+    SCORING_HELP,
     App,
     BatchSizeOption,
     CsvOption,
@@ -19,6 +20,7 @@ from dalt_eval.cli.parsing import (
     FastOption,
     MetricOption,
     ModelsOption,
+    examples,
     panel_from,
 )
 from dalt_eval.cli.study.options import (
@@ -38,14 +40,19 @@ if TYPE_CHECKING:
     from dalt_eval.answers.runs import Run
     from dalt_eval.asr.panel import Panel
     from dalt_eval.scores.mapping import HumanMapping
-    from dalt_eval.scores.study_lines import Bundled
     from dalt_eval.study.joining import Study
-    from dalt_eval.study.reading import Answers
+    from dalt_eval.study.reading import ModelAnswers
 
 app = App()
 
 
-@app.command("fit-mapping")
+@app.command(
+    "fit-mapping",
+    epilog=examples(
+        "dalt fit-mapping --models small --output small.json",
+        "dalt fit-mapping --ratings ratings.csv --database clean mine other",
+    ),
+)
 def fit_mapping(
     study: StudyOption = None,
     models: ModelsOption = None,
@@ -54,7 +61,9 @@ def fit_mapping(
     scoring: Annotated[
         Scoring | None,
         typer.Option(
-            case_sensitive=False, help="The rule for an answer.", show_default="published"
+            case_sensitive=False,
+            help=SCORING_HELP,
+            show_default="published",
         ),
     ] = None,
     fast: FastOption = None,
@@ -62,7 +71,9 @@ def fit_mapping(
     ratings: RatingsOption = None,
     language: Annotated[
         str | None,
-        typer.Option(help="Of your own listening test.", show_default="the stores', or en"),
+        typer.Option(
+            help="The language of your own listening test.", show_default="the stores', or en"
+        ),
     ] = None,
     output: Annotated[
         Path | None,
@@ -72,19 +83,12 @@ def fit_mapping(
             show_default=f"{places.DATA / 'mappings'}/, named after what it holds for",
         ),
     ] = None,
-    rank: Annotated[
-        bool, typer.Option("--rank", help="Instead, rank ensembles of the models against cost.")
-    ] = False,
-    max_models: Annotated[int, typer.Option(min=1, help="In a ranked ensemble.")] = 3,
-    rank_level: Annotated[
-        Level, typer.Option(case_sensitive=False, help="The line whose error ranks them.")
-    ] = Level.FEATURE,
     device: DeviceOption = "auto",
     dtype: DtypeOption = Dtype.AUTO,
     batch_size: BatchSizeOption = None,
     csv: CsvOption = None,
 ) -> None:
-    """Map an ensemble's score to human intelligibility.
+    """Fit a mapping from ASR score to human intelligibility.
 
     Where the study has no such answers, this fetches its audio and runs the models over it.
     """
@@ -93,32 +97,29 @@ def fit_mapping(
     from dalt_eval.scores.study_lines import Bundled, study_mapping
     from dalt_eval.study import mappings
 
-    language, is_own = language and language_code(language), bool(database or ratings)
-    if rank and output:
-        raise DaltError("--rank writes no mapping. Rank first, then fit the --models you chose.")
+    language = language_code(language) if language else None
+    is_own = bool(database or ratings)
     if is_own and (scoring or fast is not None):
         raise DaltError(
             "--scoring and --fast are for the study's audio. Stored answers have theirs."
         )
     if language not in (None, "en") and not (ratings or study):
         raise DaltError("The study is in English. Give your own listening test as --ratings.")
-    names, scoring = expand(models or PUBLISHED), scoring or Scoring.PUBLISHED
-    is_as_published = scoring == Scoring.PUBLISHED and not fast
-    new = [] if is_own else [m for m in names if not (is_as_published and m in PUBLISHED)]
+    names = expand(models or PUBLISHED)
+    scoring = scoring or Scoring.PUBLISHED
+    answered_in_study = PUBLISHED if scoring == Scoring.PUBLISHED and not fast else ()
+    to_run = [] if is_own else [name for name in names if name not in answered_in_study]
 
     evidence: Study | Bundled | None = None
-    if new:
-        panel = panel_from(new, device, dtype, batch_size)
+    if to_run:
+        panel = panel_from(to_run, device, dtype, batch_size)
         answers = _answer_study(panel, names, study, carrier_phrase, scoring, bool(fast))
         evidence = load_study(study, None, answers)
-    elif not (is_own or study) and (metric == Metric.HARD_VOTING or not rank):
+    elif not (is_own or study):
         evidence = bundled_study(names, carrier_phrase, metric, Level.FEATURE.columns)
-    evidence = evidence or load_study(
-        study, ratings, load_answers(study, database, models, carrier_phrase)
-    )
-    if rank:
-        _show_ranking(evidence, metric, rank_level, max_models, csv)
-        return
+    if evidence is None:
+        answers = load_answers(study, database, models, carrier_phrase)
+        evidence = load_study(study, ratings, answers)
     if isinstance(evidence, Bundled):
         mapping = mappings.named(study_mapping(evidence.models, metric))
     else:
@@ -128,9 +129,9 @@ def fit_mapping(
     _show_mapping(mapping, output, csv)
 
 
-@app.command()
+@app.command(epilog=examples("dalt ensembles --csv ensembles.csv"))
 def ensembles(csv: CsvOption = None) -> None:
-    """What each choice of models costs, and how closely it follows the listeners."""
+    """List each ensemble's cost and error against listeners."""
     from dalt_eval.cli.printing import say, show
     from dalt_eval.scores.study_lines import ensemble_table
 
@@ -140,9 +141,9 @@ def ensembles(csv: CsvOption = None) -> None:
     say("Six conditions cannot tell good from lucky: expect an error near the median of its size.")
 
 
-@app.command("check-study")
+@app.command("check-study", epilog=examples("dalt check-study --study data/study"))
 def check_study(study: StudyOption = None, csv: CsvOption = None) -> None:
-    """Recompute the published numbers and the bundled counts; fail if any differs."""
+    """Recompute the published numbers; fail if any differs."""
     from dalt_eval.cli.printing import say, show
     from dalt_eval.study import published
 
@@ -151,13 +152,14 @@ def check_study(study: StudyOption = None, csv: CsvOption = None) -> None:
     table, notes = published.check_study(folder)
     tell(notes)
     show(table, csv=csv, digits=6)
-    if n_wrong := (table["verdict"] != "ok").sum():
+    n_wrong = (table["verdict"] != "ok").sum()
+    if n_wrong:
         raise DaltError(f"{n_wrong} of the {len(table)} published numbers differ on {folder}.")
     say(f"All {len(table)} published numbers are reproduced.")
 
 
 def show_against_study(run: "Run") -> None:
-    """For `run-eval`: the proof that our backend answers as the study's did."""
+    """Print a `run-eval` run's errors beside the study's, to show whether our backend matches."""
     from dalt_eval.cli.printing import say, show
     from dalt_eval.study.published import against_counts
 
@@ -175,7 +177,7 @@ def _answer_study(
     carrier_phrase: CarrierPhrase,
     scoring: Scoring,
     fast: bool,
-) -> "Answers":
+) -> "ModelAnswers":
     """The answers of `panel` to the study's audio, with the study's own for the other `names`."""
     from dalt_eval.base.errors import Problems
     from dalt_eval.cli.printing import progress_bars
@@ -184,7 +186,7 @@ def _answer_study(
     from dalt_eval.study.stores import answers_of, pooled
 
     problems = Problems()
-    panel.locate(problems)  # a misspelt model must not cost the download
+    panel.locate(problems)  # find the models first, so that a misspelt name costs no download
     problems.raise_any()
     both = [CarrierPhrase.WITHOUT, CarrierPhrase.WITH]
     settings = both if carrier_phrase == CarrierPhrase.BOTH else [carrier_phrase]
@@ -192,7 +194,8 @@ def _answer_study(
     if others := [name for name in names if name not in panel.names]:
         parts.append(load_answers(study, None, others, carrier_phrase))
     with progress_bars() as progress:
-        for has_carrier in (setting == CarrierPhrase.WITH for setting in settings):
+        for setting in settings:
+            has_carrier = setting == CarrierPhrase.WITH
             if study is None:
                 fetch_study(
                     places.STUDY, progress, audio=not has_carrier, carrier_audio=has_carrier
@@ -200,18 +203,6 @@ def _answer_study(
             run = answer_study(panel, study or places.STUDY, has_carrier, scoring, fast, progress)
             parts.append(answers_of(run))
     return pooled(parts)
-
-
-def _show_ranking(
-    evidence: "Study | Bundled", metric: Metric, level: Level, max_models: int, csv: Path | None
-) -> None:
-    from dalt_eval.cli.printing import say, show
-    from dalt_eval.study.mappings import rank_ensembles
-
-    title = f"Ensembles that beat every cheaper one ({metric}, level {level})"
-    show(rank_ensembles(evidence, metric, level, max_models), title=title, csv=csv, digits=4)
-    say("Expect rmse_left_out: there, each condition is kept out of the choice too.")
-    say("To fit a row, run this command with its --models and without --rank.")
 
 
 def _show_mapping(mapping: "HumanMapping", path: Path, csv: Path | None) -> None:
@@ -227,5 +218,6 @@ def _show_mapping(mapping: "HumanMapping", path: Path, csv: Path | None) -> None
         say(f"Wrote {path}. It holds for pooled answers, so not for one run of take-the-test.")
         return
     options = [*holds.options(), "--mapping", str(path)]
-    options += ["--carrier", "YOUR CARRIER"] * (holds.carrier_phrase == CarrierPhrase.WITH)
+    if holds.carrier_phrase == CarrierPhrase.WITH:
+        options += ["--carrier", "YOUR CARRIER"]
     say(f"Wrote {path}. To use it:\n  take-the-test {shlex.join(options)} --audio-folder DIR")

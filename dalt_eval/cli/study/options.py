@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from dalt_eval.scores.study_lines import Bundled
     from dalt_eval.study.joining import Study
-    from dalt_eval.study.reading import Answers, Listening
+    from dalt_eval.study.reading import Listening, ModelAnswers
 
 ANALYSIS = places.DATA / "analysis"
 
@@ -33,7 +33,7 @@ class Column(StrEnum):
     ABSENT_WORD = "absent_word"
     TALKER = "talker"
     GENDER = "gender"
-    ITEM = "item"  # the six columns of an item
+    ITEM = "item"  # stands for all six columns that identify an item
 
 
 class FigureFormat(StrEnum):
@@ -54,14 +54,14 @@ DatabaseOption = Annotated[
     list[Path] | None,
     typer.Option(
         metavar="FILE ...",
-        help="What run-eval or take-the-test stored. Its models are the default.",
+        help="Answers that run-eval or take-the-test stored. Their models are the default.",
     ),
 ]
 RatingsOption = Annotated[
     Path | None,
     typer.Option(
         metavar="FILE",
-        help="Your own listening test: a row an answer, with the item's six columns and `answer`.",
+        help="A table of your own listeners' answers, with a row for each answer.",
     ),
 ]
 MergeOption = Annotated[
@@ -75,13 +75,16 @@ CarrierOption = Annotated[
 FiguresOption = Annotated[bool, typer.Option(help="Draw the figures, and write their tables.")]
 FolderOption = Annotated[Path, typer.Option(metavar="DIR", help="Where the figures go.")]
 FormatOption = Annotated[
-    FigureFormat, typer.Option("--format", case_sensitive=False, help="Of the figures.")
+    FigureFormat, typer.Option("--format", case_sensitive=False, help="The figures' file format.")
 ]
 
 
 def grouping(merge: Sequence[Column] | None, default: Sequence[str]) -> list[str]:
-    names = (ITEM_COLUMNS if column == Column.ITEM else (str(column),) for column in merge or ())
-    return list(dict.fromkeys(name for group in names for name in group)) or list(default)
+    """The columns whose values make one point, from `--merge`."""
+    names: list[str] = []
+    for column in merge or ():
+        names += ITEM_COLUMNS if column == Column.ITEM else [str(column)]
+    return list(dict.fromkeys(names or default))
 
 
 def study_folder(study: Path | None, database_name: str) -> Path:
@@ -111,7 +114,7 @@ def load_answers(
     database: list[Path] | None,
     models: list[str] | None,
     carrier_phrase: CarrierPhrase | None,
-) -> Answers:
+) -> ModelAnswers:
     from dalt_eval.scores.comparable import find_store
     from dalt_eval.study.reading import read_answers
     from dalt_eval.study.stores import is_store, read_stores
@@ -122,7 +125,7 @@ def load_answers(
     return read_answers(database or study_folder(study, ASR_DATABASE), models, carrier_phrase)
 
 
-def load_study(study: Path | None, ratings: Path | None, answers: Answers) -> Study:
+def load_study(study: Path | None, ratings: Path | None, answers: ModelAnswers) -> Study:
     """Join the answers with the listeners', and say what was kept and what was not."""
     from dalt_eval.study.joining import join
 
@@ -138,7 +141,7 @@ def load_study(study: Path | None, ratings: Path | None, answers: Answers) -> St
 def bundled_study(
     models: list[str] | None, carrier_phrase: CarrierPhrase, metric: Metric, by: Sequence[str]
 ) -> Bundled | None:
-    """What the package holds of the study, if that is enough."""
+    """The study's data that ships with the package, or None if this analysis needs more."""
     from dalt_eval.scores.study_lines import Bundled
 
     bundled = Bundled(tuple(expand(models or ["published"])))

@@ -8,7 +8,7 @@ import typer
 from dalt_eval.base.choices import CarrierPhrase, Metric
 from dalt_eval.base.ensembles import short_names
 from dalt_eval.base.errors import DaltError, counted
-from dalt_eval.cli.parsing import App, CsvOption, MetricOption, ModelsOption
+from dalt_eval.cli.parsing import App, CsvOption, MetricOption, ModelsOption, examples
 from dalt_eval.cli.study import figures as study_figures
 from dalt_eval.cli.study import mapping as study_mapping
 from dalt_eval.cli.study.options import (
@@ -37,13 +37,13 @@ if TYPE_CHECKING:
     from dalt_eval.study.joining import Study
 
 app = App()
-steiger = App("Compare two ASR predictors, by Williams' t.")
+steiger = App("Test which of two scores follows listeners better.")
 app.add_typer(steiger, name="steiger")
 app.add_typer(study_figures.app)
 app.add_typer(study_mapping.app)
 
 
-@app.command()
+@app.command(epilog=examples("dalt correlate --merge condition", "dalt correlate --models lean"))
 def correlate(
     study: StudyOption = None,
     models: ModelsOption = None,
@@ -66,15 +66,15 @@ def correlate(
     from dalt_eval.study import analyses
 
     by = grouping(merge, analyses.DEFAULT_GROUPING)
-    bundled = (
-        None if study or database or ratings else bundled_study(models, carrier_phrase, metric, by)
-    )
+    bundled = None
+    if not (study or database or ratings):
+        bundled = bundled_study(models, carrier_phrase, metric, by)
     joined = bundled or load_study(
         study, ratings, load_answers(study, database, models, carrier_phrase)
     )
     result = analyses.correlate(joined.points(metric, by))
     summary = result.summary()
-    carrier_phrase = joined.carrier_phrase  # stores have their own
+    carrier_phrase = joined.carrier_phrase  # a store's own setting overrides the option
     if csv:
         write_csv(csv, summary)
     title = f"{metric}, carrier phrase: {carrier_phrase}, by {' × '.join(by)}"
@@ -102,11 +102,15 @@ def correlate(
         save_figures(drawn.items(), output_folder, format)
 
 
-@steiger.command("metrics")
+@steiger.command(
+    "metrics", epilog=examples("dalt steiger metrics --metrics hard_voting soft_voting")
+)
 def steiger_metrics(
     metrics: Annotated[
         list[Metric] | None,
-        typer.Option(case_sensitive=False, help="Two.", show_default="HARD_VOTING SOFT_VOTING"),
+        typer.Option(
+            case_sensitive=False, help="The two metrics.", show_default="HARD_VOTING SOFT_VOTING"
+        ),
     ] = None,
     study: StudyOption = None,
     models: ModelsOption = None,
@@ -122,11 +126,11 @@ def steiger_metrics(
     _show_comparison(joined, (a, carrier_phrase), (b, carrier_phrase), merge, csv)
 
 
-@steiger.command("carrier-phrase")
+@steiger.command("carrier-phrase", epilog=examples("dalt steiger carrier-phrase --models lean"))
 def steiger_carrier_phrase(
     carrier_phrases: Annotated[
         list[CarrierPhrase] | None,
-        typer.Option(case_sensitive=False, help="Two.", show_default="without with"),
+        typer.Option(case_sensitive=False, help="The two settings.", show_default="without with"),
     ] = None,
     study: StudyOption = None,
     models: ModelsOption = None,
@@ -142,16 +146,16 @@ def steiger_carrier_phrase(
     _show_comparison(joined, (metric, a), (metric, b), merge, csv)
 
 
-@app.command("split-half")
+@app.command("split-half", epilog=examples("dalt split-half --ratings ratings.csv"))
 def split_half(
     study: StudyOption = None,
-    n_iterations: Annotated[int, typer.Option(help="Random splits.")] = 100,
-    ratings_per_item: Annotated[int, typer.Option(help="Answers drawn, then halved.")] = 8,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    n_iterations: Annotated[int, typer.Option(help="The number of random splits.")] = 100,
+    ratings_per_item: Annotated[int, typer.Option(help="Answers to draw for each item.")] = 8,
+    seed: Annotated[int, typer.Option(min=0, help="The seed of the random splits.")] = 0,
     ratings: RatingsOption = None,
     csv: CsvOption = None,
 ) -> None:
-    """The listeners' own reliability, by Spearman-Brown."""
+    """Measure the listeners' split-half reliability."""
     import pandas as pd
 
     from dalt_eval.cli.printing import show
