@@ -1,14 +1,17 @@
 """The DALT's recordings and designs, one language at a time."""
 
 import re
-from pathlib import Path
+from collections import defaultdict
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
 
 from dalt_eval.base import places
 from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.base.settings import corpus_code
 from dalt_eval.sources import github
-from dalt_eval.sources.download import Downloader, DownloadError, Fetched
+from dalt_eval.sources.download import Downloader, DownloadError, Fetched, is_intact
 
 REPOSITORY = "cisco/multilingual-speech-testing"
 DESIGN = "test_design.csv"
@@ -74,6 +77,29 @@ def ensure_corpus(
             "To test without it, use the bundled English recordings: `--design rhyme`."
         ) from error
     return design
+
+
+def is_corpus_file(path: Path) -> bool:
+    """Whether this is an unchanged file of the public corpus, in the folder it was fetched into.
+
+    It is checked against the hashes that were saved when it was fetched, without the network.
+    """
+    path = path.resolve()
+    for folder in path.parents:
+        for listing in github.saved_listings(REPOSITORY, folder):
+            with suppress(OSError, DaltError):  # a missing file or a damaged listing proves nothing
+                blob_ids = _blob_ids_by_name(listing).get(path.name, [])
+                if any(is_intact(path, blob_id) for blob_id in blob_ids):
+                    return True
+    return False
+
+
+@lru_cache(maxsize=8)
+def _blob_ids_by_name(listing: Path) -> dict[str, list[str]]:
+    blob_ids = defaultdict(list)
+    for path, (blob_id, _) in github.read_listing(listing).blobs.items():
+        blob_ids[PurePosixPath(path).name].append(blob_id)
+    return blob_ids
 
 
 def _find(host: Downloader, code: str, folder: Path) -> tuple[github.Snapshot, str, list[str]]:

@@ -1,4 +1,4 @@
-"""The one downloader. A file gets its name only once its hash is right."""
+"""Downloading data sets. A file appears under its name only once its hash has been checked."""
 
 import email.utils
 import hashlib
@@ -27,9 +27,9 @@ from dalt_eval.base.progress import Progress
 CONNECTIONS = 4
 TIMEOUT = httpx.Timeout(60, connect=15)
 TRIES = 4
-BACKOFF = tenacity.wait_exponential(exp_base=3)  # 1, 3 and 9 s
-THROTTLED_SECONDS = 60  # what GitHub asks for when its refusal names no time
-MAX_WAIT_SECONDS = 300  # told to wait longer, we stop and say when to come back
+BACKOFF = tenacity.wait_exponential(exp_base=3)  # waits 1, 3 and 9 s between the tries
+THROTTLED_SECONDS = 60  # the pause after a rate limit that names no time, as GitHub recommends
+MAX_WAIT_SECONDS = 300  # if a host asks for a longer pause, we stop and say when to come back
 LFS_START = b"version https://git-lfs.github.com/spec/v1\n"
 MAX_POINTER_BYTES = 1_024
 RESUME = "Run the command again: it keeps the files that arrived."
@@ -39,16 +39,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RemoteFile:
-    name: str  # below the folder, with forward slashes
+    name: str  # its path within the download folder, with forward slashes
     url: str
     size: int
-    digest: str  # a git blob id, or with 64 digits a SHA-256
-    lfs_url: str = ""  # where the content is, should the blob be a Git LFS pointer
-    copy: Path | None = None  # where the user may have put it, to be taken if it is intact
+    digest: str  # git's hash of the file (40 digits), or its SHA-256 (64 digits)
+    lfs_url: str = ""  # where to get the content if `url` gives only a Git LFS pointer
+    copy: Path | None = None  # a local copy that is used in place of a download if it is intact
 
 
 @dataclass(frozen=True)
 class Fetched:
+    """What a download folder now holds, and how many of its files this run downloaded."""
+
     source: str
     folder: Path
     files: int
@@ -57,11 +59,15 @@ class Fetched:
 
 
 class DownloadError(DaltError):
-    """A host that is out of reach, refuses, or sends something else than it listed."""
+    """A host that is out of reach, refuses, or sends something other than it listed."""
 
 
-class _Garbled(Exception):
-    """An answer that another try may get right. Its arguments are the fault, and any advice."""
+class _Retryable(Exception):
+    """A failed request that may succeed when it is repeated."""
+
+    def __init__(self, fault: str, advice: str = "") -> None:
+        super().__init__(fault)
+        self.advice = advice
 
 
 def base_url(variable: str, default: str) -> str:
@@ -73,10 +79,10 @@ def base_url(variable: str, default: str) -> str:
 
 
 class Downloader:
-    """Requests to one service. When it asks for a pause, every connection pauses."""
+    """Sends requests to one host. When the host asks for a pause, every connection pauses."""
 
     def __init__(self, headers: Mapping[str, str] | None = None, limit_advice: str = "") -> None:
-        agent = {"User-Agent": "dalt-eval"}  # Mendeley refuses the names that libraries send
+        agent = {"User-Agent": "dalt-eval"}  # Mendeley refuses libraries' default User-Agent
         try:
             self._client = httpx.Client(
                 headers=agent | dict(headers or {}), timeout=TIMEOUT, follow_redirects=True
@@ -115,18 +121,24 @@ class Downloader:
         *,
         last: Sequence[RemoteFile] = (),
     ) -> Fetched:
-        """Bring what the folder lacks. `last` follows once all else is there, as a mark of that."""
+        """Download the files that the folder lacks, or holds with another hash.
+
+        The files in `last` come after all others, so that their presence marks a complete folder.
+        """
         every = [*files, *last]
         _check_names(source, [file.name for file in every])
-        if notice := download_notice(sum(f.size for f in every if not (folder / f.name).exists())):
+        missing_bytes = sum(file.size for file in every if not (folder / file.name).exists())
+        if notice := download_notice(missing_bytes):
             progress.note(notice)
         advance = progress(f"Fetching into {folder}", len(every))
         downloaded = 0
         pool = ThreadPoolExecutor(CONNECTIONS)
         try:
             for stage in (files, last):
-                for job in as_completed([pool.submit(self._bring, file, folder) for file in stage]):
-                    downloaded += job.result()
+                jobs = [pool.submit(self._fetch_file, file, folder) for file in stage]
+                for job in as_completed(jobs):
+                    if job.result():
+                        downloaded += 1
                     advance(1)
         except BaseException:
             self._stop.set()
@@ -136,18 +148,20 @@ class Downloader:
         size = sum((folder / file.name).stat().st_size for file in every)
         return Fetched(source, folder, len(every), downloaded, size / 1e6)
 
-    def _bring(self, file: RemoteFile, folder: Path) -> bool:
+    def _fetch_file(self, file: RemoteFile, folder: Path) -> bool:
+        """Put one file into the folder. False if it was already there and intact."""
         path = folder / file.name
-        if path.is_file() and _is_intact(path, file.digest):
+        if path.is_file() and is_intact(path, file.digest):
             return False
         with replacing(path) as draft:
-            if file.copy and file.copy.is_file() and _is_intact(file.copy, file.digest):
+            if file.copy and file.copy.is_file() and is_intact(file.copy, file.digest):
                 shutil.copyfile(file.copy, draft)
             else:
-                self._save(file.url, draft, file.size, lambda: _holds(draft, file.digest))
+                self._save(file.url, draft, file.size, lambda: _has_digest(draft, file.digest))
             if size := _pointer_size(draft):
-                self._save(file.lfs_url, draft, size, lambda: _is_intact(draft, file.digest))
-            if path.is_file():  # damaged, or changed on purpose: only its owner knows
+                self._save(file.lfs_url, draft, size, lambda: is_intact(draft, file.digest))
+            # A file with another hash may be the user's own edit, so it is kept as a backup.
+            if path.is_file():
                 kept = path.replace(f"{path}.{_sha256(path)[:8]}.bak")
                 log.warning("%s was not the published file, and is now %s.", path, kept.name)
         return True
@@ -160,7 +174,7 @@ class Downloader:
                     if file.tell() > size or self._stop.is_set():
                         break
             if not is_right():
-                raise _Garbled("the content does not have the listed hash")
+                raise _Retryable("the content does not have the listed hash")
 
         self._get(url, write)
 
@@ -169,22 +183,22 @@ class Downloader:
             sleep=self._pause,
             stop=tenacity.stop_after_attempt(TRIES),
             wait=BACKOFF,
-            retry=tenacity.retry_if_exception_type(_Garbled),
+            retry=tenacity.retry_if_exception_type(_Retryable),
             reraise=True,
         )
         try:
             return retrying(self._try, url, read)
-        except _Garbled as error:
-            fault, *advice = error.args
-            said = " ".join([f"Could not download {url}: {fault}.", RESUME, *advice])
-            raise DownloadError(said.rstrip()) from error
+        except _Retryable as error:
+            message = f"Could not download {url}: {error}. {RESUME} {error.advice}"
+            raise DownloadError(message.rstrip()) from error
 
     def _pause(self, seconds: float) -> None:
         if self._stop.wait(seconds):
             raise DownloadError("The download was stopped.")
 
     def _try[T](self, url: str, read: Callable[[httpx.Response], T]) -> T:
-        while (left := self._resume_at - time.monotonic()) > 0:  # another may be told of more
+        # While this thread waits out a rate limit, another thread may be told to wait longer.
+        while (left := self._resume_at - time.monotonic()) > 0:
             self._pause(left)
         try:
             with self._client.stream("GET", url) as response:
@@ -194,7 +208,7 @@ class Downloader:
         except (httpx.RequestError, httpx.InvalidURL) as error:
             fault = str(error) or type(error).__name__
             if self._has_answered or isinstance(error, httpx.RemoteProtocolError):
-                raise _Garbled(fault) from error
+                raise _Retryable(fault) from error
             raise DownloadError(
                 f"Cannot reach {url} ({fault}). Check the network and HTTPS_PROXY, "
                 "or fetch on another machine and copy the folder here."
@@ -206,10 +220,11 @@ class Downloader:
         host, status = response.url.host, f"HTTP {response.status_code} {response.reason_phrase}"
         seconds = _requested_wait(response)
         if seconds is None and not response.is_server_error:
-            advice = self.limit_advice if response.status_code == 403 else ""  # may be a limit
+            # GitHub also answers some rate limits with a bare 403.
+            advice = self.limit_advice if response.status_code == 403 else ""
             raise DownloadError(f"{response.url} answered {status}. {advice}".rstrip())
         if seconds is None:
-            raise _Garbled(status)
+            raise _Retryable(status)
         if seconds > MAX_WAIT_SECONDS:
             raise DownloadError(
                 f"{host} limits requests, and takes no more for {seconds / 60:.0f} minutes. "
@@ -219,11 +234,11 @@ class Downloader:
             advice = "" if self._resume_at else self.limit_advice
             log.warning("%s limits requests: waiting %.0f s. %s", host, seconds, advice)
         self._resume_at = max(self._resume_at, time.monotonic() + seconds)
-        raise _Garbled(f"{host} limits requests ({status})", self.limit_advice)
+        raise _Retryable(f"{host} limits requests ({status})", self.limit_advice)
 
 
 def _requested_wait(response: httpx.Response) -> float | None:
-    """In seconds, by the host's own clock where it gives a time. None if this is no rate limit."""
+    """The seconds that a host asks us to pause, or None if its answer is not a rate limit."""
     headers = response.headers
     now = _timestamp(headers.get("date", "")) or time.time()
     retry_after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
@@ -242,6 +257,7 @@ def _timestamp(http_date: str) -> float | None:
 
 
 def _check_names(source: str, names: Sequence[str]) -> None:
+    """Refuse a listing whose names would leave the download folder, or overwrite each other."""
     for name, count in Counter(names).items():
         if {"", ".", ".."} & set(name.split("/")) or re.search(r"[\\:\x00-\x1f]", name):
             raise DownloadError(f"{source} lists {name!r}, which is no name within a folder.")
@@ -249,15 +265,15 @@ def _check_names(source: str, names: Sequence[str]) -> None:
             raise DownloadError(f"{source} lists two files named {name!r}.")
 
 
-def _is_intact(path: Path, digest: str) -> bool:
-    """Whether this is the listed content, or what the listed LFS pointer stands for."""
-    if _holds(path, digest):
+def is_intact(path: Path, digest: str) -> bool:
+    """Whether a file has this hash, or is the content of the Git LFS pointer that has it."""
+    if _has_digest(path, digest):
         return not _pointer_size(path)
     pointer = LFS_START + f"oid sha256:{_sha256(path)}\nsize {path.stat().st_size}\n".encode()
     return hashlib.sha1(_blob_header(len(pointer)) + pointer).hexdigest() == digest
 
 
-def _holds(path: Path, digest: str) -> bool:
+def _has_digest(path: Path, digest: str) -> bool:
     if len(digest) == 64:
         return _sha256(path) == digest
     header = _blob_header(path.stat().st_size)
@@ -270,7 +286,7 @@ def _blob_header(size: int) -> bytes:
 
 
 def _pointer_size(path: Path) -> int:
-    """The size of the file that an LFS pointer stands for; 0 if this is no pointer."""
+    """The size of the content that a Git LFS pointer stands for, or 0 for any other file."""
     with path.open("rb") as file:
         pointer = re.match(
             re.escape(LFS_START) + rb".*\nsize (\d+)\n", file.read(MAX_POINTER_BYTES)

@@ -1,7 +1,7 @@
-"""Files of one commit on GitHub.
+"""Downloading the files of one commit on GitHub.
 
-The API allows 60 requests an hour without a token, so it is asked only for the commit's
-listing, once. The files come from the raw host, and are checked against the listed blob ids.
+GitHub's API allows 60 requests an hour without a token, so it is asked only once, for the commit's
+list of files. The files come from the raw host, and are checked against the listed hashes.
 """
 
 import os
@@ -18,7 +18,8 @@ from dalt_eval.base.files import write_text
 from dalt_eval.base.progress import Progress
 from dalt_eval.sources.download import Downloader, DownloadError, Fetched, RemoteFile, base_url
 
-TOKEN_VARIABLE = "DALT_GITHUB_TOKEN"  # not GITHUB_TOKEN, which a mirror must not get unasked
+# The usual GITHUB_TOKEN is not read, so that a mirror never gets it without the user's knowledge.
+TOKEN_VARIABLE = "DALT_GITHUB_TOKEN"
 LISTINGS = ".listings"
 CLONES = ".clones"
 BY_GIT = "Git is not so limited. Run these lines first, and the files are taken from the clone:"
@@ -27,7 +28,7 @@ SYMLINK_MODE = "120000"
 type GitId = Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
 
 
-class _Entry(BaseModel, frozen=True):
+class _TreeEntry(BaseModel, frozen=True):
     path: str
     mode: str
     type: str
@@ -36,7 +37,7 @@ class _Entry(BaseModel, frozen=True):
 
 
 class _Tree(BaseModel, frozen=True):
-    tree: list[_Entry]
+    tree: list[_TreeEntry]
     truncated: bool
 
 
@@ -49,12 +50,12 @@ class _Commits(RootModel[Annotated[list[_Commit], Field(min_length=1)]]):
 
 
 class Snapshot(BaseModel, frozen=True):
-    """A commit's listing."""
+    """The list of a commit's files, as it is saved in a download folder."""
 
     version: Literal[1] = 1
     repository: str
     commit: GitId
-    blobs: dict[str, tuple[GitId, int]]  # id and size, by path
+    blobs: dict[str, tuple[GitId, int]]  # for each path, git's hash of the file and its size
 
     @property
     def source(self) -> str:
@@ -64,7 +65,7 @@ class Snapshot(BaseModel, frozen=True):
         return self.blobs[path][1]
 
     def below(self, folder: str) -> list[str]:
-        """The paths at any depth in `folder`."""
+        """The paths of the commit's files in a folder and all its subfolders."""
         if paths := [path for path in self.blobs if path.startswith(f"{folder}/")]:
             return paths
         raise DownloadError(f"{self.source} has no files in {folder}.")
@@ -79,24 +80,30 @@ class Snapshot(BaseModel, frozen=True):
         strip: str,
         last: Sequence[str] = (),
     ) -> Fetched:
-        """As `Downloader.fetch`, each file under its path less the prefix `strip`.
+        """Download `paths` and then `last` into a folder, without the prefix `strip` of each path.
 
-        GitHub limits raw downloads but not git, so the files are also looked for in a clone.
+        GitHub limits downloads but not git. So at that limit the user is told how to make a clone,
+        and the next run takes the files from there.
         """
         clone = folder / CLONES / self.repository.partition("/")[2]
-        files, marks = ([self._file(p, strip, clone) for p in own] for own in (paths, last))
-        patterns = {f"/{p.parent}/*{p.suffix}" for p in map(PurePosixPath, [*paths, *last])}
+        files = [self._file(path, strip, clone) for path in paths]
+        last_files = [self._file(path, strip, clone) for path in last]
+        usual_advice = github.limit_advice
+        github.limit_advice = self._clone_advice([*paths, *last], clone)
+        fetched = github.fetch(self.source, folder, files, progress, last=last_files)
+        github.limit_advice = usual_advice
+        return fetched
+
+    def _clone_advice(self, paths: Sequence[str], clone: Path) -> str:
+        """The git commands that check out these files, and little else, into `clone`."""
+        patterns = {f"/{path.parent}/*{path.suffix}" for path in map(PurePosixPath, paths)}
         address = f"https://github.com/{self.repository}"
         commands = (
             ["git", "clone", "--filter=blob:none", "--no-checkout", address, str(clone)],
             ["git", "-C", str(clone), "sparse-checkout", "set", "--no-cone", *sorted(patterns)],
             ["git", "-C", str(clone), "checkout", self.commit],
         )
-        steps = "".join(f"\n  {shlex.join(command)}" for command in commands)
-        before, github.limit_advice = github.limit_advice, f"{BY_GIT}{steps}"
-        fetched = github.fetch(self.source, folder, files, progress, last=marks)
-        github.limit_advice = before
-        return fetched
+        return "\n  ".join([BY_GIT, *(shlex.join(command) for command in commands)])
 
     def _file(self, path: str, strip: str, clone: Path) -> RemoteFile:
         if path not in self.blobs:
@@ -105,8 +112,14 @@ class Snapshot(BaseModel, frozen=True):
         raw = base_url("DALT_GITHUB_RAW_URL", "https://raw.githubusercontent.com")
         lfs = base_url("DALT_GITHUB_LFS_URL", "https://media.githubusercontent.com/media")
         place = f"{self.repository}/{self.commit}/{quote(path)}"
-        name = path.removeprefix(strip)
-        return RemoteFile(name, f"{raw}/{place}", size, blob_id, f"{lfs}/{place}", clone / path)
+        return RemoteFile(
+            name=path.removeprefix(strip),
+            url=f"{raw}/{place}",
+            size=size,
+            digest=blob_id,
+            lfs_url=f"{lfs}/{place}",
+            copy=clone / path,
+        )
 
 
 def connect() -> Downloader:
@@ -115,16 +128,32 @@ def connect() -> Downloader:
     return Downloader(limit_advice=f"A GitHub token in {TOKEN_VARIABLE} raises the limit.")
 
 
+def saved_listings(repository: str, folder: Path) -> list[Path]:
+    """The files in which earlier downloads into this folder saved a repository's lists of files."""
+    return sorted((folder / LISTINGS).glob(_listing_name(repository, "*")))
+
+
+def read_listing(path: Path) -> Snapshot:
+    try:
+        return Snapshot.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise DaltError(
+            f"{path} is damaged, or from a newer version of dalt-eval. Delete it and rerun."
+        ) from error
+
+
+def _listing_name(repository: str, commit: str) -> str:
+    return f"{repository.replace('/', '--')}@{commit}.json"
+
+
 def snapshot(github: Downloader, repository: str, commit: str | None, folder: Path) -> Snapshot:
-    """List a commit, or with None the default branch. The folder remembers the answer."""
-    record = folder / LISTINGS / f"{repository.replace('/', '--')}@{commit or 'default'}.json"
+    """List the files of a commit, or of the default branch if `commit` is None.
+
+    The list is saved in `folder`, so that later runs need no network and get the same commit.
+    """
+    record = folder / LISTINGS / _listing_name(repository, commit or "default")
     if record.exists():
-        try:
-            return Snapshot.model_validate_json(record.read_bytes())
-        except ValidationError as error:
-            raise DaltError(
-                f"{record} is damaged, or from a newer version of dalt-eval. Delete it and rerun."
-            ) from error
+        return read_listing(record)
     api = f"{base_url('DALT_GITHUB_API_URL', 'https://api.github.com')}/repos/{repository}"
     commit = commit or github.json(f"{api}/commits?per_page=1", _Commits).root[0].sha
     blobs = {
@@ -137,8 +166,14 @@ def snapshot(github: Downloader, repository: str, commit: str | None, folder: Pa
     return listed
 
 
-def _walk(github: Downloader, trees: str, tree: str, prefix: str) -> Iterator[tuple[str, _Entry]]:
-    """GitHub cuts a listing off at 100,000 entries or 7 MB; then each subtree is listed alone."""
+def _walk(
+    github: Downloader, trees: str, tree: str, prefix: str
+) -> Iterator[tuple[str, _TreeEntry]]:
+    """Every entry of a git tree, with its path.
+
+    GitHub cuts a recursive listing off at 100,000 entries or 7 MB. Then each subfolder is listed
+    with a request of its own.
+    """
     whole = github.json(f"{trees}/{tree}?recursive=1", _Tree)
     listed = github.json(f"{trees}/{tree}", _Tree) if whole.truncated else whole
     if listed.truncated:

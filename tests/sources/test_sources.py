@@ -1,5 +1,6 @@
 """Each data set's files land where the other commands look for them."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -90,6 +91,30 @@ def test_an_absent_corpus_is_announced_and_then_fetched_once(hosts, tmp_path):
 def test_a_corpus_that_cannot_be_fetched_offers_the_bundled_one(hosts, tmp_path):
     with pytest.raises(DaltError, match=r"(?s)HTTP 404.*--design rhyme"):
         corpus.ensure_corpus("en", tmp_path)
+
+
+def test_only_an_unchanged_file_in_its_download_folder_is_the_corpuss(hosts, tmp_path):
+    files = language_files(CORPUS_ROOT, "English")
+    large = f"{CORPUS_ROOT}/English/test-data/large.wav"
+    hosts.add_commit(corpus.REPOSITORY, corpus.COMMITS[0], files | {large: b"large"}, lfs=[large])
+    audio = corpus.ensure_corpus("en", tmp_path / "corpus").parent / "test-data"
+    hosts.requests.clear()
+    assert corpus.is_corpus_file(audio / "a.wav")
+    assert corpus.is_corpus_file(audio / "large.wav")
+
+    elsewhere = shutil.copytree(audio, tmp_path / "elsewhere")
+    assert not corpus.is_corpus_file(elsewhere / "a.wav")
+    (elsewhere / ".listings").mkdir()
+    [listing] = (tmp_path / "corpus/.listings").iterdir()
+    (elsewhere / ".listings" / listing.name).write_text("damaged")
+    assert not corpus.is_corpus_file(elsewhere / "a.wav")
+
+    (audio / "large.wav").rename(audio / "mine.wav")
+    (audio / "a.wav").write_bytes(b"a patient's voice")
+    assert not any(
+        corpus.is_corpus_file(audio / name) for name in ("a.wav", "large.wav", "mine.wav")
+    )
+    assert not hosts.asked()
 
 
 def publish_study(hosts, items_commit="a" * 40):
