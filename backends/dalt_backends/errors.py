@@ -1,16 +1,16 @@
-"""The errors that users read. They start here, since the backends import nothing from above."""
+"""The errors that users read. `DaltError` is here because the backends cannot import dalt_eval."""
 
 
 class DaltError(Exception):
-    """A fault of the input or the surroundings. The CLI prints it without a traceback."""
+    """A fault in the user's input or set-up. The commands print it without a traceback."""
 
 
 class BackendError(DaltError):
-    """A model that cannot be found, loaded or asked."""
+    """A model that cannot be found, loaded or run."""
 
 
 class Unspellable(BackendError):
-    """A test that a model cannot take, because of its language or its words."""
+    """A test that a model cannot take, because it lacks the language or cannot write a word."""
 
     def __init__(self, reason: str, advice: str) -> None:
         super().__init__(f"{reason}. {advice}")

@@ -1,4 +1,4 @@
-"""Models that the caller holds: a loaded model with its processor, or an object of their own."""
+"""Models without files: a loaded pair (model, processor), or the user's own scoring object."""
 
 import hashlib
 import os
@@ -15,22 +15,24 @@ NO_FOLDER = Path(os.devnull)
 
 
 @dataclass(frozen=True)
-class _Held(Checkpoint):
-    settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # as its files would be
+class _InMemoryCheckpoint(Checkpoint):
+    """A checkpoint whose settings come from a loaded model, under the names of their files."""
+
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def read_json(self, filename: str) -> dict[str, Any]:
         return self.settings.get(filename, {})
 
 
 def is_loaded(given: Any) -> bool:
-    """Is it a (model, processor)?"""
-    return isinstance(given, tuple) and len(given) == 2 and _stock_model(given[0]) is not None
+    """Whether this is a pair of a loaded transformers model and its processor."""
+    return isinstance(given, tuple) and len(given) == 2 and _unwrapped(given[0]) is not None
 
 
 def name_of(given: Any) -> str:
     if is_loaded(given):
-        model = _stock_model(given[0])
-        # Not the Hub's name alone: its weights may no longer be the Hub's.
+        model = _unwrapped(given[0])
+        # "(loaded)" sets it apart from the Hub's model, since training may have changed it.
         return f"{Path(model.name_or_path).name or type(model).__name__} (loaded)"
     if isinstance(given, Scorer) and isinstance(given.name, str) and given.name.strip():
         return given.name
@@ -41,29 +43,41 @@ def name_of(given: Any) -> str:
 
 
 def describe(given: Any) -> Checkpoint:
-    """As it is now. The revision tells which runs were heard by the same weights."""
+    """Describe an in-memory model as a checkpoint. A loaded model's revision hashes its weights."""
     name = name_of(given)
     if is_loaded(given):
-        settings = _settings(name, _stock_model(given[0]), given[1])
-        family, revision = family_of(name, settings["config.json"]), _digest(given[0])
+        settings = _settings(name, _unwrapped(given[0]), given[1])
+        family = family_of(name, settings["config.json"])
+        revision = _digest(given[0])
     else:
-        settings, family, revision = {}, FAMILIES["own"], str(getattr(given, "revision", "own"))
-    return _Held(name, revision, NO_FOLDER, family, NO_FOLDER, (), held=given, settings=settings)
+        settings, family = {}, FAMILIES["own"]
+        revision = str(getattr(given, "revision", "own"))
+    return _InMemoryCheckpoint(
+        name=name,
+        revision=revision,
+        folder=NO_FOLDER,
+        family=family,
+        text_folder=NO_FOLDER,
+        weight_files=(),
+        held=given,
+        settings=settings,
+    )
 
 
-def _stock_model(model: Any) -> Any:
-    """The model of transformers, which PEFT or torch.compile may have wrapped."""
+def _unwrapped(model: Any) -> Any:
+    """The transformers model inside any wrapper of PEFT or torch.compile. None if there is none."""
     modules = model.modules() if hasattr(model, "modules") else ()
     return next((module for module in modules if hasattr(type(module), "config_class")), None)
 
 
 def _settings(name: str, model: Any, processor: Any) -> dict[str, dict[str, Any]]:
+    """What `save_pretrained` would write into each of a model's settings files."""
     if not hasattr(processor, "tokenizer"):
         raise BackendError(f"{name} needs its processor, not a {type(processor).__name__}.")
     tokenizer, generation = processor.tokenizer, getattr(model, "generation_config", None)
     classes = [kind.__name__ for kind in type(model).__mro__]
-    symbols = getattr(tokenizer, "encoder", {})  # of the tokenizers over letters and phones
-    adapter = getattr(tokenizer, "target_lang", None)  # the one language that MMS is set to
+    symbols = getattr(tokenizer, "encoder", {})  # the vocabulary of a letter or phone tokenizer
+    adapter = getattr(tokenizer, "target_lang", None)  # the language that an MMS model is set to
     return {
         "config.json": model.config.to_dict() | {"architectures": classes},
         "generation_config.json": generation.to_dict() if generation else {},

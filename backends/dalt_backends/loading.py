@@ -1,4 +1,4 @@
-"""Strict loading: a checkpoint is used exactly as it was saved, or not at all."""
+"""Loading with transformers. A checkpoint is used exactly as it was saved, or it is refused."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,8 +11,9 @@ from dalt_backends.contract import Checkpoint, Options
 from dalt_backends.errors import BackendError
 from dalt_backends.hardware import is_out_of_memory
 
+# A checkpoint may have or lack these tensors, since inference never reads them.
 TRAINING_ONLY = ("masked_spec_embed", "num_batches_tracked")
-# With any other value, the study's beam search would compute something that we do not.
+# The generation settings under which our scores equal those of the study's beam search.
 NEUTRAL_GENERATION = {
     "length_penalty": 1.0,
     "repetition_penalty": 1.0,
@@ -28,9 +29,9 @@ def load_model(
     config: Any = None,
     tensors: dict[str, torch.Tensor] | None = None,
 ) -> Any:
-    """A transformers model on the device, ready for inference.
+    """Load a transformers model onto the device, ready for inference.
 
-    A checkpoint in a foreign layout gives the config and the tensors of one of its parts.
+    `config` and `tensors` are for Canary-Qwen, whose parts are loaded from one NeMo checkpoint.
     """
     if checkpoint.is_tuned:
         check_generation_config(checkpoint)
@@ -44,14 +45,14 @@ def load_model(
             attn_implementation="sdpa" if checkpoint.is_tuned else None,
             output_loading_info=True,
             trust_remote_code=False,
-            use_kernels=False,  # on a GPU, newer versions would fetch code from the Hub
+            use_kernels=False,  # on a GPU, transformers would download kernel code from the Hub
         )
     check_tensors(checkpoint, report["missing_keys"], report["unexpected_keys"])
     return model.eval().requires_grad_(False)
 
 
 def load_part(part_class: Any, checkpoint: Checkpoint, **settings: Any) -> Any:
-    """A tokenizer, feature extractor or processor."""
+    """Load a checkpoint's tokenizer, feature extractor or processor."""
     with reading(checkpoint):
         return part_class.from_pretrained(
             checkpoint.text_folder, trust_remote_code=False, **settings
@@ -66,7 +67,7 @@ def token_ids(checkpoint: Checkpoint, tokenizer: Any, tokens: Sequence[str]) -> 
 
 
 def check_settings(checkpoint: Checkpoint, found: dict[str, Any], built_in: dict[str, Any]) -> None:
-    """Refuse a checkpoint that sets something other than what its backend has built in."""
+    """Refuse a checkpoint whose settings differ from the values that our backend assumes."""
     for name, value in built_in.items():
         if found.get(name, value) != value:
             raise BackendError(
@@ -87,7 +88,7 @@ def check_tensors(
 
 
 def check_generation_config(checkpoint: Checkpoint) -> None:
-    # Older checkpoints keep these settings in config.json.
+    # Older checkpoints keep their generation settings in config.json.
     settings = checkpoint.read_json("generation_config.json") or checkpoint.read_json("config.json")
     for name, neutral in NEUTRAL_GENERATION.items():
         if settings.get(name) not in (None, neutral):
@@ -99,7 +100,7 @@ def check_generation_config(checkpoint: Checkpoint) -> None:
 
 @contextmanager
 def reading(checkpoint: Checkpoint) -> Iterator[None]:
-    """Keep transformers quiet, and turn whatever a damaged file raises into a message."""
+    """While a model's files are read, keep transformers quiet and explain any error to the user."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:

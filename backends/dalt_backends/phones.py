@@ -1,6 +1,6 @@
-"""Texts as espeak phones, exactly as the phoneme tokenizer of transformers gives them.
+"""Writing texts as espeak's phones, exactly as transformers' phoneme tokenizer does.
 
-The words of the English DALT and of the demo are stored, so they need no espeak. To add words:
+The phones of the English DALT and of the demo are stored, so they need no espeak. To add words:
 `python -m dalt_backends.phones < dalt_eval/resources/pairs.csv`
 """
 
@@ -17,22 +17,23 @@ from dalt_backends.contract import Checkpoint
 from dalt_backends.errors import BackendError, Unspellable
 
 VOICES = {"en": "en-us", "de": "de", "es": "es", "fr": "fr-fr", "zh": "cmn"}
-PRONUNCIATIONS = Path(__file__).with_name("pronunciations.csv")  # in VOICES["en"]
+PRONUNCIATIONS = Path(__file__).with_name("pronunciations.csv")  # by espeak's en-us voice
 WORD_END = "|"
 
 
 def spell(
     checkpoint: Checkpoint, texts: Sequence[str], language: str, as_published: bool
 ) -> list[str]:
-    """Each text as symbols of the checkpoint's vocabulary, separated by spaces."""
-    settings, vocabulary = map(checkpoint.read_json, ("tokenizer_config.json", "vocab.json"))
+    """Each text as phones from the model's vocabulary, separated by spaces."""
+    settings = checkpoint.read_json("tokenizer_config.json")
+    vocabulary = checkpoint.read_json("vocab.json")
     own_voice = settings.get("phonemizer_lang") or ""
     voice = own_voice if own_voice.partition("-")[0] == language else VOICES[language]
     delimiter = settings.get("word_delimiter_token")
     word_end = delimiter if isinstance(delimiter, str) else ""
     if word_end and word_end not in vocabulary:
-        # xlsr-53 names a delimiter that it has no symbol for. Its stock tokenizer, and so the
-        # study, then ends every word with <unk>, which the model was never taught to write.
+        # wav2vec2-xlsr-53 names a word delimiter that is not in its vocabulary. Its own tokenizer,
+        # which the study used, therefore ends every word with <unk>.
         word_end = settings.get("unk_token", "<unk>") if as_published else ""
     spelt = {}
     for text in dict.fromkeys(texts):
@@ -54,7 +55,7 @@ def spell(
 
 
 def _pronounce(text: str, voice: str) -> str:
-    """Phones, with WORD_END after each word. A phrase is said whole, since words affect others."""
+    """A text's phones, with `|` after each word. espeak gets a phrase whole, as words interact."""
     if voice == VOICES["en"] and text in stored():
         return f"{stored()[text]} {WORD_END}"
     return _ask_espeak(text, voice)
@@ -87,19 +88,22 @@ def _espeak(voice: str) -> Any:
 
 
 def start_espeak() -> bool:
-    """Show phonemizer the bundled espeak, so that phones are the same everywhere. Is it there?"""
+    """Point phonemizer at the espeak library of the `espeak` extra. False if it is not installed.
+
+    A system's own espeak is never used, because its version could give other phones.
+    """
     if not (find_spec("phonemizer") and find_spec("espeakng_loader")):
         return False
     import espeakng_loader
 
     os.environ["PHONEMIZER_ESPEAK_LIBRARY"] = str(espeakng_loader.get_library_path())
-    # Without its data path, espeak ends the whole process.
+    # If espeak is not told where its data is, it exits the whole Python process.
     os.environ["PHONEMIZER_ESPEAK_DATA_PATH"] = str(espeakng_loader.get_data_path())
     return True
 
 
 def _rebuild() -> None:
-    """Say the stored words anew, and those of a table of pairs or a design on standard input."""
+    """Rewrite pronunciations.csv, adding the words of a design or table of pairs on stdin."""
     columns = ("word_a", "word_b", "target", "alternative")
     given = {row[column] for row in csv.DictReader(sys.stdin) for column in row.keys() & columns}
     words = given | stored().keys()

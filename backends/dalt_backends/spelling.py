@@ -1,12 +1,12 @@
-"""Texts as each model is to be given them. Loads no torch, so stored answers are found quickly."""
+"""Writing the words of a test, in their carrier phrase, as each model is to be given them."""
 
 from collections.abc import Sequence
 
 from dalt_backends.contract import UNSPACED_LANGUAGES, Checkpoint, capitalised
 from dalt_backends.errors import BackendError, Unspellable
 
-MAX_TEXT_CHARACTERS = 400  # well inside the shortest decoder context, Whisper's 448 tokens
-PLACE = "{word}"
+MAX_TEXT_CHARACTERS = 400  # keeps a text within the shortest decoder context, Whisper's 448 tokens
+PLACE = "{word}"  # marks the word's place in a carrier phrase
 
 
 def spell(
@@ -16,7 +16,7 @@ def spell(
     language: str,
     as_published: bool,
 ) -> list[str]:
-    """Spell each (carrier, word) as the model's family does."""
+    """One text for each pair (carrier phrase, word), written as the model's family needs it."""
     texts = [in_carrier(carrier, word, language) for carrier, word in phrases]
     if too_long := [text for text in texts if len(text) > MAX_TEXT_CHARACTERS]:
         raise BackendError(
@@ -29,34 +29,38 @@ def spell(
 def spell_both_ways(
     checkpoint: Checkpoint, phrases: Sequence[tuple[str, str]], *, language: str
 ) -> list[tuple[str, ...]]:
-    """Each word in lower case, and with a capital and a full stop: a model may write either.
+    """Two texts for each pair (carrier phrase, word), since a decoder may write either.
 
-    A CTC model has one spelling, and an unknown decoder may lack capitals and punctuation.
+    The first has the word in lower case, and the second has it with a capital. A text that begins
+    with a capital ends with a full stop, and so does the second text always.
+    CTC models get one text, and so do decoders that may lack capitals and punctuation.
     """
-    family, usual = (
-        checkpoint.family,
-        spell(checkpoint, phrases, language=language, as_published=False),
-    )
+    family = checkpoint.family
+    usual = spell(checkpoint, phrases, language=language, as_published=False)
     if family.is_ctc or not family.is_tuned:
         return [(text,) for text in usual]
-    start, stop = ("", "。") if language in UNSPACED_LANGUAGES else (family.own_start, ".")
-
-    def both(carrier: str, word: str) -> tuple[str, str]:
-        carrier = capitalised(carrier) if family.capitalises else carrier
-        lower, upper = (in_carrier(carrier, form, language) for form in (word, capitalised(word)))
-        return start + lower + stop * lower[0].isupper(), start + upper + stop
-
-    return [both(*phrase) for phrase in phrases]
+    prefix, full_stop = ("", "。") if language in UNSPACED_LANGUAGES else (family.text_prefix, ".")
+    spellings: list[tuple[str, ...]] = []
+    for carrier, word in phrases:
+        if family.capitalises:
+            carrier = capitalised(carrier)
+        lower = in_carrier(carrier, word, language)
+        if lower[0].isupper():
+            lower += full_stop
+        upper = in_carrier(carrier, capitalised(word), language) + full_stop
+        spellings.append((prefix + lower, prefix + upper))
+    return spellings
 
 
 def in_carrier(carrier: str, word: str, language: str) -> str:
-    """The word in its place, or else after the carrier, which may be empty."""
+    """Put a word where a carrier phrase says `{word}`, or else at its end. It may be empty."""
     if PLACE not in carrier:
         carrier += PLACE if language in UNSPACED_LANGUAGES else f" {PLACE}"
     return carrier.replace(PLACE, word).strip()
 
 
 def check_language(model: str, language: str, known: Sequence[str]) -> None:
+    """Refuse a language that a model is known to lack. An empty `known` allows any."""
     if known and language not in known:
         only = f" (only {', '.join(known)})" if len(known) < 10 else ""
         raise Unspellable(f"{model} does not know the language {language!r}{only}", "Leave it out.")

@@ -23,7 +23,12 @@ from tests.support.asr import DECODERS, KINDS, flat, requests_for
 
 STUDY_KINDS = [kind for kind in KINDS if kind != "ctc"]  # group norm needs a loop over clips
 LENGTHS = [70_001, 12_850, 16_050, 24_000, 4_001, 31_111]
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def needs_gpu(test):
+    """Such a test runs only under `pytest -m gpu`, since all others are shown no GPU."""
+    skip = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+    return pytest.mark.gpu(skip(test))
 
 
 class Operations(TorchDispatchMode):

@@ -104,7 +104,7 @@ def test_live_padding_is_exact_when_every_frame_is_its_own_cluster(whisper, monk
 def test_frozen_padding_is_exact_for_the_sound_that_it_was_frozen_on(whisper, monkeypatch):
     monkeypatch.setattr(whisper_padding, "N_FROZEN_CLUSTERS", 1_500)
     fast, exact = whisper(fast=True), whisper()
-    own = [Request(whisper_padding._made_up_word(), ("bean", "peen")), REQUESTS[-1]]
+    own = [Request(whisper_padding._synthetic_word(), ("bean", "peen")), REQUESTS[-1]]
     assert log_probs(fast, own) == pytest.approx(log_probs(exact, own), abs=1e-4)
     assert log_probs(fast, REQUESTS[:1]) != pytest.approx(log_probs(exact, REQUESTS[:1]), abs=1e-4)
 

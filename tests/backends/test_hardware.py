@@ -85,6 +85,12 @@ def test_the_advice_fits_the_gpu_and_its_driver(gpu, advice, visible_gpu):
     assert all("--python .venv-gpu" in line and "'" not in line for line in installs)
 
 
+def test_the_tests_are_shown_no_gpu(install_driver):
+    install_driver()
+    assert (hardware.pick_device(), hardware.gpu_fault()) == ("cpu", None)
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "-1"
+
+
 def test_a_small_run_goes_on_where_torch_cannot_use_the_gpu(visible_gpu, bench, fake):
     visible_gpu()
     assert bench.take().code == 0

@@ -37,8 +37,8 @@ ASK = "can you transcribe the speech into a written format?"
 )
 def test_the_prompt_around_the_audio(kind, before, after, backend_of):
     backend = backend_of(kind)
-    assert backend.tokenizer.decode(backend.frame.before) == before
-    assert backend.tokenizer.decode(backend.frame.after) == after
+    assert backend.tokenizer.decode(backend.before_audio) == before
+    assert backend.tokenizer.decode(backend.after_audio) == after
 
 
 def test_a_checkpoints_own_chat_template_is_used(copy_of):
@@ -46,7 +46,7 @@ def test_a_checkpoints_own_chat_template_is_used(copy_of):
     (folder / "chat_template.jinja").write_text("Listen. {{ messages[0].content }} Now:")
     backend = families.load(locate(str(folder)), Options())
     assert (
-        backend.tokenizer.decode(backend.frame.before + backend.frame.after)
+        backend.tokenizer.decode(backend.before_audio + backend.after_audio)
         == f"Listen. {ASK} Now:"
     )
 

@@ -1,4 +1,7 @@
-"""The kinds of model: each module here names one `FAMILY`, and loads no torch until it is asked."""
+"""The model families. Every module in this folder defines one, as `FAMILY`.
+
+These modules are all imported at start-up, so they must not import torch at their top.
+"""
 
 import importlib
 import pkgutil
@@ -9,15 +12,20 @@ from dalt_backends.errors import BackendError
 
 
 def find_families() -> dict[str, Family]:
-    names = [module.name for module in pkgutil.iter_modules(__path__)]
-    return {name: importlib.import_module(f"{__name__}.{name}").FAMILY for name in names}
+    """Import every module in this folder. Gives their families by name."""
+    families = {}
+    for module in pkgutil.iter_modules(__path__):
+        family = importlib.import_module(f"{__name__}.{module.name}").FAMILY
+        families[family.name] = family
+    return families
 
 
 FAMILIES = find_families()
 
 
 def family_of(name: str, config: dict[str, Any]) -> Family:
-    """A family that names the model's type goes before one that takes any model of a kind."""
+    """The family of the model with this config.json."""
+    # The families that name their model types are asked before catch-alls such as `any_ctc`.
     for family in sorted(FAMILIES.values(), key=lambda family: not family.model_types):
         if family.recognises(config):
             return family
@@ -29,4 +37,5 @@ def family_of(name: str, config: dict[str, Any]) -> Family:
 
 
 def load(checkpoint: Checkpoint, options: Options) -> Backend:
+    """Load a model whose weights are downloaded, ready to score texts."""
     return checkpoint.family.load(checkpoint, options)

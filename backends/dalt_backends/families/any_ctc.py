@@ -1,4 +1,4 @@
-"""Any CTC model of transformers, over letters, espeak's phones or word pieces."""
+"""The catch-all family for transformers' CTC models, over letters, phones or word pieces."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,11 +9,12 @@ from dalt_backends.errors import Unspellable
 
 PHONE_TOKENIZER = "Wav2Vec2PhonemeCTCTokenizer"
 SYMBOL_TOKENIZERS = (PHONE_TOKENIZER, "Wav2Vec2CTCTokenizer", "Wav2Vec2Tokenizer")
-# MMS has a vocabulary and an adapter for each language. Others go by its own code, such as `swh`.
+# Meta's MMS has an adapter for each language, named by a three-letter code. For a language that is
+# not listed here, the user gives MMS's own code, such as `swh`.
 MMS_CODES = {"en": "eng", "de": "deu", "es": "spa", "fr": "fra", "zh": "cmn-script_simplified"}
 
 
-class AnyCtc(Family):
+class AnyCtcFamily(Family):
     def recognises(self, config: dict[str, Any]) -> bool:
         return any(name.endswith("ForCTC") for name in config.get("architectures") or ())
 
@@ -28,7 +29,10 @@ class AnyCtc(Family):
     def spell(
         self, checkpoint: Checkpoint, texts: Sequence[str], language: str, as_published: bool
     ) -> list[str]:
-        """As symbols of its vocabulary, separated by spaces. Word pieces are its tokenizer's."""
+        """Each text as the model's letters or phones, separated by spaces.
+
+        For a model over word pieces, the texts are left as they are, for its tokenizer to split.
+        """
         if uses_phones(checkpoint):
             return phones.spell(checkpoint, texts, language, as_published)
         if not (known := vocabulary(checkpoint, language)):
@@ -58,10 +62,10 @@ def adapter_of(language: str) -> str:
 
 
 def vocabulary(checkpoint: Checkpoint, language: str) -> dict[str, int]:
-    """The ids of its letters or phones; empty for a model over word pieces."""
+    """The id of each of a CTC model's letters or phones. Empty for a model over word pieces."""
     kind = checkpoint.read_json("tokenizer_config.json").get("tokenizer_class")
     symbols = checkpoint.read_json("vocab.json") if kind in (None, *SYMBOL_TOKENIZERS) else {}
     return symbols[adapter_of(language)] if has_adapters(checkpoint) else symbols
 
 
-FAMILY = AnyCtc("any_ctc", is_ctc=True, needs_float32=True)
+FAMILY = AnyCtcFamily("any_ctc", is_ctc=True, needs_float32=True)

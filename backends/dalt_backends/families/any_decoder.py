@@ -1,4 +1,4 @@
-"""Any other speech-to-text model of transformers."""
+"""The catch-all family for transformers' speech-to-text models that have no family of their own."""
 
 from typing import Any
 
@@ -7,9 +7,9 @@ from dalt_backends.contract import Family
 CLASS_ENDINGS = ("ForConditionalGeneration", "ForSpeechToText", "SpeechEncoderDecoderModel")
 
 
-class AnyDecoder(Family):
+class AnyDecoderFamily(Family):
     def recognises(self, config: dict[str, Any]) -> bool:
         return any(name.endswith(CLASS_ENDINGS) for name in config.get("architectures") or ())
 
 
-FAMILY = AnyDecoder("any_decoder", capitalises=False)
+FAMILY = AnyDecoderFamily("any_decoder", capitalises=False)

@@ -1,16 +1,17 @@
-"""Canary-Qwen, in NeMo's layout."""
+"""The family of Canary-Qwen, whose checkpoint is in NeMo's format."""
 
 from typing import Any
 
 from dalt_backends.contract import Family
 
 
-class Canary(Family):
+class CanaryFamily(Family):
     def recognises(self, config: dict[str, Any]) -> bool:
-        return "perception" in config and "pretrained_llm" in config  # NeMo names no model type
+        # A NeMo config has no `model_type`, so Canary-Qwen is known by its keys.
+        return "perception" in config and "pretrained_llm" in config
 
 
-FAMILY = Canary(
+FAMILY = CanaryFamily(
     "canary",
     is_tuned=True,
     known_languages="en",

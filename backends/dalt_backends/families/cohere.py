@@ -1,4 +1,4 @@
-"""Cohere Transcribe."""
+"""The family of Cohere Transcribe."""
 
 from typing import Any
 
@@ -7,11 +7,11 @@ from dalt_backends.contract import SAMPLE_RATE, Checkpoint, Family, Samples
 LANGUAGES = "ar de el en es fr it ja ko nl pl pt vi zh"
 
 
-class Cohere(Family):
+class CohereFamily(Family):
     def inputs(self, checkpoint: Checkpoint, processor: Any, clip: Samples, language: str) -> Any:
         inputs = processor(clip, language=language, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        inputs.pop("audio_chunk_index", None)  # for decoding clips of over 35 s
+        inputs.pop("audio_chunk_index", None)  # only used to join the texts of clips over 35 s
         return inputs
 
 
-FAMILY = Cohere("cohere", ("cohere_asr",), is_tuned=True, known_languages=LANGUAGES)
+FAMILY = CohereFamily("cohere", ("cohere_asr",), is_tuned=True, known_languages=LANGUAGES)

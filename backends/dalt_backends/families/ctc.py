@@ -1,4 +1,4 @@
-"""wav2vec2 with a CTC head, and without adapters."""
+"""The family of plain wav2vec2 with a CTC head. Variants with adapters go to `any_ctc`."""
 
 from typing import Any
 
@@ -6,17 +6,17 @@ from dalt_backends.contract import Backend, Checkpoint, Options
 from dalt_backends.families import any_ctc
 
 
-class Wav2Vec2(any_ctc.AnyCtc):
+class Wav2Vec2Family(any_ctc.AnyCtcFamily):
     def recognises(self, config: dict[str, Any]) -> bool:
         has_adapter = config.get("add_adapter") or config.get("adapter_attn_dim")
         is_usual = not has_adapter and config.get("feat_extract_activation", "gelu") == "gelu"
         return config.get("model_type") in self.model_types and is_usual
 
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
-        """The tuned backend has no tokenizer, which word pieces need."""
+        # The optimised backend handles letters and phones. Word pieces need the general one.
         if any_ctc.vocabulary(checkpoint, options.language):
             return super().load(checkpoint, options)
         return any_ctc.FAMILY.load(checkpoint, options)
 
 
-FAMILY = Wav2Vec2("ctc", ("wav2vec2",), is_tuned=True, is_ctc=True)
+FAMILY = Wav2Vec2Family("ctc", ("wav2vec2",), is_tuned=True, is_ctc=True)

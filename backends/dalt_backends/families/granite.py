@@ -1,4 +1,4 @@
-"""Granite Speech and Granite Speech Plus."""
+"""The family of Granite Speech and Granite Speech Plus."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from dalt_backends.contract import Checkpoint, Family, Samples
 REQUEST = "<|audio|>can you transcribe the speech into a written format?"
 
 
-class Granite(Family):
+class GraniteFamily(Family):
     def inputs(self, checkpoint: Checkpoint, processor: Any, clip: Samples, language: str) -> Any:
         chat = processor.tokenizer.apply_chat_template(
             [{"role": "user", "content": REQUEST}], tokenize=False, add_generation_prompt=True
@@ -15,7 +15,7 @@ class Granite(Family):
         return processor(chat, clip, return_tensors="pt")
 
 
-FAMILY = Granite(
+FAMILY = GraniteFamily(
     "granite",
     ("granite_speech", "granite_speech_plus"),
     is_tuned=True,

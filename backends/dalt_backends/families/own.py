@@ -1,4 +1,4 @@
-"""A user's own object, which scores texts itself."""
+"""The family for a user's own Python object, which scores texts itself."""
 
 import math
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ from dalt_backends.errors import BackendError
 
 @runtime_checkable
 class Scorer(Protocol):
+    """What a user's own object must have in order to take the test."""
+
     name: str
 
     def score(self, samples: Samples, texts: Sequence[str]) -> Sequence[float]:
@@ -18,20 +20,22 @@ class Scorer(Protocol):
         ...
 
 
-class Own(Family):
+class OwnFamily(Family):
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
-        return _Asking(checkpoint.held)
+        return _ScorerBackend(checkpoint.held)
 
 
 @dataclass(frozen=True)
-class _Asking:
+class _ScorerBackend:
+    """Adapts a user's `Scorer`, which takes one clip at a time, to the `Backend` protocol."""
+
     scorer: Scorer
 
     def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
         return [self._score(request) for request in requests]
 
     def _score(self, request: Request) -> list[TextScore | None]:
-        # A copy, since other models are still to hear the clip.
+        # The user's code gets a copy of the clip, so that it cannot change what other models hear.
         given = self.scorer.score(request.samples.copy(), list(request.texts))
         try:
             totals = [float(total) for total, _ in zip(given, request.texts, strict=True)]
@@ -42,8 +46,8 @@ class _Asking:
             ) from error
         if all(total == -math.inf for total in totals):
             return [None] * len(totals)
-        # A text that the scorer rules out loses to any other.
+        # A score of minus infinity becomes a very low number, because stored scores must be finite.
         return [TextScore((0,), (max(total, -1e9),), is_ctc=True) for total in totals]
 
 
-FAMILY = Own("own", capitalises=False, uses_transformers=False)
+FAMILY = OwnFamily("own", capitalises=False, uses_transformers=False)

@@ -1,4 +1,4 @@
-"""Qwen3-ASR."""
+"""The family of Qwen3-ASR."""
 
 from dalt_backends.contract import Family
 

@@ -1,4 +1,4 @@
-"""Whisper and its distilled and fine-tuned versions."""
+"""The family of Whisper, with its distilled and fine-tuned versions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,10 +7,10 @@ from safetensors import SafetensorError, safe_open
 
 from dalt_backends.contract import Checkpoint, Family, Samples
 
-ENGLISH_ONLY_VOCABULARY = 51_864
+ENGLISH_ONLY_VOCABULARY = 51_864  # the number of tokens in Whisper's `.en` models
 
 
-class Whisper(Family):
+class WhisperFamily(Family):
     def languages(self, checkpoint: Checkpoint) -> Sequence[str]:
         tokens = checkpoint.read_json("generation_config.json").get("lang_to_id") or {}
         return [token.strip("<|>") for token in tokens] if is_multilingual(checkpoint) else ["en"]
@@ -53,6 +53,7 @@ def _encoder_files(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 def prompt(checkpoint: Checkpoint, language: str) -> list[str]:
+    """The special tokens that ask Whisper for a transcript without timestamps."""
     task = [f"<|{language}|>", "<|transcribe|>"] if is_multilingual(checkpoint) else []
     return ["<|startoftranscript|>", *task, "<|notimestamps|>"]
 
@@ -62,4 +63,4 @@ def is_multilingual(checkpoint: Checkpoint) -> bool:
     return bool(checkpoint.read_json("generation_config.json").get("is_multilingual", by_size))
 
 
-FAMILY = Whisper("whisper", ("whisper",), is_tuned=True, own_start=" ", has_fast_path=True)
+FAMILY = WhisperFamily("whisper", ("whisper",), is_tuned=True, text_prefix=" ", has_fast_path=True)

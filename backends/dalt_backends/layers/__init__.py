@@ -1,1 +1,1 @@
-"""What the model families share."""
+"""The parts that several backends share: features, kernels, and scoring texts with a decoder."""

@@ -1,8 +1,7 @@
-"""A language model that reads a clip as embeddings inside its prompt."""
+"""Scoring with a language model that gets the audio as embeddings inside its prompt."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,85 +12,89 @@ from transformers import DynamicCache
 
 from dalt_backends.contract import SAMPLE_RATE, Checkpoint, Samples
 from dalt_backends.errors import BackendError
-from dalt_backends.layers.attention import additive, varying_lengths
 from dalt_backends.layers.features import prefix_mask
 from dalt_backends.layers.forced_choice import ForcedChoice, TokenRows
-from dalt_backends.layers.kernels import pack_linears
+from dalt_backends.layers.kernels import additive_mask, pack_linears
 from dalt_backends.loading import reading
 
+type SplitPrompt = tuple[list[int], list[int]]  # a prompt's tokens before and after the audio
 
-@dataclass(frozen=True)
-class Frame:
-    """A prompt's tokens before and after the audio."""
 
-    before: list[int]
-    after: list[int]
-
-    @classmethod
-    def around(
-        cls, audio_token: int, checkpoint: Checkpoint, processor: Any, language: str
-    ) -> "Frame":
-        """From the prompt that the checkpoint's own processor gives for any one clip."""
-        with reading(checkpoint):
-            silence = np.zeros(SAMPLE_RATE, np.float32)
-            inputs = checkpoint.family.inputs(checkpoint, processor, silence, language)
-        prompt = inputs["input_ids"][0].tolist()
-        places = [place for place, token in enumerate(prompt) if token == audio_token]
-        if not places or places[-1] - places[0] >= len(places):
-            raise BackendError(
-                f"{checkpoint.name} has a chat template without one place for the audio. "
-                "Download or save its processor again."
-            )
-        return cls(prompt[: places[0]], prompt[places[-1] + 1 :])
+def split_prompt(
+    checkpoint: Checkpoint, processor: Any, audio_token: int, language: str
+) -> SplitPrompt:
+    """Take the prompt that a model's own processor makes, and split it at the audio's tokens."""
+    with reading(checkpoint):
+        silence = np.zeros(SAMPLE_RATE, np.float32)
+        inputs = checkpoint.family.inputs(checkpoint, processor, silence, language)
+    prompt = inputs["input_ids"][0].tolist()
+    places = [place for place, token in enumerate(prompt) if token == audio_token]
+    if not places or places[-1] - places[0] >= len(places):
+        raise BackendError(
+            f"{checkpoint.name} has a chat template without one place for the audio. "
+            "Download or save its processor again."
+        )
+    return prompt[: places[0]], prompt[places[-1] + 1 :]
 
 
 class AudioPrompt(ForcedChoice):
-    """A family gives the audio embeddings and their number."""
+    """The base of Qwen3-ASR, Granite and Canary-Qwen. A subclass turns audio into embeddings.
+
+    The prompt's tokens before the audio are the same for every clip, so they are computed once.
+    """
 
     def __init__(
-        self, tokenizer: Any, decoder: Any, head: Any, frame: Frame, logit_divisor: float = 1.0
+        self,
+        tokenizer: Any,
+        decoder: Any,
+        head: Any,
+        prompt: SplitPrompt,
+        logit_divisor: float = 1.0,
     ) -> None:
         super().__init__(tokenizer, head, logit_divisor)
-        self.decoder, self.frame = decoder, frame
+        self.decoder = decoder
+        self.before_audio, self.after_audio = prompt
         pack_linears(decoder)
-        self.start = self._read_start()
+        self.cached_start = self._decode_start()
 
     @abstractmethod
-    def n_embeddings(self, n_samples: int) -> int: ...
+    def n_embeddings(self, n_samples: int) -> int:
+        """How many audio embeddings a clip of this length gives."""
 
     @abstractmethod
     def embed(self, clips: Sequence[Samples]) -> Tensor:
-        """(clips, embeddings, width). What follows a clip's own embeddings is not read."""
+        """The audio embeddings, as (clips, embeddings, width). Padding may hold any values."""
 
     def prompt(self, n_samples: int) -> list[int]:
-        """What follows the start, which is the same for every clip and so is read only once."""
-        return [*[0] * self.n_embeddings(n_samples), *self.frame.after]
+        """A placeholder for each audio embedding, and then the prompt's tokens after the audio."""
+        placeholders = [0] * self.n_embeddings(n_samples)
+        return placeholders + self.after_audio
 
-    @varying_lengths()
     def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
         is_audio = prefix_mask([self.n_embeddings(len(clip)) for clip in clips], self.device)
         longest = is_audio.shape[1]
         embeddings = self.decoder.embed_tokens(rows.tokens)
-        span = embeddings[:, :longest]
-        span.copy_(torch.where(is_audio[..., None], self.embed(clips)[:, :longest], span))
-        cache, n_before = DynamicCache(), len(self.frame.before)
-        for depth, parts in enumerate(self.start):
-            keys, values = (part.expand(len(clips), -1, -1, -1) for part in parts)
-            cache.update(keys, values, depth)
+        audio = self.embed(clips)[:, :longest]
+        embeddings[:, :longest] = torch.where(is_audio[..., None], audio, embeddings[:, :longest])
+
+        cache, batch_shape = DynamicCache(), (len(clips), -1, -1, -1)
+        for layer, (keys, values) in enumerate(self.cached_start):
+            cache.update(keys.expand(batch_shape), values.expand(batch_shape), layer)
+        n_before = len(self.before_audio)
         mask = functional.pad(rows.mask, (n_before, 0))
         return self._decode(embeddings, mask, rows.positions + n_before, cache)
 
     @torch.inference_mode()
-    def _read_start(self) -> list[tuple[Tensor, Tensor]]:
-        """Each layer's keys and values for the tokens before the audio."""
-        if not self.frame.before:
+    def _decode_start(self) -> list[tuple[Tensor, Tensor]]:
+        """Each decoder layer's keys and values for the prompt's tokens before the audio."""
+        if not self.before_audio:
             return []
-        tokens, cache = torch.tensor([self.frame.before], device=self.device), DynamicCache()
-        positions = torch.arange(len(self.frame.before), device=self.device)
-        mask = additive(positions <= positions[:, None], self.dtype)[None, None]
-        self._decode(self.decoder.embed_tokens(tokens), mask, positions[None], cache)
+        tokens, cache = torch.tensor([self.before_audio], device=self.device), DynamicCache()
+        positions = torch.arange(len(self.before_audio), device=self.device)
+        causal = additive_mask(positions <= positions[:, None], self.dtype)[None, None]
+        self._decode(self.decoder.embed_tokens(tokens), causal, positions[None], cache)
         return [(keys, values) for keys, values, *_ in cache]
 
     def _decode(self, embeddings: Tensor, mask: Tensor, positions: Tensor, cache: Any) -> Tensor:
-        # The cache by its place: versions of transformers give that argument different names.
+        # The arguments are positional, because versions of transformers name the cache differently.
         return self.decoder(None, mask, positions, cache, embeddings).last_hidden_state

@@ -1,32 +1,39 @@
-"""Linear layers and attention on the best kernel that the device has.
+"""Linear layers, attention and attention masks, on the fastest kernel that the device has.
 
-On AVX-512 processors torch sends float32 products and all attention to MKL, which runs at under
-half of oneDNN's rate on AMD's. Everywhere else torch's own choice stands.
+On processors with AVX-512, torch sends float32 products and all attention to MKL, which on AMD's
+processors is less than half as fast as oneDNN. There we call oneDNN directly. On any other device,
+torch chooses the kernel.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dalt_backends.hardware import has_avx512, pick_dtype
 
-# Far below zero, sigmoid(x) is exp(x) to within a factor of 1 + exp(x).
+# Attention logits are shifted this far below zero, where sigmoid(x) can stand in for exp(x).
 LOGIT_SHIFT = -70.0
-MAX_SHIFTED_SUM = 2.0**-9  # keeps that factor inside bfloat16's rounding
-MIN_FRAMES_FOR_LOOP = 128  # below this, the loop over heads costs more than it saves
+# While a row's sigmoids sum to less than this, they equal exp(x) within bfloat16's rounding.
+MAX_SHIFTED_SUM = 2.0**-9
+# With fewer frames than this, computing attention one head at a time costs more than it saves.
+MIN_FRAMES_FOR_LOOP = 128
 
 
 def uses_onednn(tensor: Tensor) -> bool:
+    """Whether products with this tensor go straight to oneDNN."""
     is_native = tensor.dtype == torch.float32 or pick_dtype("cpu") == "bfloat16"
     return tensor.is_cpu and has_avx512() and is_native and _onednn_works(tensor.dtype)
 
 
 @cache
 def _onednn_works(dtype: torch.dtype) -> bool:
-    """Its calls are private to torch, so a later version may drop or change them."""
+    """Try torch's private oneDNN operators on a known product, since a new torch may alter them."""
     eye = torch.eye(2, dtype=dtype)
     try:
         found = _product(eye, torch.ops.mkldnn._reorder_linear_weight(eye), eye[0], "sigmoid")
@@ -36,7 +43,7 @@ def _onednn_works(dtype: torch.dtype) -> bool:
 
 
 class Linear(nn.Module):
-    """`nn.Linear` for inference, with an optional GELU fused in. Casts its input to its type."""
+    """`nn.Linear` for inference, optionally followed by a GELU. It casts its input to its dtype."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, *, gelu: bool = False) -> None:
         super().__init__()
@@ -57,7 +64,10 @@ class Linear(nn.Module):
 
 
 def pack_linears(module: nn.Module) -> None:
-    """Replace, in place, every `nn.Linear` below a module that reads no layer's `.weight`."""
+    """Replace every `nn.Linear` within a module by our faster `Linear`, in place.
+
+    `Linear` has no `.weight`, so the module's own code must not read that.
+    """
     for name, child in module.named_children():
         if type(child) is nn.Linear:
             setattr(module, name, Linear.of(child))
@@ -65,34 +75,61 @@ def pack_linears(module: nn.Module) -> None:
             pack_linears(child)
 
 
+def additive_mask(is_visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """Turn a boolean attention mask into one that is added to the logits."""
+    zeros = is_visible.new_zeros(is_visible.shape, dtype=dtype)
+    return zeros.masked_fill_(~is_visible, torch.finfo(dtype).min)
+
+
+def padding_mask(is_visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """An additive mask for all heads, from a boolean one of shape (clips, queries, keys).
+
+    Every query may also see itself, because some kernels turn a row that sees nothing into NaN.
+    """
+    itself = torch.eye(is_visible.shape[1], dtype=torch.bool, device=is_visible.device)
+    return additive_mask(is_visible | itself, dtype)[:, None]
+
+
+@contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """Avoid cuDNN's attention, which builds a plan for each new shape, and so for every batch."""
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        yield
+
+
 def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """Unscaled attention on (clips, heads, frames, width)."""
+    """Attention on tensors of shape (clips, heads, frames, width). The queries come scaled."""
     if not uses_onednn(queries) or keys.shape[2] < MIN_FRAMES_FOR_LOOP:
         return functional.scaled_dot_product_attention(queries, keys, values, scale=1.0)
-    one_clip = _softmax_by_head if queries.dtype == torch.float32 else _exponential_by_head
-    return torch.stack(list(map(one_clip, queries, keys, values)))
+    attend_one_clip = _attend_float32 if queries.dtype == torch.float32 else _attend_bfloat16
+    clips = zip(queries, keys, values, strict=True)
+    return torch.stack([attend_one_clip(q, k, v) for q, k, v in clips])
 
 
 def attend_roughly(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-    """The same for a few hundred frames, with a bias of (clips, keys). May round the logits."""
+    """Attention over a few hundred frames, with a bias of shape (clips, keys) on the logits.
+
+    Unlike `attend`, it may round the logits to bfloat16, so only the fast path uses it.
+    """
     mask = bias[:, None, None].to(queries.dtype)
     if uses_onednn(queries):
         return (queries @ keys.mT).add_(mask).softmax(-1) @ values
     return functional.scaled_dot_product_attention(queries, keys, values, mask, scale=1.0)
 
 
-def _softmax_by_head(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """A head at a time, so that its logits stay in the processor's cache."""
+def _attend_float32(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """One clip's attention, a head at a time, so that the logits stay in the processor's cache."""
     heads = zip(queries.contiguous(), keys.contiguous(), values.mT.contiguous(), strict=True)
     return torch.stack([_product(_product(q, k).softmax(-1), v) for q, k, v in heads])
 
 
-def _exponential_by_head(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """Softmax with the exponential fused into the product, where the logits are still float32.
+def _attend_bfloat16(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """One clip's attention in bfloat16, without rounding the logits before their exponential.
 
-    oneDNN offers no exponential there but has the sigmoid. Centred keys give each row a largest
-    logit of at least 0, so no row underflows. A row too large for the shift is done the plain way.
+    oneDNN keeps a product in float32 until a fused activation has been applied. It offers no
+    exponential there, so we shift the logits far below zero and take their sigmoid.
     """
+    # With centred keys, each row's largest logit is at least 0, so no row underflows to zeros.
     keys = keys - keys.mean(dim=1, keepdim=True)
     shift = torch.full(keys.shape[1:2], LOGIT_SHIFT)
     outputs, sums = [], []
@@ -102,6 +139,7 @@ def _exponential_by_head(queries: Tensor, keys: Tensor, values: Tensor) -> Tenso
         sums.append(weights.sum(-1, keepdim=True))
     totals = torch.stack(sums)
     result = torch.stack(outputs).div_(totals)
+    # Rows whose logits are too large for the sigmoid's trick get an ordinary float32 softmax.
     too_large = totals[..., 0] > MAX_SHIFTED_SUM
     for head in too_large.any(dim=1).nonzero()[:, 0]:
         rows = too_large[head]
@@ -111,7 +149,7 @@ def _exponential_by_head(queries: Tensor, keys: Tensor, values: Tensor) -> Tenso
 
 
 def _product(
-    inputs: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none"
+    inputs: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str = "none"
 ) -> Tensor:
-    """`inputs @ weight.T + bias`, and then an activation, in one oneDNN call."""
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, then, [], "none")
+    """`activation(inputs @ weight.T + bias)`, in one call to oneDNN."""
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, activation, [], "none")

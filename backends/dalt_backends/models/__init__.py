@@ -1,1 +1,1 @@
-"""The model families."""
+"""The backends: each family's `load`, and the network that it builds."""

@@ -1,4 +1,4 @@
-"""Canary-Qwen without NeMo: a FastConformer and one linear layer in front of Qwen3."""
+"""The optimised backend for Canary-Qwen, without NeMo: a FastConformer in front of Qwen3."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,14 +7,14 @@ from torch import Tensor
 from transformers import AutoTokenizer, ParakeetEncoder, Qwen3ForCausalLM
 
 from dalt_backends.contract import Checkpoint, Options, Samples
-from dalt_backends.layers.audio_prompt import AudioPrompt, Frame
+from dalt_backends.layers.audio_prompt import AudioPrompt
 from dalt_backends.layers.conformer import Conformer
 from dalt_backends.layers.features import MelBank
 from dalt_backends.layers.kernels import Linear
 from dalt_backends.loading import load_model, load_part
-from dalt_backends.models.canary_checkpoint import Parts, read_parts
+from dalt_backends.models.canary_checkpoint import CanaryParts, read_parts
 
-# NeMo's own format. Qwen3's chat template would add a thinking block.
+# The prompt as NeMo writes it. Qwen3's own chat template would add a thinking block.
 BEFORE_AUDIO = "<|im_start|>user\nTranscribe the following: "
 AFTER_AUDIO = "<|im_end|>\n<|im_start|>assistant\n"
 
@@ -23,7 +23,7 @@ def load(checkpoint: Checkpoint, options: Options) -> "Canary":
     parts = read_parts(checkpoint)
     tensors = dict(parts.decoder)
     for layer, (down, up) in parts.adapters.items():
-        # In float32, so that a small update is rounded once, with the weight.
+        # Merge each LoRA adapter in float32, so that its small update is not lost to rounding.
         weight = tensors[f"{layer}.weight"].float()
         tensors[f"{layer}.weight"] = weight.addmm(
             up.float(), down.float(), alpha=parts.adapter_scale
@@ -34,12 +34,13 @@ def load(checkpoint: Checkpoint, options: Options) -> "Canary":
 
 
 class Canary(AudioPrompt):
-    def __init__(self, encoder: Any, model: Any, tokenizer: Any, parts: Parts) -> None:
-        halves = tokenizer([BEFORE_AUDIO, AFTER_AUDIO], add_special_tokens=False).input_ids
-        super().__init__(tokenizer, model.model, model.lm_head, Frame(*halves))
+    def __init__(self, encoder: Any, model: Any, tokenizer: Any, parts: CanaryParts) -> None:
+        before, after = tokenizer([BEFORE_AUDIO, AFTER_AUDIO], add_special_tokens=False).input_ids
+        super().__init__(tokenizer, model.model, model.lm_head, (before, after))
         bank = MelBank(parts.filters.to(self.device), parts.window.to(self.device), parts.hop)
         self.encoder = Conformer(encoder, bank)
-        self.projection = Linear(*(part.to(self.device, self.dtype) for part in parts.projection))
+        weight, bias = (tensor.to(self.device, self.dtype) for tensor in parts.projection)
+        self.projection = Linear(weight, bias)
         self.min_samples = self.encoder.min_samples
 
     def n_embeddings(self, n_samples: int) -> int:

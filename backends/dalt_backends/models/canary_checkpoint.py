@@ -1,4 +1,4 @@
-"""Canary-Qwen's NeMo checkpoint, sorted into the parts that transformers has."""
+"""Canary-Qwen's NeMo checkpoint, sorted into parts that transformers' classes can load."""
 
 import re
 from dataclasses import dataclass
@@ -16,9 +16,10 @@ from dalt_backends.loading import check_settings, check_tensors, load_part, read
 FILTERS = "perception.preprocessor.featurizer.fb"
 WINDOW = "perception.preprocessor.featurizer.window"
 PROJECTION = ("perception.proj.weight", "perception.proj.bias")
-EMBEDDING = "embed_tokens.weight"  # also the head
+EMBEDDING = "embed_tokens.weight"  # Canary-Qwen's output layer shares this matrix
 ENCODER, DECODER = "perception.encoder.", "llm.base_model.model."
 ADAPTED = ("base_layer.weight", "lora_A.default.weight", "lora_B.default.weight")
+# From NeMo's names for the encoder's tensors to those of transformers' `ParakeetEncoder`.
 ENCODER_NAMES = {
     r"^pre_encode\.conv": "subsampling.layers",
     r"^pre_encode\.out": "subsampling.linear",
@@ -28,7 +29,7 @@ ENCODER_NAMES = {
     r"pos_bias_": "bias_",
     r"batch_norm\.": "norm.",
 }
-# Other values would load cleanly and give wrong answers.
+# The NeMo settings that we implement. With other values, a model would load and answer wrongly.
 SUPPORTED = {
     "preprocessor": {
         "sample_rate": SAMPLE_RATE,
@@ -47,20 +48,21 @@ SUPPORTED = {
 
 
 @dataclass(frozen=True)
-class Parts:
-    filters: Tensor  # rounded to bfloat16 in the checkpoint; NeMo uses them so, and so must we
+class CanaryParts:
+    # The checkpoint's own mel filters, which are rounded to bfloat16. NeMo uses them as they are.
+    filters: Tensor
     window: Tensor
     hop: int
     encoder_config: Any
-    encoder: dict[str, Tensor]  # as `ParakeetEncoder` names them
-    projection: tuple[Tensor, Tensor]  # weight and bias
+    encoder: dict[str, Tensor]  # the encoder's tensors, under `ParakeetEncoder`'s names
+    projection: tuple[Tensor, Tensor]  # the weight and bias that join encoder and decoder
     decoder_config: Any
-    decoder: dict[str, Tensor]  # as `Qwen3ForCausalLM` names them, without the adapters
-    adapters: dict[str, tuple[Tensor, Tensor]]  # LoRA's A and B, by their layer's name
+    decoder: dict[str, Tensor]  # the decoder's tensors but LoRA's, under `Qwen3ForCausalLM`'s names
+    adapters: dict[str, tuple[Tensor, Tensor]]  # LoRA's matrices A and B for each adapted layer
     adapter_scale: float
 
 
-def read_parts(checkpoint: Checkpoint) -> Parts:
+def read_parts(checkpoint: Checkpoint) -> CanaryParts:
     with reading(checkpoint):
         tensors = {
             name: tensor
@@ -72,8 +74,8 @@ def read_parts(checkpoint: Checkpoint) -> Parts:
     return parts
 
 
-def _sort_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> Parts:
-    """Place every tensor. Those of the encoder and the decoder are checked as they are loaded."""
+def _sort_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> CanaryParts:
+    """Assign each tensor to a part. The encoder's and decoder's are checked later, on loading."""
     config = checkpoint.read_json("config.json")
     perception, lora = config["perception"], config["lora"]
     check_settings(checkpoint, config, {"prompt_format": "qwen"})
@@ -85,22 +87,22 @@ def _sort_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> Parts:
     named = {FILTERS, WINDOW, EMBEDDING, *PROJECTION}
     named |= {layer + end for layer in adapted for end in ADAPTED}
     others = {name: tensor for name, tensor in tensors.items() if name not in named}
-    # A stored head would be an untied one.
-    strays = [name for name in others if not name.startswith((ENCODER, f"{DECODER}model."))]
-    check_tensors(checkpoint, named - tensors.keys(), strays)
+    # A stored output layer is refused too, since we tie that layer to the token embeddings.
+    unexpected = [name for name in others if not name.startswith((ENCODER, f"{DECODER}model."))]
+    check_tensors(checkpoint, named - tensors.keys(), unexpected)
 
-    decoder = _below(DECODER, others) | {f"model.{EMBEDDING}": tensors[EMBEDDING]}
+    decoder = _with_prefix(DECODER, others) | {f"model.{EMBEDDING}": tensors[EMBEDDING]}
     adapters = {}
     for layer in adapted:
         name = layer.removeprefix(DECODER).removesuffix(".")
         decoder[f"{name}.weight"], down, up = (tensors[layer + end] for end in ADAPTED)
         adapters[name] = (down, up)
-    return Parts(
+    return CanaryParts(
         filters=tensors[FILTERS][0].to(torch.float32),
         window=tensors[WINDOW].to(torch.float32),
         hop=round(perception["preprocessor"]["window_stride"] * SAMPLE_RATE),
         encoder_config=_encoder_config(perception["encoder"]),
-        encoder={encoder_name(name): t for name, t in _below(ENCODER, others).items()},
+        encoder={encoder_name(name): t for name, t in _with_prefix(ENCODER, others).items()},
         projection=(tensors[PROJECTION[0]], tensors[PROJECTION[1]]),
         decoder_config=load_part(AutoConfig, checkpoint),
         decoder=decoder,
@@ -109,15 +111,15 @@ def _sort_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> Parts:
     )
 
 
-def _check_shapes(parts: Parts) -> None:
-    """Of the tensors that no class of transformers takes."""
+def _check_shapes(parts: CanaryParts) -> None:
+    """Check the shapes of the filters, projection and adapters, which transformers never sees."""
     width = parts.decoder_config.hidden_size
-    found = [len(parts.filters), *(tensor.shape for tensor in parts.projection)]
-    if found != [
-        parts.encoder_config.num_mel_bins,
-        (width, parts.encoder_config.hidden_size),
-        (width,),
-    ]:
+    weight, bias = parts.projection
+    if (
+        len(parts.filters) != parts.encoder_config.num_mel_bins
+        or weight.shape != (width, parts.encoder_config.hidden_size)
+        or bias.shape != (width,)
+    ):
         raise ValueError("its filters or its projection do not fit its config")
     for layer, (down, up) in parts.adapters.items():
         if (len(up), down.shape[1]) != parts.decoder[f"{layer}.weight"].shape:
@@ -130,7 +132,8 @@ def encoder_name(name: str) -> str:
     return name
 
 
-def _below(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def _with_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors whose names begin with a prefix, with that prefix removed."""
     return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
 
 

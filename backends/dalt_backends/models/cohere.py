@@ -1,4 +1,4 @@
-"""Cohere Transcribe: a FastConformer, and a decoder that attends to it."""
+"""The optimised backend for Cohere Transcribe: a FastConformer and a Transformer decoder."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,14 +9,13 @@ from transformers import CohereAsrForConditionalGeneration, TokenizersBackend
 from transformers.audio_utils import mel_filter_bank
 
 from dalt_backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
-from dalt_backends.layers.attention import additive, varying_lengths
 from dalt_backends.layers.conformer import Conformer
 from dalt_backends.layers.features import PREEMPHASIS, MelBank
 from dalt_backends.layers.forced_choice import ForcedChoice, TokenRows
-from dalt_backends.layers.kernels import pack_linears
+from dalt_backends.layers.kernels import additive_mask, pack_linears
 from dalt_backends.loading import check_settings, load_model, load_part, token_ids
 
-# The stock extractor's, which some versions of transformers cannot build without librosa.
+# The settings of Cohere's feature extractor, which some transformers cannot build without librosa.
 N_FFT, WINDOW, HOP = 512, 400, 160
 FEATURES = {"n_fft": N_FFT, "win_length": WINDOW, "hop_length": HOP, "preemphasis": PREEMPHASIS}
 DITHER = 1e-5
@@ -28,10 +27,10 @@ PROMPT = (
 
 def load(checkpoint: Checkpoint, options: Options) -> "Cohere":
     dither = read_dither(checkpoint)
-    # Not the class that the checkpoint names, which is remote code.
+    # The tokenizer class that Cohere's checkpoint names is remote code, so the generic one is used.
     tokenizer = load_part(TokenizersBackend, checkpoint)
     prompt = token_ids(checkpoint, tokenizer, PROMPT.format(language=options.language).split())
-    # generate() would put any other start token before the prompt.
+    # With another start token, the study's `generate()` would have put that before the prompt.
     generation = checkpoint.read_json("generation_config.json")
     check_settings(checkpoint, generation, {"decoder_start_token_id": prompt[0]})
     model = load_model(CohereAsrForConditionalGeneration, checkpoint, options)
@@ -39,7 +38,7 @@ def load(checkpoint: Checkpoint, options: Options) -> "Cohere":
 
 
 def read_dither(checkpoint: Checkpoint) -> float:
-    """The one setting of the features that may differ from the stock extractor's."""
+    """A checkpoint's dither, after checking that its other feature settings are the usual ones."""
     settings = checkpoint.feature_settings()
     check_settings(checkpoint, settings, FEATURES)
     return float(settings.get("dither", DITHER))
@@ -57,22 +56,21 @@ class Cohere(ForcedChoice):
     def prompt(self, n_samples: int) -> list[int]:
         return self._prompt
 
-    @varying_lengths()
     def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
         frames, is_frame = self.encoder([self._dithered(clip) for clip in clips])
-        # With four dimensions, transformers takes a mask as it is and does not wait to read it.
-        heard = additive(is_frame[:, None, None], self.dtype)
+        # transformers uses a 4-D mask as it is. It would read a 2-D one, which makes a GPU wait.
+        frame_mask = additive_mask(is_frame[:, None, None], self.dtype)
         return self.decoder(
             input_ids=rows.tokens,
             attention_mask=rows.mask,
             position_ids=rows.positions,
             encoder_hidden_states=frames,
-            encoder_attention_mask=heard,
+            encoder_attention_mask=frame_mask,
             use_cache=False,
         ).last_hidden_state
 
     def _dithered(self, clip: Samples) -> Samples:
-        """The stock extractor's noise: drawn on the CPU, and seeded by the clip's length."""
+        """Add the faint noise that Cohere's extractor adds, seeded by the clip's length."""
         noise = torch.randn(len(clip), generator=torch.Generator().manual_seed(len(clip)))
         return clip + self.dither * noise.numpy()
 

@@ -1,7 +1,7 @@
-"""Any model of transformers, through its stock processor and forward pass, a clip at a time.
+"""The backends for any model of transformers, through its own processor and forward pass.
 
-Most stock models let a batch's padding into their results. Nothing here changes the model, so it
-also serves one that the caller holds and trains.
+They score one clip at a time, because most of these models let a batch's padding change their
+results. They never alter a model, so they also serve one that the caller holds and trains.
 """
 
 from abc import ABC, abstractmethod
@@ -16,19 +16,27 @@ from torch import Tensor
 from torch.nn import functional
 
 from dalt_backends.checkpoint import fetch_file
-from dalt_backends.contract import SAMPLE_RATE, Checkpoint, Options, Request, Samples, TextScore
+from dalt_backends.contract import (
+    SAMPLE_RATE,
+    Checkpoint,
+    Options,
+    Request,
+    Samples,
+    TextScore,
+    Tokens,
+)
 from dalt_backends.errors import BackendError
 from dalt_backends.families import any_ctc
+from dalt_backends.layers.kernels import without_cudnn_attention
 from dalt_backends.loading import check_settings, load_model, load_part, reading
 
-MIN_SAMPLES = SAMPLE_RATE // 10  # stock front ends fail on a clip shorter than their kernels
-
-type Tokens = tuple[int, ...]
+MIN_SAMPLES = SAMPLE_RATE // 10  # on a shorter clip, some models' convolutions fail
 
 
 def load(checkpoint: Checkpoint, options: Options) -> "General":
-    kind = GeneralCtc if checkpoint.family.is_ctc else GeneralDecoder
-    return kind(checkpoint, options)
+    if checkpoint.family.is_ctc:
+        return GeneralCtc(checkpoint, options)
+    return GeneralDecoder(checkpoint, options)
 
 
 class General(ABC):
@@ -42,13 +50,14 @@ class General(ABC):
         )
 
     @abstractmethod
-    def hear(self, clip: Samples, texts: Sequence[str]) -> list[TextScore | None]: ...
+    def score_clip(self, clip: Samples, texts: Sequence[str]) -> list[TextScore | None]: ...
 
-    @torch.no_grad()  # not inference mode: what a model caches there would break its training
+    # Tensors that a model caches in inference mode would break its later training, hence no_grad.
+    @torch.no_grad()
     def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
-        with _evaluating(self.model):
+        with _evaluating(self.model), without_cudnn_attention():
             return [
-                self.hear(request.samples, request.texts)
+                self.score_clip(request.samples, request.texts)
                 if len(request.samples) >= MIN_SAMPLES
                 else [None] * len(request.texts)
                 for request in requests
@@ -84,15 +93,20 @@ class GeneralCtc(General):
                 self.tokenizer = load_part(transformers.AutoTokenizer, checkpoint)
         super().__init__(checkpoint, self.extractor)
 
-    def hear(self, clip: Samples, texts: Sequence[str]) -> list[TextScore | None]:
+    def score_clip(self, clip: Samples, texts: Sequence[str]) -> list[TextScore | None]:
         inputs = self.send(self.extractor(clip, sampling_rate=SAMPLE_RATE, return_tensors="pt"))
         logits = self.model(**inputs).logits[0]
         log_probs = logits[: count_frames(self.model, inputs)].float().log_softmax(-1).cpu()
         scores: list[TextScore | None] = []
         for tokens in map(self.tokenize, texts):
-            lengths = torch.tensor(len(log_probs)), torch.tensor(len(tokens))
-            blank = self.model.config.pad_token_id
-            loss = functional.ctc_loss(log_probs, torch.tensor(tokens), *lengths, blank, "sum")
+            loss = functional.ctc_loss(
+                log_probs,
+                torch.tensor(tokens),
+                input_lengths=torch.tensor(len(log_probs)),
+                target_lengths=torch.tensor(len(tokens)),
+                blank=self.model.config.pad_token_id,
+                reduction="sum",
+            )
             scores.append(None if loss.isinf() else TextScore(tokens, (-loss.item(),), is_ctc=True))
         return scores
 
@@ -103,6 +117,7 @@ class GeneralCtc(General):
 
 
 def load_ctc(checkpoint: Checkpoint, options: Options) -> Any:
+    """A CTC model of transformers, with the language's adapter if it has adapters, as MMS does."""
     model = load_model(transformers.AutoModelForCTC, checkpoint, options)
     if any_ctc.has_adapters(checkpoint):
         code = any_ctc.adapter_of(options.language)
@@ -113,7 +128,10 @@ def load_ctc(checkpoint: Checkpoint, options: Options) -> Any:
 
 
 def count_frames(model: Any, inputs: dict[str, Tensor]) -> int | None:
-    """Some extractors pad even a single clip. transformers has no public count of the rest."""
+    """How many of a CTC model's output frames are not padding, or None if all are the clip's.
+
+    Some extractors pad even a single clip, and transformers has only private methods to count.
+    """
     for name in ("_get_feat_extract_output_lengths", "_get_subsampling_output_length"):
         if "attention_mask" in inputs and hasattr(model, name):
             return int(getattr(model, name)(inputs["attention_mask"].sum(-1)))
@@ -130,6 +148,7 @@ class GeneralDecoder(General):
         self.language = options.language
         with reading(checkpoint):
             self.tokenizer = self.processor.tokenizer
+            # A processor that cannot make inputs should fail now, while the model is being loaded.
             self.inputs(np.random.default_rng(0).normal(0, 0.05, SAMPLE_RATE).astype(np.float32))
             self.end = self.tokenizer.eos_token_id
             if self.end is None:
@@ -139,7 +158,7 @@ class GeneralDecoder(General):
         family = self.checkpoint.family
         return self.send(family.inputs(self.checkpoint, self.processor, clip, self.language))
 
-    def hear(self, clip: Samples, texts: Sequence[str]) -> list[TextScore | None]:
+    def score_clip(self, clip: Samples, texts: Sequence[str]) -> list[TextScore | None]:
         inputs: dict[str, Any] = self.inputs(clip)
         if self.model.config.is_encoder_decoder:
             field, prompt = "decoder_input_ids", self._start(inputs.pop("decoder_input_ids", None))
@@ -158,7 +177,7 @@ class GeneralDecoder(General):
         return scores
 
     def _start(self, given: Tensor | None) -> list[int]:
-        """The decoder's prompt, as `generate()` would complete it."""
+        """The decoder's prompt: the processor's, with the start token that `generate()` adds."""
         settings = self.model.generation_config
         start = settings.decoder_start_token_id
         start = settings.bos_token_id if start is None else start
@@ -170,6 +189,7 @@ class GeneralDecoder(General):
 
 @contextmanager
 def _evaluating(model: Any) -> Iterator[None]:
+    """Switch off dropout for a while, and then put each module back in the mode that it had."""
     training = [module for module in model.modules() if module.training]
     model.eval()
     try:

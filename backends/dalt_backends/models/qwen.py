@@ -1,4 +1,7 @@
-"""Qwen3-ASR: a windowed audio encoder in front of a Qwen3 language model."""
+"""The optimised backend for Qwen3-ASR: an audio encoder in front of a Qwen3 language model.
+
+The encoder convolves each chunk of mel frames on its own, and attends within windows of chunks.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,45 +14,45 @@ from torch.nn import functional
 from transformers import Qwen3ASRForConditionalGeneration, Qwen3ASRProcessor
 
 from dalt_backends.contract import Checkpoint, Options, Samples
-from dalt_backends.layers.attention import padding_bias
-from dalt_backends.layers.audio_prompt import AudioPrompt, Frame
+from dalt_backends.layers.audio_prompt import AudioPrompt, SplitPrompt, split_prompt
 from dalt_backends.layers.features import floored_log_mel, prefix_mask, whisper_bank
-from dalt_backends.layers.kernels import pack_linears
+from dalt_backends.layers.kernels import pack_linears, padding_mask
 from dalt_backends.loading import load_model, load_part
 
-STRIDE = 8  # mel frames an embedding, counted anew in each chunk
+STRIDE = 8  # within a chunk, Qwen's encoder makes one embedding of this many mel frames
 
 
 def load(checkpoint: Checkpoint, options: Options) -> "Qwen":
     processor = load_part(Qwen3ASRProcessor, checkpoint)
     model = load_model(Qwen3ASRForConditionalGeneration, checkpoint, options)
-    frame = Frame.around(model.config.audio_token_id, checkpoint, processor, options.language)
-    return Qwen(model, processor, frame)
+    prompt = split_prompt(checkpoint, processor, model.config.audio_token_id, options.language)
+    return Qwen(model, processor, prompt)
 
 
 class Qwen(AudioPrompt):
-    def __init__(self, model: Any, processor: Any, frame: Frame) -> None:
-        super().__init__(processor.tokenizer, model.model.language_model, model.lm_head, frame)
+    def __init__(self, model: Any, processor: Any, prompt: SplitPrompt) -> None:
+        super().__init__(processor.tokenizer, model.model.language_model, model.lm_head, prompt)
         self.encoder, self.projector = model.model.audio_tower, model.model.multi_modal_projector
         extractor = processor.feature_extractor
         self.bank = whisper_bank(extractor, self.device)
-        self.filled_samples = extractor.min_length  # the fill of a shorter clip counts as audio
+        # Qwen's extractor pads a shorter clip to this length, and treats that padding as audio.
+        self.padded_length = extractor.min_length
         self.chunk_frames = 2 * self.encoder.n_window
         self.per_chunk = math.ceil(self.chunk_frames / STRIDE)
         self.per_window = self.per_chunk * (self.encoder.n_window_infer // self.chunk_frames)
         pack_linears(self.encoder.to(memory_format=torch.channels_last))
 
     def n_embeddings(self, n_samples: int) -> int:
-        n_frames = max(n_samples, self.filled_samples) // self.bank.hop
+        n_frames = max(n_samples, self.padded_length) // self.bank.hop
         chunks, rest = divmod(n_frames, self.chunk_frames)
         return chunks * self.per_chunk + math.ceil(rest / STRIDE)
 
     def embed(self, clips: Sequence[Samples]) -> Tensor:
-        """The stock encoder's result, with one masked attention where it loops over clips."""
+        """Qwen's audio embeddings, by one masked attention where transformers loops over clips."""
         is_key = prefix_mask([self.n_embeddings(len(clip)) for clip in clips], self.device)
         hidden = self._convolve(clips)[:, : is_key.shape[1]]
         window = torch.arange(is_key.shape[1], device=self.device) // self.per_window
-        bias = padding_bias(is_key[:, None] & (window[:, None] == window), self.dtype)
+        bias = padding_mask(is_key[:, None] & (window[:, None] == window), self.dtype)
         for layer in self.encoder.layers:
             hidden = hidden + _attend(layer.self_attn, layer.self_attn_layer_norm(hidden), bias)
             inner = layer.activation_fn(layer.fc1(layer.final_layer_norm(hidden)))
@@ -57,17 +60,21 @@ class Qwen(AudioPrompt):
         return self.projector(self.encoder.ln_post(hidden))
 
     def _convolve(self, clips: Sequence[Samples]) -> Tensor:
-        """(clips, embeddings, width), each chunk convolved and given positions on its own."""
-        clips = [np.pad(clip, (0, max(self.filled_samples - len(clip), 0))) for clip in clips]
+        """The input of the encoder's attention layers, as (clips, embeddings, width)."""
+        clips = [np.pad(clip, (0, max(self.padded_length - len(clip), 0))) for clip in clips]
         n_frames = [len(clip) // self.bank.hop for clip in clips]
-        # The stock encoder fills the last chunk. No embedding sees past its own stride of that.
+        # transformers pads the last chunk to full length. Padding it to a whole stride gives the
+        # same embeddings, because none of them sees further than that.
         n_whole, rest = divmod(max(n_frames), self.chunk_frames)
-        lengths = n_whole * self.chunk_frames, min(rest + -rest % STRIDE, self.chunk_frames)
-        is_frame = prefix_mask(n_frames, self.device, multiple=sum(lengths))
+        in_whole_chunks = n_whole * self.chunk_frames
+        in_last_chunk = min(math.ceil(rest / STRIDE) * STRIDE, self.chunk_frames)
+        is_frame = prefix_mask(n_frames, self.device, multiple=in_whole_chunks + in_last_chunk)
         mel = floored_log_mel(self.bank, clips, is_frame).to(self.dtype)
-        return torch.cat([self._chunks(part) for part in mel.split(lengths, 2) if part.numel()], 1)
+        parts = mel.split([in_whole_chunks, in_last_chunk], dim=2)
+        return torch.cat([self._convolve_chunks(part) for part in parts if part.numel()], dim=1)
 
-    def _chunks(self, mel: Tensor) -> Tensor:
+    def _convolve_chunks(self, mel: Tensor) -> Tensor:
+        """Convolve chunks of equal length, and add positions that start anew in each chunk."""
         encoder, length = self.encoder, min(mel.shape[2], self.chunk_frames)
         chunks = mel.unflatten(2, (-1, length)).transpose(1, 2).flatten(0, 1)[:, None]
         for convolution in (encoder.conv2d1, encoder.conv2d2, encoder.conv2d3):

@@ -20,11 +20,10 @@ from dalt_backends.contract import (
     TextScore,
 )
 from dalt_backends.families import whisper as family
-from dalt_backends.layers.attention import varying_lengths
 from dalt_backends.layers.forced_choice import ForcedChoice, TokenRows
 from dalt_backends.loading import check_settings, load_model, load_part, token_ids
 from dalt_backends.models.whisper_network import Decoder, Encoder, Stem
-from dalt_backends.models.whisper_padding import Padding
+from dalt_backends.models.whisper_padding import FastEncoder
 
 # Few answers change with a margin above this; docs/performance.md has the figures.
 FAST_ERROR = 0.3
@@ -42,7 +41,7 @@ def load(checkpoint: Checkpoint, options: Options) -> Backend:
     prompt = token_ids(checkpoint, tokenizer, family.prompt(checkpoint, options.language))
     stem, encoder = Stem(model.model.encoder, extractor), Encoder(model.model.encoder)
     exact = Whisper(model, tokenizer, prompt, partial(_hear, stem, encoder))
-    return FastWhisper(exact, Padding(stem, encoder)) if options.fast else exact
+    return FastWhisper(exact, FastEncoder(stem, encoder)) if options.fast else exact
 
 
 class Whisper(ForcedChoice):
@@ -58,7 +57,6 @@ class Whisper(ForcedChoice):
     def prompt(self, n_samples: int) -> list[int]:
         return self._prompt
 
-    @varying_lengths()
     def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
         return self.decoder(rows, *self.hear(clips))
 

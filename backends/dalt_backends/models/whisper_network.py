@@ -1,11 +1,10 @@
 """Whisper's forward pass on transformers' weights, arranged for short clips and short texts.
 
-The result is the stock model's. The residual stream stays in float32 whatever the weights' type.
+It computes the same as transformers' model. The residual stream is always float32.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,18 @@ from dalt_backends.layers.features import floored_log_mel, prefix_mask, whisper_
 from dalt_backends.layers.forced_choice import TokenRows
 from dalt_backends.layers.kernels import Linear, attend
 
-MARGIN_FRAMES = 6  # past a clip's end by this much, the convolutions see nothing but silence
+# This many frames after a clip's end, Whisper's convolutions see nothing but silence.
+MARGIN_FRAMES = 6
 
-type Attention = Callable[[Tensor, Tensor, Tensor], Tensor]  # of queries, keys and values
+type Attention = Callable[[Tensor, Tensor, Tensor], Tensor]  # takes queries, keys and values
 
 
 class Stem:
-    """From samples to the encoder's input. The constant silence after a clip is computed once."""
+    """Whisper's features, convolutions and positions: everything before the encoder's layers.
+
+    Whisper pads each clip to 30 s. The convolutions give the same frame all through that silence,
+    so it is computed once and repeated.
+    """
 
     def __init__(self, encoder: Any, extractor: Any) -> None:
         self.conv1, self.conv2 = encoder.conv1, encoder.conv2
@@ -34,15 +38,19 @@ class Stem:
         self.samples_per_frame = 2 * self.bank.hop
 
     def frames_heard(self, n_samples: int) -> int:
-        """How many frames the clip touches, and a few of pure silence."""
+        """The number of frames that a clip affects, plus a few frames of pure silence."""
         return min(math.ceil(n_samples / self.samples_per_frame) + MARGIN_FRAMES, self.n_frames)
 
     def __call__(self, clips: Sequence[Samples]) -> Tensor:
-        """(clips, n_frames, width)"""
+        """The encoder's input for the whole 30 s, as (clips, frames, width)."""
         return self.place(self.convolve(clips), torch.arange(self.n_frames, device=self.device))
 
     def convolve(self, clips: Sequence[Samples]) -> Tensor:
-        """The frames heard. The last but one is plain silence; the last sees the window's edge."""
+        """The convolutions' output for the clips and a little silence, as (clips, frames, width).
+
+        The second-last frame stands for all further silence. The last stands for the final frame
+        of the 30 s, which differs because the convolutions reach the edge there.
+        """
         heard = self.frames_heard(max(map(len, clips)))
         filled = [np.pad(clip, (0, heard * self.samples_per_frame - len(clip))) for clip in clips]
         is_frame = prefix_mask([2 * heard] * len(clips), self.device)
@@ -50,13 +58,14 @@ class Stem:
         return functional.gelu(self.conv2(functional.gelu(self.conv1(features)))).mT
 
     def place(self, frames: Tensor, positions: Tensor) -> Tensor:
-        """The encoder's input at these positions, if the silence that ends `frames` goes on."""
-        source = positions.clamp(max=frames.shape[1] - 2) + (positions == self.n_frames - 1)
+        """The encoder's input at these positions of the 30 s, from the output of `convolve`."""
+        silence, edge = frames.shape[1] - 2, frames.shape[1] - 1
+        source = torch.where(positions == self.n_frames - 1, edge, positions.clamp(max=silence))
         return frames.contiguous()[:, source] + self.positions[positions]
 
 
 class Block:
-    """The self-attention and feed-forward parts of a layer, of the encoder or the decoder."""
+    """The self-attention and feed-forward parts of one layer of Whisper's encoder or decoder."""
 
     def __init__(self, layer: Any) -> None:
         attention = layer.self_attn
@@ -75,7 +84,7 @@ class Block:
         )
 
     def project(self, hidden: Tensor) -> tuple[Tensor, ...]:
-        """Scaled queries, keys and values, each (clips, heads, frames, width of a head)."""
+        """The scaled queries, the keys and the values, each as (clips, heads, frames, width)."""
         joined = self.qkv(self.attention_norm(hidden)).unflatten(-1, (3, self.n_heads, -1))
         return joined.permute(2, 0, 3, 1, 4).unbind()
 
@@ -83,25 +92,33 @@ class Block:
         return self.out(heads.transpose(1, 2).flatten(2))
 
     def encode(self, hidden: Tensor, attention: Attention = attend) -> None:
-        """Run an encoder layer in place."""
+        """Run this block as an encoder layer, overwriting `hidden` with its output."""
         hidden += self.merge(attention(*self.project(hidden)))
         hidden += self.feed_forward(hidden)
 
 
 class Encoder:
     def __init__(self, encoder: Any) -> None:
-        self.blocks = [Block(layer) for layer in _consumed(encoder.layers)]
+        self.blocks = [Block(layer) for layer in _pop_each(encoder.layers)]
         self.norm = encoder.layer_norm.float()
 
     def __call__(self, hidden: Tensor, attentions: Sequence[Attention] = ()) -> Tensor:
-        """Overwrites its input. `attentions`, one for each layer, replace the plain one."""
-        for block, attention in zip_longest(self.blocks, attentions):
-            block.encode(hidden, attention or attend)
+        """Run the encoder's layers, overwriting `hidden`.
+
+        The fast path gives `attentions`, a function for each layer, in place of plain attention.
+        """
+        attentions = attentions or [attend] * len(self.blocks)
+        for block, attention in zip(self.blocks, attentions, strict=True):
+            block.encode(hidden, attention)
         return self.norm(hidden)
 
 
 class CrossAttention:
-    """Moves the key and value projections from the 1,500 frames to the few tokens."""
+    """The decoder's attention to the encoder's frames, reordered to cost less for short texts.
+
+    The usual order projects all 1,500 frames to keys and values. Here the key projection is applied
+    to the few queries instead, and the value projection to the few weighted sums of frames.
+    """
 
     def __init__(self, layer: Any) -> None:
         attention = layer.encoder_attn
@@ -115,18 +132,20 @@ class CrossAttention:
 
     def __call__(self, hidden: Tensor, frames: Tensor, bias: Tensor | None) -> Tensor:
         queries = self.query(self.norm(hidden)).unflatten(-1, self.key_weight.shape[:2])
-        probes = torch.einsum("bthd,hdw->bthw", queries, self.key_weight)
-        logits = probes.flatten(1, 2) @ frames.mT
-        weights = (logits if bias is None else logits + bias[:, None]).softmax(-1).to(frames.dtype)
-        heard = (weights @ frames).view(probes.shape)
-        values = torch.einsum("bthw,hdw->bthd", heard, self.value_weight)
+        projected_queries = torch.einsum("bthd,hdw->bthw", queries, self.key_weight)
+        logits = projected_queries.flatten(1, 2) @ frames.mT
+        if bias is not None:
+            logits = logits + bias[:, None]
+        weights = logits.softmax(-1).to(frames.dtype)
+        weighted_frames = (weights @ frames).view(projected_queries.shape)
+        values = torch.einsum("bthw,hdw->bthd", weighted_frames, self.value_weight)
         return self.out(values.flatten(2) + self.value_bias)
 
 
 class Decoder:
     def __init__(self, decoder: Any) -> None:
         self.tokens, self.positions = decoder.embed_tokens, decoder.embed_positions.weight.float()
-        self.layers = [(Block(layer), CrossAttention(layer)) for layer in _consumed(decoder.layers)]
+        self.layers = [(Block(layer), CrossAttention(layer)) for layer in _pop_each(decoder.layers)]
         self.norm = decoder.layer_norm.float()
 
     def __call__(self, rows: TokenRows, frames: Tensor, bias: Tensor | None) -> Tensor:
@@ -142,7 +161,7 @@ class Decoder:
         return self.norm(hidden)
 
 
-def _consumed(layers: nn.ModuleList) -> Any:
-    """Hand over the stock layers one by one, so that no weight is held twice for long."""
+def _pop_each(layers: nn.ModuleList) -> Iterator[Any]:
+    """Remove and yield a model's layers one by one, so that each is freed once it is rebuilt."""
     while len(layers):
         yield layers.pop(0)

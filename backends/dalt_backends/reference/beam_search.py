@@ -1,4 +1,4 @@
-"""`generate()` with two beams, each held to one of two texts."""
+"""The published method for decoders: `generate()` with two beams, limited to the two texts."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -19,7 +19,7 @@ class BeamSearch(ABC):
 
     @abstractmethod
     def inputs(self, samples: Samples) -> dict[str, Any]:
-        """What the stock `generate()` takes for this clip."""
+        """The arguments with which the model's `generate()` transcribes this clip."""
 
     @torch.inference_mode()
     def choose(self, samples: Samples, first: str, second: str) -> Choice:
@@ -38,13 +38,17 @@ class BeamSearch(ABC):
         )[0].tolist()
         while sequence[-1] in (end, self.tokenizer.pad_token_id):
             sequence.pop()
-        # Some families give the prompt back too. Where one text ends the other, the longer fits.
+        # Some models return the prompt too, so the winner is the text that the sequence ends with.
+        # If it ends with both, one text is a suffix of the other, and the longer one was written.
         fits = [text for text in texts if sequence[1 - len(text) :] == text[:-1]]
         return Choice(max(fits, key=len) == texts[0], constraint.probability)
 
 
 class _Constraint:
-    """Allows only tokens that continue a text, and notes the odds where the texts part."""
+    """A logits processor that allows only the tokens that continue one of the two texts.
+
+    It also records the probability of the likelier token at the first place where they differ.
+    """
 
     def __init__(self, texts: list[list[int]], end: int) -> None:
         self.texts, self.end = texts, end

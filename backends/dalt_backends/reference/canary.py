@@ -1,4 +1,4 @@
-"""Canary-Qwen as NeMo runs it: the stock encoder, adapters left unmerged, and `generate()`."""
+"""The published method for Canary-Qwen, as NeMo runs it, with the LoRA adapters left unmerged."""
 
 from functools import partial
 from typing import Any
@@ -22,15 +22,17 @@ PROMPT = (
 class CanarySearch(BeamSearch):
     def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
         parts = read_parts(checkpoint)
-        self.encoder, self.model = (
-            load_model(ParakeetEncoder, checkpoint, options, parts.encoder_config, parts.encoder),
-            load_model(Qwen3ForCausalLM, checkpoint, options, parts.decoder_config, parts.decoder),
+        self.encoder = load_model(
+            ParakeetEncoder, checkpoint, options, parts.encoder_config, parts.encoder
         )
-        self.place = (self.model.device, self.model.dtype)
-        self.mel = (parts.filters.numpy(), parts.window.numpy(), parts.hop)
-        self.weight, self.bias = (tensor.to(*self.place) for tensor in parts.projection)
+        self.model = load_model(
+            Qwen3ForCausalLM, checkpoint, options, parts.decoder_config, parts.decoder
+        )
+        device, dtype = self.model.device, self.model.dtype
+        self.filters, self.window, self.hop = parts.filters.numpy(), parts.window.numpy(), parts.hop
+        self.weight, self.bias = (tensor.to(device, dtype) for tensor in parts.projection)
         for layer, pair in parts.adapters.items():
-            down, up = (tensor.to(*self.place) for tensor in pair)
+            down, up = (tensor.to(device, dtype) for tensor in pair)
             adapter = partial(_adapt, down, up, parts.adapter_scale)
             self.model.get_submodule(layer).register_forward_hook(adapter)
         super().__init__(load_part(AutoTokenizer, checkpoint))
@@ -38,9 +40,8 @@ class CanarySearch(BeamSearch):
         self.model.generation_config.pad_token_id = self.tokenizer.pad_token_id
 
     def inputs(self, samples: Samples) -> dict[str, Any]:
-        encoded = self.encoder(
-            **BatchFeature(nemo_mel.features(samples, *self.mel)).to(*self.place)
-        )
+        features = nemo_mel.features(samples, self.filters, self.window, self.hop)
+        encoded = self.encoder(**BatchFeature(features).to(self.model.device, self.model.dtype))
         audio = encoded.last_hidden_state[encoded.attention_mask.bool()] @ self.weight.T + self.bias
         prompt = self.tokenizer.encode(PROMPT, add_special_tokens=False)
         at = prompt.index(self.tokenizer.convert_tokens_to_ids(PLACEHOLDER))
@@ -52,6 +53,7 @@ class CanarySearch(BeamSearch):
 
 
 def _adapt(down: Tensor, up: Tensor, scale: float, _: Any, inputs: Any, output: Tensor) -> Tensor:
+    """A forward hook that adds a LoRA adapter's update to a linear layer's output."""
     return output + scale * (inputs[0] @ down.T @ up.T)
 
 

@@ -1,6 +1,6 @@
-"""Cohere Transcribe through its stock prompt and `generate()`.
+"""The published method for Cohere Transcribe, with transformers' own prompt and `generate()`.
 
-The features are made here, since some versions of the stock extractor need librosa.
+The features are made here, because Cohere's extractor needs librosa in some transformers.
 """
 
 from types import SimpleNamespace
@@ -23,7 +23,8 @@ class CohereSearch(BeamSearch):
     def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
         self.model = load_model(CohereAsrForConditionalGeneration, checkpoint, options)
         super().__init__(load_part(TokenizersBackend, checkpoint))
-        processor = SimpleNamespace(tokenizer=self.tokenizer)  # all that the stock method reads
+        # `get_decoder_prompt_ids` reads only the processor's tokenizer, so a stand-in will do.
+        processor = SimpleNamespace(tokenizer=self.tokenizer)
         self.prompt = CohereAsrProcessor.get_decoder_prompt_ids(processor, options.language)
         self.dither = read_dither(checkpoint)
         n_bands = self.model.config.encoder_config.num_mel_bins

@@ -1,4 +1,4 @@
-"""A CTC model through its stock tokenizer and extractor, and `torch.nn.CTCLoss`."""
+"""The published method for CTC models: their own tokenizer and extractor, and torch's CTC loss."""
 
 import torch
 from transformers import AutoFeatureExtractor, AutoTokenizer
@@ -23,7 +23,7 @@ class CtcLoss:
         self.loss = torch.nn.CTCLoss(blank=self.model.config.pad_token_id)
 
     def encode(self, text: str) -> list[int]:
-        if self.lacks_espeak:  # a stored word, as the tokenizer would have it from espeak
+        if self.lacks_espeak:  # give the tokenizer the stored phones that espeak would have made
             text = f"{phones.stored()[text]} {self.tokenizer.word_delimiter_token or ''}"
         elif "e" not in self.tokenizer.get_vocab():
             text = text.upper()

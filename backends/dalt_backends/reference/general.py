@@ -1,4 +1,4 @@
-"""Any other speech-to-text model, through `generate()`."""
+"""The published method for a speech-to-text model that has no optimised backend."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ class GeneralSearch(BeamSearch):
         super().__init__(self.loaded.tokenizer, self.loaded.end)
 
     def inputs(self, samples: Samples) -> dict[str, Any]:
-        # A checkpoint's own penalties are no part of the method.
+        # Override a checkpoint's length and repetition penalties, which the method does not use.
         return self.loaded.inputs(samples) | NEUTRAL_GENERATION
 
 

@@ -1,4 +1,4 @@
-"""Granite Speech through its stock processor and `generate()`."""
+"""The published method for Granite Speech, with its own processor and `generate()`."""
 
 from typing import Any
 
@@ -18,7 +18,8 @@ class GraniteSearch(BeamSearch):
         self.chat = self.tokenizer.apply_chat_template(
             [{"role": "user", "content": REQUEST}], tokenize=False, add_generation_prompt=True
         )
-        # Only some versions of transformers divide by this. At 1 they all agree.
+        # Only some versions of transformers divide the logits by `logits_scaling`. Setting it to 1
+        # and dividing here gives the same result with all of them.
         text_config = self.model.config.text_config
         divisor, text_config.logits_scaling = text_config.logits_scaling, 1.0
         if not options.as_published:

@@ -11,7 +11,7 @@ from dalt_backends.contract import Samples
 def features(
     samples: Samples, filters: np.ndarray, window: np.ndarray, hop: int
 ) -> dict[str, Tensor]:
-    """As an extractor gives them: (1, frames, bands), and a mask that hides the last frame."""
+    """A clip's features as (1, frames, bands), with a mask that hides the last frame, as NeMo's."""
     n_fft = 2 * (filters.shape[1] - 1)
     emphasised = np.convolve(samples, [1, -0.97])[:-1]
     frames = sliding_window_view(np.pad(emphasised, n_fft // 2), n_fft)[::hop]

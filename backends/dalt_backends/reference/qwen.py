@@ -1,4 +1,4 @@
-"""Qwen3-ASR through its stock processor and `generate()`."""
+"""The published method for Qwen3-ASR, with its own processor and `generate()`."""
 
 from typing import Any
 

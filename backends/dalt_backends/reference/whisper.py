@@ -1,4 +1,4 @@
-"""Whisper through its stock processor and `generate()`."""
+"""The published method for Whisper, with its own processor and `generate()`."""
 
 from typing import Any
 
