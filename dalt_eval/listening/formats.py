@@ -1,6 +1,6 @@
 """The two stored formats: a test's key, and the file that a listener sends back.
 
-The names of the fields are those in the files, so none is ever renamed within a version.
+A record's field names are those in the JSON files, so renaming one needs a new format version.
 """
 
 from enum import StrEnum
@@ -12,16 +12,21 @@ from pydantic import AwareDatetime, Field, model_validator
 from dalt_eval.base.records import Record, read_record
 
 KEY_FILE = "key.json"
+RATINGS_FILE = "ratings.csv"
+PAGES_FOLDER = "pages"  # the pages lie apart from the key, so that their folder can be published
 MAX_KEY_BYTES = 2**29
-MAX_RESPONSE_BYTES = 2**21
+RESPONSE_FORMAT = "dalt-listening-response"
+RESPONSE_VERSION = 2  # version 2 adds the participant's id, and the one-line answer code
 
 
 class Role(StrEnum):
+    """What a trial is for. Only `TEST` trials are scored."""
+
     VOLUME = "volume"
     PRACTICE = "practice"
     TEST = "test"
-    GOLDEN = "golden"  # a clear word, which looks like any other trial
-    TRAP = "trap"  # no sound: the page says which word to choose
+    GOLDEN = "golden"  # an attention check: a clear word that looks like any other trial
+    TRAP = "trap"  # an attention check without sound: the page says which word to choose
 
 
 class Slot(Record):
@@ -36,12 +41,14 @@ class Slot(Record):
     target: str
     alternative: str
     is_target_left: bool = True
-    is_lost: bool = False  # the system gave no sound: it is not played, and counts as chance
+    is_lost: bool = False  # the system gave no sound, so the trial is unplayed and scores chance
 
     @property
     def words(self) -> list[str]:
-        """From left to right."""
-        return [self.target, self.alternative][:: 1 if self.is_target_left else -1]
+        """The two words on the buttons, from left to right."""
+        if self.is_target_left:
+            return [self.target, self.alternative]
+        return [self.alternative, self.target]
 
     @property
     def pair(self) -> str:
@@ -49,19 +56,29 @@ class Slot(Record):
 
     @property
     def is_heard(self) -> bool:
+        """Whether the page plays a recording for this trial."""
         return self.role != Role.TRAP and not self.is_lost
 
     @property
     def is_answered(self) -> bool:
+        """Whether the listener chooses a word in this trial."""
         return self.role != Role.VOLUME and not self.is_lost
 
 
-class Page(Record):
+class ListenerPage(Record):
+    """The trials of one listener, in the order in which they are presented."""
+
     id: str  # a digest of the test's id, the page's trials and their audio
     slots: tuple[Slot, ...]
 
+    @property
+    def answered_slots(self) -> list[Slot]:
+        return [slot for slot in self.slots if slot.is_answered]
 
-class System(Record):
+
+class SystemScore(Record):
+    """A system of the listening test, with the score that the ASR models gave it."""
+
     name: str
     asr_score: float
     asr_low: float | None
@@ -70,45 +87,43 @@ class System(Record):
 
 
 class Key(Record):
-    """All that the pages hide. Listener n has the nth page."""
+    """The systems and right answers, which the pages do not hold. Listener n has the nth page."""
 
     format: Literal["dalt-listening-key"] = "dalt-listening-key"
     version: int = Field(default=1, ge=1, le=1)
     id: str
-    systems: tuple[System, ...] = Field(min_length=1)
-    warnings: tuple[str, ...] = ()  # where the systems were not tested alike
-    pages: tuple[Page, ...] = Field(min_length=1)
+    systems: tuple[SystemScore, ...] = Field(min_length=1)
+    warnings: tuple[str, ...] = ()  # the ways in which the systems were not tested alike
+    pages: tuple[ListenerPage, ...] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        """A system that was renamed in one place only would lose its answers."""
+        """Refuse a key in which a system was renamed only in part, and would lose answers."""
         played = {slot.system for page in self.pages for slot in page.slots}
         if sorted(played) != sorted(system.name for system in self.systems):
             raise ValueError(f"`systems` must name those of the pages: {', '.join(sorted(played))}")
         return self
 
 
-class Choice(Record):
+class ListenerChoice(Record):
+    """A listener's answer in one trial."""
+
     word: str
     replays: int = Field(ge=0, lt=2**31)
-    seconds: float = Field(ge=0)  # from the trial's start
+    seconds: float = Field(ge=0)  # the time from the trial's start to the answer
 
 
 class Response(Record):
-    """Written by test.js. It has a choice for each slot that `is_answered`, in their order."""
+    """The file that a page saves: a choice for each of the page's answered slots, in order."""
 
     format: Literal["dalt-listening-response"]
-    version: int = Field(ge=1, le=1)
+    version: int = Field(ge=1, le=RESPONSE_VERSION)
     page: str
+    participant: str = ""  # a crowd platform's id for the listener, from the page's address
     finished: AwareDatetime
-    choices: tuple[Choice, ...]
+    choices: tuple[ListenerChoice, ...]
 
 
 def read_key(path: Path) -> Key:
     advice = "Give the folder that `dalt listening-test make` wrote."
     return read_record(path, Key, "listening test's key", advice, MAX_KEY_BYTES)
-
-
-def read_response(path: Path) -> Response:
-    advice = "Give the .json file that the page saves at the end, unchanged."
-    return read_record(path, Response, "listener's file", advice, MAX_RESPONSE_BYTES)

@@ -17,97 +17,125 @@ from dalt_eval.stats.intervals import Interval
 
 MIN_LISTENERS = 4
 
-# The variances that `forecast` assumes, at a score of 0.8. A difference has only those that are
-# a system's own, once for each system.
+# The forecast of an interval's width assumes this score, and these variances between listeners
+# and between word pairs. The `OWN_` variances are the parts that differ from system to system,
+# which are all that a paired difference keeps.
 TYPICAL_SCORE = 0.8
-LISTENER_VARIANCE, OWN_LISTENER_VARIANCE = 0.07**2, 0.03**2
-PAIR_VARIANCE, OWN_PAIR_VARIANCE = 0.15**2, 0.09**2
+LISTENER_VARIANCE = 0.07**2
+OWN_LISTENER_VARIANCE = 0.03**2
+PAIR_VARIANCE = 0.15**2
+OWN_PAIR_VARIANCE = 0.09**2
 
 
-class _Spread(NamedTuple):
+class _ClusteredVariance(NamedTuple):
     variance: float
-    freedom: float
+    degrees_of_freedom: float
 
 
-class Answers:
-    """From a table of `listener`, `system`, `feature`, `pair` and `vote` (1, -1, or 0)."""
+class ListenerVotes:
+    """Listeners' answers, from which scores and differences are computed with their intervals.
+
+    The table has the columns `listener`, `system`, `feature`, `pair` and `vote` (1 for right,
+    -1 for wrong, 0 for chance). In the methods, `rows` is a mask over its rows.
+    """
 
     def __init__(self, table: pd.DataFrame) -> None:
-        self.system, self.vote = table["system"].to_numpy(), table["vote"].to_numpy(float)
-        self.listener, self.feature = (pd.factorize(table[c])[0] for c in ("listener", "feature"))
+        self.system = table["system"].to_numpy()
+        self.vote = table["vote"].to_numpy(float)
+        self.listener = pd.factorize(table["listener"])[0]
+        self.feature = pd.factorize(table["feature"])[0]
         self.pair = table.groupby(["feature", "pair"]).ngroup().to_numpy()
-        self.cell = self.listener * (self.pair.max() + 1) + self.pair
+        self.listener_and_pair = self.listener * (self.pair.max() + 1) + self.pair
 
     def score(self, system: str) -> Interval:
-        own = self.system == system
-        if not self._suffices(own):
-            return Interval(self.vote[own].mean() if own.any() else math.nan)
-        spread = self._spread(self._errors(own), own)
-        return self._wilson(own, spread.variance, spread.freedom)
+        rows = self.system == system
+        if not self._has_interval(rows):
+            return Interval(self.vote[rows].mean() if rows.any() else math.nan)
+        variance, degrees_of_freedom = self._clustered_variance(self._residuals(rows), rows)
+        return self._wilson(rows, variance, degrees_of_freedom)
 
     def difference(self, system: str, baseline: str) -> Interval:
-        sides = self.system == system, self.system == baseline
-        if not all(map(self._suffices, sides)):
+        """The system's score less the baseline's, with Newcombe's interval for paired scores."""
+        rows_a, rows_b = self.system == system, self.system == baseline
+        if not (self._has_interval(rows_a) and self._has_interval(rows_b)):
             return Interval(self.score(system).value - self.score(baseline).value)
-        errors = [self._errors(own) for own in sides]
-        variances = [self._spread(e, own).variance for e, own in zip(errors, sides, strict=True)]
-        joint = self._spread(errors[0] - errors[1], sides[0] | sides[1])
-        a, b = (self._wilson(o, v, joint.freedom) for o, v in zip(sides, variances, strict=True))
-        scale = 2 * math.sqrt(math.prod(map(max, variances, map(self._least_variance, sides))))
-        r = np.clip((sum(variances) - joint.variance) / scale, -1, 1) if scale else 0
+        residuals_a, residuals_b = self._residuals(rows_a), self._residuals(rows_b)
+        variance_a = self._clustered_variance(residuals_a, rows_a).variance
+        variance_b = self._clustered_variance(residuals_b, rows_b).variance
+        joint = self._clustered_variance(residuals_a - residuals_b, rows_a | rows_b)
+        a = self._wilson(rows_a, variance_a, joint.degrees_of_freedom)
+        b = self._wilson(rows_b, variance_b, joint.degrees_of_freedom)
 
-        def reach(x: float, y: float) -> float:
-            return math.sqrt(max(x**2 + y**2 - 2 * r * x * y, 0))
+        covariance = (variance_a + variance_b - joint.variance) / 2
+        scale = math.sqrt(
+            max(variance_a, self._binomial_variance(rows_a))
+            * max(variance_b, self._binomial_variance(rows_b))
+        )
+        correlation = np.clip(covariance / scale, -1, 1) if scale else 0
+
+        def combined(margin_a: float, margin_b: float) -> float:
+            square = margin_a**2 + margin_b**2 - 2 * correlation * margin_a * margin_b
+            return math.sqrt(max(square, 0))
 
         value = a.value - b.value
-        down, up = (
-            reach(a.value - a.low, b.high - b.value),
-            reach(a.high - a.value, b.value - b.low),
-        )
-        return Interval(value, value - down, value + up)
+        low = value - combined(a.value - a.low, b.high - b.value)
+        high = value + combined(a.high - a.value, b.value - b.low)
+        return Interval(value, low, high)
 
-    def _suffices(self, rows: np.ndarray) -> bool:
-        return not lacking(_count(self.listener[rows]), _count(self.pair[rows]))
+    def _has_interval(self, rows: np.ndarray) -> bool:
+        return not why_no_interval(_n_distinct(self.listener[rows]), _n_distinct(self.pair[rows]))
 
     def _strata(self, rows: np.ndarray) -> np.ndarray:
-        """The design fixes the features' shares, as for the models' intervals."""
-        has_enough = _count(self.pair[rows]) >= MIN_PAIRS * _count(self.feature[rows])
-        return self.feature * has_enough
+        """Each answer's stratum: its feature, or one for all if the features have too few pairs.
 
-    def _errors(self, rows: np.ndarray) -> Floats:
-        """Each answer's part in the error of the mean of these rows."""
+        The design fixes the features' shares, so the gaps between features add no uncertainty.
+        """
+        if _n_distinct(self.pair[rows]) >= MIN_PAIRS * _n_distinct(self.feature[rows]):
+            return self.feature
+        return np.zeros_like(self.feature)
+
+    def _residuals(self, rows: np.ndarray) -> Floats:
+        """Each vote less its stratum's mean, over the number of rows; 0 outside the rows."""
         strata = self._strata(rows)
         means = np.bincount(strata, self.vote * rows) / np.bincount(strata, rows).clip(1)
         return (self.vote - means[strata]) * rows / rows.sum()
 
-    def _spread(self, errors: Floats, rows: np.ndarray) -> _Spread:
-        n_listeners, n_pairs = _count(self.listener[rows]), _count(self.pair[rows])
-        free_listeners, free_pairs = n_listeners - 1, n_pairs - _count(self._strata(rows)[rows])
-        of_listeners, of_pairs, of_cells = (
-            float(np.sum(np.bincount(groups, errors) ** 2))
-            for groups in (self.listener, self.pair, self.cell)
-        )
-        of_listeners *= n_listeners / free_listeners
-        of_pairs *= n_pairs / free_pairs
-        # Both sums hold the answers' own noise, and one is enough.
-        variance = max(of_listeners + of_pairs - of_cells, of_cells)
-        doubt = of_listeners**2 / free_listeners + of_pairs**2 / free_pairs
-        return _Spread(variance, max(variance**2 / doubt, free_listeners) if doubt else free_pairs)
+    def _clustered_variance(self, residuals: Floats, rows: np.ndarray) -> _ClusteredVariance:
+        """The variance of a mean, with answers clustered both by listener and by word pair."""
 
-    def _least_variance(self, rows: np.ndarray) -> float:
-        """That of independent answers."""
+        def sum_of_squares(clusters: np.ndarray) -> float:
+            return float(np.sum(np.bincount(clusters, residuals) ** 2))
+
+        n_listeners = _n_distinct(self.listener[rows])
+        n_pairs = _n_distinct(self.pair[rows])
+        listener_df = n_listeners - 1
+        pair_df = n_pairs - _n_distinct(self._strata(rows)[rows])
+        of_listeners = sum_of_squares(self.listener) * (n_listeners / listener_df)
+        of_pairs = sum_of_squares(self.pair) * (n_pairs / pair_df)
+        of_cells = sum_of_squares(self.listener_and_pair)
+        # The sums by listener and by pair both include the answers' own noise: subtract it once.
+        variance = max(of_listeners + of_pairs - of_cells, of_cells)
+        denominator = of_listeners**2 / listener_df + of_pairs**2 / pair_df
+        if not denominator:
+            return _ClusteredVariance(variance, pair_df)
+        return _ClusteredVariance(variance, max(variance**2 / denominator, listener_df))
+
+    def _binomial_variance(self, rows: np.ndarray) -> float:
+        """The variance that the mean vote would have if the answers were independent."""
         return (1 - self.vote[rows].mean() ** 2) / rows.sum()
 
-    def _wilson(self, rows: np.ndarray, variance: float, freedom: float) -> Interval:
-        value, least = float(self.vote[rows].mean()), self._least_variance(rows)
-        n_independent = rows.sum() * (least / variance if variance > least else 1)
-        k = t_quantile(freedom) ** 2 / n_independent
-        reach = math.sqrt(k * (1 - value**2 + k))
-        return Interval(value, (value - reach) / (1 + k), (value + reach) / (1 + k))
+    def _wilson(self, rows: np.ndarray, variance: float, degrees_of_freedom: float) -> Interval:
+        """Wilson's interval of the mean vote, at the effective number of independent answers."""
+        value = float(self.vote[rows].mean())
+        binomial = self._binomial_variance(rows)
+        n_effective = rows.sum() * (binomial / variance if variance > binomial else 1)
+        k = t_quantile(degrees_of_freedom) ** 2 / n_effective
+        margin = math.sqrt(k * (1 - value**2 + k))
+        return Interval(value, (value - margin) / (1 + k), (value + margin) / (1 + k))
 
 
-def lacking(n_listeners: int, n_pairs: int) -> str:
-    """Why there is no interval, or "" if there is one."""
+def why_no_interval(n_listeners: int, n_pairs: int) -> str:
+    """A sentence on why a test of this size gets no interval, or "" if it gets one."""
     if n_listeners < MIN_LISTENERS:
         return f"An interval needs {MIN_LISTENERS} listeners, and this test has {n_listeners}."
     if n_pairs < MIN_PAIRS:
@@ -116,7 +144,10 @@ def lacking(n_listeners: int, n_pairs: int) -> str:
 
 
 def forecast(n_listeners: int, n_pairs: int, n_answers: float) -> tuple[float, float]:
-    """Half the width of a score's interval and of a difference's, with `n_answers` a system."""
+    """The expected half widths of a score's interval and of a difference's.
+
+    `n_answers` is the number of answers that each system will get.
+    """
     noise = (1 - TYPICAL_SCORE**2) / n_answers
     of_score = LISTENER_VARIANCE / n_listeners + PAIR_VARIANCE / n_pairs + noise
     of_each = OWN_LISTENER_VARIANCE / n_listeners + OWN_PAIR_VARIANCE / n_pairs + noise
@@ -124,5 +155,5 @@ def forecast(n_listeners: int, n_pairs: int, n_answers: float) -> tuple[float, f
     return t * math.sqrt(of_score), t * math.sqrt(2 * of_each)
 
 
-def _count(codes: np.ndarray) -> int:
+def _n_distinct(codes: np.ndarray) -> int:
     return int(np.count_nonzero(np.bincount(codes)))

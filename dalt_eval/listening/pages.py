@@ -1,68 +1,143 @@
-"""A listener's page. It holds sounds and pairs of words, and nothing that tells them apart."""
+"""A listener's page. It holds sounds and pairs of words, but no system's name or right answer."""
 
 import base64
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
+from dalt_eval.base.audio import SAMPLE_RATE, Samples, encoded
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.pages import render_page
 from dalt_eval.base.tables import read_text
-from dalt_eval.listening.formats import Page, Role, Slot
+from dalt_eval.listening.formats import RESPONSE_VERSION, ListenerPage, Role, Slot
+from dalt_eval.trials.silence import loud_margins
 
 TEMPLATES = Path(__file__).with_name("templates")
 MAX_TEXT_BYTES = 2**20
-NEEDS_WORD = ("trap", "wrong")
+# The texts that would be useless without the placeholder, which the page fills in.
+PLACEHOLDERS = {
+    "trap": "{word}",
+    "wrong": "{word}",
+    "listener": "{number}",
+    "participant": "{id}",
+    "begun": "{time}",
+}
+LAST_SECONDS = 0.5  # an answer in this last stretch of a recording is taken, even in noise
+DOUBLE_TAP_SECONDS = 0.5  # a press this soon may be the second half of the last trial's answer
 
-type Sounds = Mapping[tuple[str, str], bytes]  # FLAC, by system and recording
+
+@dataclass(frozen=True)
+class Sound:
+    """A recording as a page plays it."""
+
+    flac: bytes
+    seconds: float
+    answer_after: float  # the seconds from the recording's start after which an answer is taken
+
+    @classmethod
+    def of(cls, samples: Samples) -> Self:
+        seconds = len(samples) / SAMPLE_RATE
+        _, n_after_word = loud_margins(samples)
+        word_end = seconds - max(n_after_word / SAMPLE_RATE, LAST_SECONDS)
+        return cls(encoded(samples, "FLAC"), seconds, round(max(word_end, DOUBLE_TAP_SECONDS), 3))
 
 
-def read_texts(texts: Path | None, consent: Path | None) -> dict[str, str]:
-    """All that a listener reads: ours, replaced by whatever the two files hold."""
-    found = tomllib.loads(read_text(TEMPLATES / "texts.toml"))
-    if texts:
-        advice = f"Start from a copy of {TEMPLATES / 'texts.toml'}."
-        try:
-            own = tomllib.loads(_read(texts))
-        except tomllib.TOMLDecodeError as error:
-            raise DaltError(f"{texts} is not TOML: {error}. {advice}") from error
-        for name, text in own.items():
-            if name not in found or not isinstance(text, str):
-                raise DaltError(f"In {texts}, {name} is not one of the page's texts. {advice}")
-            if name in NEEDS_WORD and "{word}" not in text:
-                raise DaltError(f"In {texts}, {name} lacks {{word}}, where the word will stand.")
-        found |= own
-    return found | ({"consent": _read(consent)} if consent else {})
+type Sounds = Mapping[tuple[str, str], Sound]  # by system and recording
+
+
+@dataclass(frozen=True)
+class Wording:
+    """All that the listeners of one test read, apart from the words of their trials."""
+
+    texts: dict[str, str]
+    untranslated: list[str]  # the names of the texts that a translation lacks
+    completion_url: str
+    completion_code: str
+
+
+def read_wording(
+    texts: Path | None, consent: Path | None, completion_url: str, completion_code: str
+) -> Wording:
+    """The page's default texts, with those of the user's two files in their place."""
+    if completion_url and not completion_url.lower().startswith(("https://", "http://")):
+        raise DaltError(
+            f"--completion-url must begin with https:// or http://, and {completion_url!r} does "
+            "not. For a code that listeners type into the platform, use --completion-code."
+        )
+    defaults = tomllib.loads(read_text(TEMPLATES / "texts.toml"))
+    own = _read_own_texts(texts, defaults) if texts else {}
+    if consent:
+        own["consent"] = _read(consent)
+    merged = defaults | own
+    is_translated = not merged["language"].lower().startswith(defaults["language"])
+    untranslated = [name for name in defaults if is_translated and name not in own]
+    return Wording(merged, untranslated, completion_url, completion_code.strip())
 
 
 def render(
-    page: Page, number: int, sounds: Sounds, texts: Mapping[str, str], language: str, minutes: int
+    page: ListenerPage,
+    sounds: Sounds,
+    wording: Wording,
+    *,
+    number: int,
+    word_language: str,
+    minutes: int,
 ) -> str:
-    def sound(slot: Slot) -> str:
-        return base64.b64encode(sounds[slot.system, slot.recording]).decode()
-
-    def trial(slot: Slot) -> dict[str, object]:
-        if slot.role == Role.TRAP:
-            return {"words": slot.words, "choose": slot.target}
-        feedback = {"spoken": slot.target} if slot.role == Role.PRACTICE else {}
-        return {"words": slot.words, "audio": sound(slot), **feedback}
-
-    texts = {name: text.replace("{minutes}", str(minutes)) for name, text in texts.items()}
+    """The HTML of listener `number`'s page."""
+    texts = {name: text.replace("{minutes}", str(minutes)) for name, text in wording.texts.items()}
+    texts["listener"] = texts["listener"].replace("{number}", str(number))
+    sample = next(slot for slot in page.slots if slot.role == Role.VOLUME)
     data = {
+        "version": RESPONSE_VERSION,
         "page": page.id,
         "file": f"answers-{number:03}.json",
-        "sample": next(sound(slot) for slot in page.slots if slot.role == Role.VOLUME),
-        "trials": [trial(slot) for slot in page.slots if slot.is_answered],
+        "sample": _audio(sounds[sample.system, sample.recording]),
+        "trials": [_trial(slot, sounds) for slot in page.answered_slots],
         "texts": texts,
+        "completionUrl": wording.completion_url,
     }
     return render_page(
         TEMPLATES / "test.html.jinja",
         title=texts["title"],
         language=texts["language"],
-        word_language=language,
+        word_language=word_language,
         texts=texts,
+        completion_code=wording.completion_code,
         data=data,
     )
+
+
+def _trial(slot: Slot, sounds: Sounds) -> dict[str, object]:
+    """What the page's script needs for one trial. A golden trial looks like a scored one."""
+    if slot.role == Role.TRAP:
+        return {"words": slot.words, "choose": slot.target}
+    sound = sounds[slot.system, slot.recording]
+    trial = {"words": slot.words, "audio": _audio(sound), "answerAfter": sound.answer_after}
+    if slot.role == Role.PRACTICE:
+        trial["spoken"] = slot.target
+    return trial
+
+
+def _audio(sound: Sound) -> str:
+    return base64.b64encode(sound.flac).decode()
+
+
+def _read_own_texts(path: Path, defaults: Mapping[str, str]) -> dict[str, str]:
+    advice = f"Start from a copy of {TEMPLATES / 'texts.toml'}."
+    try:
+        texts = tomllib.loads(_read(path))
+    except tomllib.TOMLDecodeError as error:
+        raise DaltError(f"{path} is not TOML: {error}. {advice}") from error
+    for name, text in texts.items():
+        if name not in defaults or not isinstance(text, str):
+            raise DaltError(f"In {path}, {name} is not one of the page's texts. {advice}")
+        if name in PLACEHOLDERS and PLACEHOLDERS[name] not in text:
+            raise DaltError(
+                f"In {path}, {name} lacks {PLACEHOLDERS[name]}, which the page fills in."
+            )
+    return texts
 
 
 def _read(path: Path) -> str:

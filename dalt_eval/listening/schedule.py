@@ -14,10 +14,11 @@ from dalt_eval.listening.formats import Role, Slot
 N_PRACTICE = 4
 N_GOLDEN = 12
 N_TRAPS = 3
-N_SPARE = 1 + N_PRACTICE + N_GOLDEN  # a page's recordings that are not scored; one sets the volume
+# The recordings that a page plays without scoring them: the volume sample, practice and golden.
+N_UNSCORED = 1 + N_PRACTICE + N_GOLDEN
 
-type Word = tuple[str, ...]  # its feature, its pair, and which of the two is spoken
-type Take = list[Slot]  # one recording of a word, through each system
+type Word = tuple[str, ...]  # a spoken word, as its feature, its pair and its spelling
+type Versions = list[Slot]  # one recording of a word, as each system in turn renders it
 
 
 def word_of(trial: Slot) -> Word:
@@ -25,88 +26,134 @@ def word_of(trial: Slot) -> Word:
 
 
 class Schedule:
-    """`systems` holds each system's trials, and `clear` the trials for the checks, best first."""
+    """Deals trials to listeners' pages.
+
+    `systems` holds each system's trials. `clear` holds the best system's trials, clearest first,
+    from which the practice and the attention checks are taken.
+
+    A test is extended by dealing its pages again, so the order of the random draws must not change.
+    """
 
     def __init__(
         self, systems: Sequence[Sequence[Slot]], clear: Sequence[Slot], n_trials: int, seed: int
     ) -> None:
-        self.random, self.clear = random.Random(seed), clear
-        self.n_systems, self.n_trials = len(systems), n_trials
-        self.takes = self._takes(systems)
+        self.random = random.Random(seed)
+        self.clear = clear
+        self.n_systems = len(systems)
+        self.n_trials = n_trials
+        self.recordings = self._recordings_by_word(systems)
         self.n_uses = Counter[Word]()
-        self.leanings = Counter[tuple[Word, str]]()  # times left less times right, by system
+        # For a word and a system: how many more times it has stood on the left than on the right.
+        self.left_excess = Counter[tuple[Word, str]]()
 
     def pages(self) -> Iterator[list[Slot]]:
-        """Without end."""
+        """Yield one listener's trials after another's, without end."""
         while True:
-            takes = self._block()
+            block = self._next_block()
             for listener in range(self.n_systems):
-                trials = [take[(i + listener) % self.n_systems] for i, take in enumerate(takes)]
-                yield self._with_checks(self._shuffled(self._sided(trials)))
+                trials = [
+                    versions[(index + listener) % self.n_systems]
+                    for index, versions in enumerate(block)
+                ]
+                trials = self._shuffled(self._with_sides(trials))
+                yield self._with_checks(trials)
 
-    def _takes(self, systems: Sequence[Sequence[Slot]]) -> dict[Word, list[Take]]:
-        """Where systems have voices of their own, a take holds one voice of each."""
-        recordings = sorted({trial.recording for trials in systems for trial in trials})
-        place = {recording: i for i, recording in enumerate(self._shuffled(recordings))}
-        found: dict[Word, list[list[Slot]]] = defaultdict(lambda: [[] for _ in systems])
+    def _recordings_by_word(self, systems: Sequence[Sequence[Slot]]) -> dict[Word, list[Versions]]:
+        """Each word's recordings, in a random order.
+
+        Systems with voices of their own share no recording, so a voice of each is put together,
+        and a system with fewer voices repeats them.
+        """
+        names = sorted({trial.recording for trials in systems for trial in trials})
+        place = {name: index for index, name in enumerate(self._shuffled(names))}
+        by_word: dict[Word, list[list[Slot]]] = defaultdict(lambda: [[] for _ in systems])
         for index, trials in enumerate(systems):
             for trial in sorted(trials, key=lambda trial: place[trial.recording]):
-                found[word_of(trial)][index].append(trial)
-        return {
-            word: [[own[k % len(own)] for own in each] for k in range(max(map(len, each)))]
-            for word, each in sorted(found.items())
-        }
+                by_word[word_of(trial)][index].append(trial)
+        recordings = {}
+        for word, by_system in sorted(by_word.items()):
+            n_recordings = max(len(trials) for trials in by_system)
+            recordings[word] = [
+                [trials[index % len(trials)] for trials in by_system]
+                for index in range(n_recordings)
+            ]
+        return recordings
 
-    def _block(self) -> list[Take]:
-        """Each word once before any twice, the least used first. Pairs and words lie together."""
-        words = sorted(self._mixed_words(), key=self.n_uses.__getitem__)
-        chosen: dict[Word, list[Take]] = defaultdict(list)
-        heard, n_left = set[str](), self.n_trials
-        while words and n_left:
-            word = words.pop(0)
-            start = self.n_uses[word] % len(self.takes[word])
-            takes = self.takes[word][start:] + self.takes[word][:start]
-            if take := next((t for t in takes if heard.isdisjoint(s.recording for s in t)), None):
-                heard.update(trial.recording for trial in take)
-                chosen[word].append(take)
+    def _next_block(self) -> list[Versions]:
+        """Choose the recordings that the next block of listeners hears.
+
+        The least used words come first, and no word is taken twice before all are taken once.
+        The result is sorted by feature and pair, so that rotating the systems along it gives each
+        system an even share of both.
+        """
+        queue = sorted(self._mixed_words(), key=lambda word: self.n_uses[word])
+        chosen: dict[Word, list[Versions]] = defaultdict(list)
+        heard = set[str]()
+        n_left = self.n_trials
+        while queue and n_left:
+            word = queue.pop(0)
+            versions = self._next_recording(word, heard)
+            if versions:
+                heard.update(trial.recording for trial in versions)
+                chosen[word].append(versions)
                 self.n_uses[word] += 1
                 n_left -= 1
-                words.append(word)
-        order = sorted(self._mixed_words(), key=lambda word: word[0])
-        return [take for word in order for take in chosen[word]]
+                queue.append(word)
+        by_feature = sorted(self._mixed_words(), key=lambda word: word[0])
+        return [versions for word in by_feature for versions in chosen[word]]
+
+    def _next_recording(self, word: Word, heard: set[str]) -> Versions | None:
+        """The word's next recording in turn that the block has not heard, if there is one."""
+        recordings = self.recordings[word]
+        start = self.n_uses[word] % len(recordings)
+        for versions in recordings[start:] + recordings[:start]:
+            if heard.isdisjoint(trial.recording for trial in versions):
+                return versions
+        return None
 
     def _mixed_words(self) -> list[Word]:
-        """In a random order that keeps a pair together and spreads each feature evenly."""
-        pairs: dict[str, dict[Word, list[Word]]] = defaultdict(lambda: defaultdict(list))
-        for word in self._shuffled(list(self.takes)):
-            pairs[word[0]][word[:-1]].append(word)
-        return [word for pair in _spread([[*p.values()] for p in pairs.values()]) for word in pair]
+        """All words, in a random order that keeps a pair together and spreads the features out."""
+        features: dict[str, dict[str, list[Word]]] = defaultdict(lambda: defaultdict(list))
+        for word in self._shuffled(list(self.recordings)):
+            feature, pair, _ = word
+            features[feature][pair].append(word)
+        pairs = _interleaved([list(pairs.values()) for pairs in features.values()])
+        return [word for pair in pairs for word in pair]
 
-    def _sided(self, trials: list[Slot]) -> list[Slot]:
-        """Half of each system's targets stand left: those that have stood there least so far."""
-        sided: list[Slot] = []
+    def _with_sides(self, trials: list[Slot]) -> list[Slot]:
+        """Put half of each system's targets on the left: those that have stood there least."""
+        placed: list[Slot] = []
         for system in dict.fromkeys(trial.system for trial in trials):
             own = self._shuffled([trial for trial in trials if trial.system == system])
-            own.sort(key=lambda trial: self.leanings[word_of(trial), system])
-            n_left = (len(sided) + len(own) + 1) // 2 - (len(sided) + 1) // 2
+            own.sort(key=lambda trial: self.left_excess[word_of(trial), system])
+            # Systems with an odd number of trials take turns at having one more on the left.
+            n_left = (len(placed) + len(own) + 1) // 2 - (len(placed) + 1) // 2
             for index, trial in enumerate(own):
-                self.leanings[word_of(trial), system] += 1 if index < n_left else -1
-                sided.append(trial.model_copy(update={"is_target_left": index < n_left}))
-        return sided
+                is_left = index < n_left
+                self.left_excess[word_of(trial), system] += 1 if is_left else -1
+                placed.append(trial.model_copy(update={"is_target_left": is_left}))
+        return placed
 
     def _with_checks(self, trials: list[Slot]) -> list[Slot]:
-        """The checks take what the test has left, so that they cannot rob it of its easy words."""
-        heard, spare = {trial.recording for trial in trials}, list[Slot]()
-        for trial in self.clear:
-            if len(spare) < N_SPARE and trial.recording not in heard:
-                heard.add(trial.recording)
-                spare.append(trial)
-        golden = self._cast(Role.GOLDEN, spare[:N_GOLDEN])
-        practice = self._cast(Role.PRACTICE, spare[N_GOLDEN:-1])
-        traps = self._cast(Role.TRAP, self.random.sample(self.clear, N_TRAPS))
-        return self._cast(Role.VOLUME, spare[-1:]) + practice + _spread([trials, golden, traps])
+        """Add the volume sample, the practice and the attention checks to a page's scored trials.
 
-    def _cast(self, role: Role, trials: list[Slot]) -> list[Slot]:
+        They use only recordings that the scored trials have left, so that the scored trials keep
+        their share of easy words.
+        """
+        heard = {trial.recording for trial in trials}
+        unused: list[Slot] = []
+        for trial in self.clear:
+            if len(unused) < N_UNSCORED and trial.recording not in heard:
+                heard.add(trial.recording)
+                unused.append(trial)
+        golden = self._in_role(Role.GOLDEN, unused[:N_GOLDEN])
+        practice = self._in_role(Role.PRACTICE, unused[N_GOLDEN:-1])
+        traps = self._in_role(Role.TRAP, self.random.sample(self.clear, N_TRAPS))
+        volume = self._in_role(Role.VOLUME, unused[-1:])
+        return volume + practice + _interleaved([trials, golden, traps])
+
+    def _in_role(self, role: Role, trials: list[Slot]) -> list[Slot]:
+        """Give the trials a role and a random order, with half of their targets on the left."""
         return self._shuffled(
             [
                 trial.model_copy(update={"role": role, "is_target_left": index % 2 == 0})
@@ -118,7 +165,7 @@ class Schedule:
         return self.random.sample(items, len(items))
 
 
-def _spread[T](lists: Sequence[Sequence[T]]) -> list[T]:
-    """One list, along which the items of each are evenly spaced."""
-    placed = [((i + 0.5) / len(own), item) for own in lists for i, item in enumerate(own)]
+def _interleaved[T](lists: Sequence[Sequence[T]]) -> list[T]:
+    """Merge several lists into one, along which the items of each are evenly spaced."""
+    placed = [((i + 0.5) / len(items), item) for items in lists for i, item in enumerate(items)]
     return [item for _, item in sorted(placed, key=lambda entry: entry[0])]

@@ -1,38 +1,43 @@
-"""From the listeners' files to each system's intelligibility."""
+"""From the listeners' answers to each system's intelligibility."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
 from dalt_eval.base.arguments import forgiving
-from dalt_eval.base.errors import DaltError, Problems, counted, listing
-from dalt_eval.listening.formats import KEY_FILE, Key, Response, Role, read_key, read_response
-from dalt_eval.listening.intervals import Answers, lacking
+from dalt_eval.base.errors import DaltError, counted
+from dalt_eval.listening.formats import KEY_FILE, PAGES_FOLDER, RATINGS_FILE, Key, Role, read_key
+from dalt_eval.listening.intervals import ListenerVotes, why_no_interval
 from dalt_eval.listening.schedule import N_GOLDEN
+from dalt_eval.listening.submissions import Submission, read_submissions
 from dalt_eval.stats.intervals import Interval
 
-MIN_GOLDEN = 10  # with the traps, one guesser in 400 gets through
-RATING_NAMES = {"system": "condition", "location": "test_type", "target": "present_word"}
-RATING_NAMES |= {"alternative": "absent_word", "word": "answer"}
-RATING_COLUMNS = ["listener", "system", "location", "feature", "target", "alternative", "talker"]
-RATING_COLUMNS += ["recording", "word", "replay_count", "completion_time"]
+MIN_GOLDEN = 10  # with this many golden trials and all the traps required, 1 guesser in 400 passes
+# The columns of ratings.csv, in order: our name for each, and the name that the study's files use.
+RATING_COLUMNS = {
+    "listener": "listener",
+    "system": "condition",
+    "location": "test_type",
+    "feature": "feature",
+    "target": "present_word",
+    "alternative": "absent_word",
+    "talker": "talker",
+    "recording": "recording",
+    "word": "answer",
+    "replays": "replay_count",
+    "seconds": "completion_time",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class ListeningScores:
     table: pd.DataFrame  # a row for each system; differences are from the first
-    listeners: pd.DataFrame  # a row for each file: whether it `is_counted`, and the `verdict`
+    listeners: pd.DataFrame  # a row for each set of answers: whether it `is_counted`, and why not
     ratings: pd.DataFrame  # a row for each answer that counts, as `fit-mapping --ratings` reads it
-    notes: tuple[str, ...]
-
-
-class _Returned(NamedTuple):
-    listener: int
-    path: Path
-    response: Response
+    notes: tuple[str, ...]  # among them, one for each file that could not be used
 
 
 @forgiving
@@ -42,139 +47,170 @@ def score_listening_test(
     *,
     min_golden: int = MIN_GOLDEN,
 ) -> ListeningScores:
-    """Score the files that listeners sent back, or folders of them. Nothing is written."""
+    """Score what listeners sent back. Nothing is written.
+
+    `responses` are saved files, texts with answer codes, mails or zips, or folders of any of these.
+    A file that cannot be used is named in the `notes`, and the others are scored.
+    """
     if not 0 <= min_golden <= N_GOLDEN:
         raise DaltError(f"A page has {N_GOLDEN} golden trials, so {min_golden} cannot be asked.")
-    key_path = Path(folder) / KEY_FILE
-    key = read_key(key_path)
-    given = [responses] if isinstance(responses, Path | str) else responses
-    files, unread = _find_files(map(Path, given), key_path)
-    returned = _read_all(files, key, key_path)
-    tables = [_answers(own, key) for own in returned]
-    listeners = _screen(returned, tables, min_golden)
-    kept = [tables[index] for index in listeners.index[listeners["is_counted"]]]
+    key = read_key(Path(folder) / KEY_FILE)
+    places = [responses] if isinstance(responses, Path | str) else responses
+    paths = _find_files([Path(place) for place in places], Path(folder))
+    submissions, problems = read_submissions(paths, key)
+    if not submissions:
+        advice = "Give the files or the answer codes that the pages make, or their folder."
+        raise DaltError(_with_reasons("No listener's answers were found", problems, advice))
+
+    # Where the same answers came as a file and as a code, count the file, which also has the times.
+    submissions.sort(key=lambda submission: (submission.finished, not submission.choices))
+    votes = [_votes(submission, key) for submission in submissions]
+    listeners = _screen(submissions, votes, min_golden).sort_values("listener", kind="stable")
+    kept = [votes[index] for index in listeners.index[listeners["is_counted"]]]
     if not kept:
-        reasons = (listeners["file"] + ": " + listeners["verdict"]).tolist()
+        verdicts = (listeners["file"] + ": " + listeners["verdict"]).tolist()
         advice = "If even the clearest system is hard to understand, lower --min-golden."
-        raise DaltError(listing("No listener passed the checks", reasons, advice))
+        raise DaltError(_with_reasons("No listener passed the checks", verdicts + problems, advice))
+
     answers = pd.concat(kept).query("role == 'test'")
-    ratings = answers.loc[~answers["is_lost"], RATING_COLUMNS].rename(columns=RATING_NAMES)
-    ratings = ratings.astype({"replay_count": int}).reset_index(drop=True)
-    notes = list(_notes(key, listeners, answers))
-    if unread and len(kept) < len(key.pages):
-        advice = "If one holds a listener's answers as text, rename it."
-        notes.append(listing("Not read, since their names lack .json", unread, advice))
-    return ListeningScores(pd.DataFrame(_scores(answers, key)), listeners, ratings, tuple(notes))
+    ratings = answers.loc[~answers["is_lost"], list(RATING_COLUMNS)].astype({"replays": "Int64"})
+    return ListeningScores(
+        table=pd.DataFrame(_scores(answers, key)),
+        listeners=listeners.reset_index(drop=True),
+        ratings=ratings.rename(columns=RATING_COLUMNS).reset_index(drop=True),
+        notes=(*_notes(key, listeners, answers), *(f"Not used: {text}" for text in problems)),
+    )
 
 
-def _find_files(places: Iterable[Path], key_path: Path) -> tuple[list[Path], list[str]]:
-    """Those to read, and the folders' others: a listener who cannot save sends pasted text."""
-    files, unread = [], []
+def _find_files(places: Sequence[Path], test_folder: Path) -> list[Path]:
+    """The given files and those in the given folders, less the test's key, pages and ratings."""
+    own_files = [test_folder / KEY_FILE, test_folder / RATINGS_FILE]
+    own_files += (test_folder / PAGES_FOLDER).glob("listener-*.html")
+    skipped = {path.resolve() for path in own_files}
+    paths = []
     for place in places:
-        for path in sorted(place.rglob("[!.]*.*")) if place.is_dir() else [place]:
-            if path == place or ".json" in path.name.lower():
-                files += [path] * (path.resolve() != key_path.resolve())
-            elif path.suffix not in (".html", ".csv"):  # the pages and the ratings
-                unread.append(str(path))
-    if not files:
-        raise DaltError("No listener's file was found. Give the .json files, or their folder.")
-    return files, unread
+        if not place.exists():
+            raise DaltError(f"There is no file or folder {place}.")
+        if place.is_dir():
+            inside = place.rglob("*")
+            paths += sorted(path for path in inside if path.is_file() or path.is_symlink())
+        else:
+            paths.append(place)
+    return [path for path in paths if path.resolve() not in skipped]
 
 
-def _read_all(paths: Sequence[Path], key: Key, key_path: Path) -> list[_Returned]:
-    """By listener, and then by when they finished."""
-    numbers = {page.id: number for number, page in enumerate(key.pages, start=1)}
-    returned, problems = [], Problems()
-    for path in paths:
-        with problems.collecting():
-            response = read_response(path)
-            if not (number := numbers.get(response.page)):
-                raise DaltError(
-                    f"{path} answers another test than that of {key_path}. Leave it out, or give "
-                    "that test's folder."
-                )
-            slots = [slot for slot in key.pages[number - 1].slots if slot.is_answered]
-            if len(slots) != len(response.choices) or any(
-                choice.word not in slot.words
-                for choice, slot in zip(response.choices, slots, strict=True)
-            ):
-                raise DaltError(
-                    f"{path} has been changed: its answers do not fit the {len(slots)} trials of "
-                    f"page {number}. Ask the listener to open the page and save them again."
-                )
-            returned.append(_Returned(number, path, response))
-    problems.raise_any()
-    return sorted(returned, key=lambda own: (own.listener, own.response.finished))
+def _with_reasons(headline: str, reasons: Sequence[str], advice: str) -> str:
+    """An error that lists every reason, however many, so that no file goes unnamed."""
+    return "\n".join([f"{headline}.", *(f"  - {reason}" for reason in reasons), advice])
 
 
-def _answers(own: _Returned, key: Key) -> pd.DataFrame:
-    """A row for each slot of the page. One without an answer has the vote of chance."""
-    choices, rows = iter(own.response.choices), []
-    for slot in key.pages[own.listener - 1].slots:
-        row = dict(slot) | {"listener": own.listener, "pair": slot.pair, "vote": 0}
-        if slot.is_answered:
-            choice = next(choices)
-            row |= {"word": choice.word, "vote": 1 if choice.word == slot.target else -1}
-            row |= {"replay_count": choice.replays, "completion_time": choice.seconds}
-        rows.append(row)
-    return pd.DataFrame(rows)
+def _votes(submission: Submission, key: Key) -> pd.DataFrame:
+    """A row for each of the page's slots, with its `vote`: 1 right, -1 wrong, 0 unanswered."""
+    slots = key.pages[submission.listener - 1].slots
+    table = pd.DataFrame(dict(slot) | {"pair": slot.pair} for slot in slots)
+    answered = [index for index, slot in enumerate(slots) if slot.is_answered]
+    given = pd.DataFrame({"word": submission.words}, index=answered)
+    given["vote"] = (given["word"] == table["target"][answered]).map({True: 1, False: -1})
+    given["replays"] = [choice.replays for choice in submission.choices] or math.nan
+    given["seconds"] = [choice.seconds for choice in submission.choices] or math.nan
+    return table.join(given).fillna({"vote": 0}).assign(listener=submission.listener)
 
 
 def _screen(
-    returned: Sequence[_Returned], tables: Sequence[pd.DataFrame], min_golden: int
+    submissions: Sequence[Submission], votes: Sequence[pd.DataFrame], min_golden: int
 ) -> pd.DataFrame:
-    """A page counts once: the first time that it was taken well enough."""
-    rows, firsts, counted_for = [], dict[Response, Path](), dict[int, Path]()
-    for (listener, path, response), table in zip(returned, tables, strict=True):
+    """Decide which submissions count. They must be in the order in which they were finished.
+
+    Each page and each participant counts once: for the first submission that passes the checks.
+    """
+    rows = []
+    first_copies: dict[tuple[object, ...], str] = {}
+    by_page: dict[int, Submission] = {}
+    by_participant: dict[str, Submission] = {}
+    for submission, table in zip(submissions, votes, strict=True):
         n_right = (table["vote"] > 0).groupby(table["role"]).sum()
-        failed = ["golden"] * int(n_right[Role.GOLDEN] < min_golden)
-        failed += ["trap"] * int(n_right[Role.TRAP] < (table["role"] == Role.TRAP).sum())
-        is_counted = not failed and listener not in counted_for
-        if is_counted:
-            verdict, counted_for[listener] = "counted", path
-        elif response in firsts:
-            verdict = f"repeats {firsts[response]}"
+        failed = []
+        if n_right[Role.GOLDEN] < min_golden:
+            failed.append("golden")
+        if n_right[Role.TRAP] < (table["role"] == Role.TRAP).sum():
+            failed.append("trap")
+
+        content = submission.listener, submission.participant, submission.finished, submission.words
+        if content in first_copies:
+            verdict = f"repeats {first_copies[content]}"
         elif failed:
             verdict = f"failed the {' and '.join(failed)} trials"
+        elif submission.listener in by_page:
+            verdict = f"the page was taken earlier, in {by_page[submission.listener].file}"
+        elif submission.participant in by_participant:
+            earlier = by_participant[submission.participant]
+            verdict = f"the participant took page {earlier.listener} earlier"
         else:
-            verdict = f"the page was taken earlier, in {counted_for[listener]}"
-        firsts.setdefault(response, path)
+            verdict = "counted"
+            by_page[submission.listener] = submission
+            if submission.participant:
+                by_participant[submission.participant] = submission
+        first_copies.setdefault(content, submission.file)
         rows.append(
-            {"listener": listener, "file": str(path)}
-            | {"golden_right": n_right[Role.GOLDEN], "traps_right": n_right[Role.TRAP]}
-            | {"score": table.loc[table["role"] == Role.TEST, "vote"].mean()}
-            | {"minutes": table["completion_time"].sum() / 60}
-            | {"is_counted": is_counted, "verdict": verdict}
+            {
+                "listener": submission.listener,
+                "file": submission.file,
+                "golden_right": n_right[Role.GOLDEN],
+                "traps_right": n_right[Role.TRAP],
+                "score": table.loc[table["role"] == Role.TEST, "vote"].mean(),
+                "minutes": submission.seconds / 60,
+                "is_counted": verdict == "counted",
+                "verdict": verdict,
+                "participant": submission.participant,
+            }
         )
     return pd.DataFrame(rows)
 
 
-def _scores(table: pd.DataFrame, key: Key) -> Iterator[dict[str, object]]:
-    answers, baseline = Answers(table), key.systems[0]
+def _scores(answers: pd.DataFrame, key: Key) -> Iterator[dict[str, object]]:
+    votes, baseline = ListenerVotes(answers), key.systems[0]
     for system in key.systems:
-        own, score = table[table["system"] == system.name], answers.score(system.name)
-        gap = Interval() if system == baseline else answers.difference(system.name, baseline.name)
-        asr = pd.Series([system.asr_score, system.asr_low, system.asr_high], dtype=float)
-        yield (
-            {"system": system.name, "n_listeners": own["listener"].nunique()}
-            | dict(zip(("score", "low", "high"), score, strict=True))
-            | dict(zip(("difference", "difference_low", "difference_high"), gap, strict=True))
-            | dict(zip(("ASR_score", "ASR_low", "ASR_high"), asr, strict=True))
-            | {"n_answers": len(own), "ASR_signature": system.signature}
-        )
+        own = answers[answers["system"] == system.name]
+        score = votes.score(system.name)
+        gap = Interval() if system == baseline else votes.difference(system.name, baseline.name)
+        yield {
+            "system": system.name,
+            "n_listeners": own["listener"].nunique(),
+            "score": score.value,
+            "low": score.low,
+            "high": score.high,
+            "difference": gap.value,
+            "difference_low": gap.low,
+            "difference_high": gap.high,
+            "ASR_score": system.asr_score,
+            "ASR_low": math.nan if system.asr_low is None else system.asr_low,
+            "ASR_high": math.nan if system.asr_high is None else system.asr_high,
+            "n_answers": len(own),
+            "ASR_signature": system.signature,
+        }
 
 
 def _notes(key: Key, listeners: pd.DataFrame, answers: pd.DataFrame) -> Iterator[str]:
     yield from key.warnings
-    if why := lacking(*answers.groupby("system")[["listener", "pair"]].nunique().min()):
-        yield why
+    fewest = answers.groupby("system")[["listener", "pair"]].nunique().min()
+    if reason := why_no_interval(fewest["listener"], fewest["pair"]):
+        yield reason
     for system, n_lost in answers[answers["is_lost"]].groupby("system").size().items():
         yield f"{system}: {counted(n_lost, 'trial')} had no sound, and counted as chance."
+
     returned = set(listeners["listener"])
-    for text, numbers in (
-        ("Left out for failing the checks", returned - set(answers["listener"])),
-        ("No file yet", set(range(1, len(key.pages) + 1)) - returned),
-    ):
-        if numbers:
-            who = ", ".join(map(str, sorted(numbers)))
-            yield f"{text}: listener{'s' * (len(numbers) > 1)} {who}."
+    left_out = returned - set(answers["listener"])
+    second_pages = listeners["verdict"].str.startswith("the participant")
+    repeaters = left_out & set(listeners["listener"][second_pages])
+    awaited = set(range(1, len(key.pages) + 1)) - returned
+    if left_out - repeaters:
+        yield f"Left out for failing the checks: {_named(left_out - repeaters)}."
+    if repeaters:
+        yield f"Left out as a participant's second page: {_named(repeaters)}."
+    if awaited:
+        yield f"No file yet: {_named(awaited)}."
+
+
+def _named(listeners: set[int]) -> str:
+    noun = "listener" if len(listeners) == 1 else "listeners"
+    return f"{noun} {', '.join(str(number) for number in sorted(listeners))}"

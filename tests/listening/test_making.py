@@ -13,6 +13,7 @@ import soundfile
 from dalt_eval.api import DaltError, make_listening_test, take_the_test
 from dalt_eval.base.audio import write_audio
 from dalt_eval.listening.formats import Role, read_key
+from dalt_eval.listening.pages import Sound
 from dalt_eval.trials.clips import read_scored_clip
 from simulators.stand_ins import WORDS, noise, write_empty_model
 from simulators.stores import HOSTILE_NAMES, dalt_trials, simulate, with_audio
@@ -30,7 +31,9 @@ def contents(folder):
 @pytest.fixture
 def make(dalt, stores):
     def run(*options, systems=stores, listeners=3):
-        return dalt("listening-test", "make", *systems, "--listeners", listeners, *options)
+        if "--listeners" not in options:
+            options = ("--listeners", listeners, *options)
+        return dalt("listening-test", "make", *systems, *options)
 
     return run
 
@@ -61,7 +64,7 @@ def test_a_page_gives_nothing_away(make, trials):
     secrets = ["clean-voice", "secret-", "golden", "EN_01", *trials["recording"]]
     assert [secret for secret in secrets if secret in text] == []
     shown = [trial for trial in data_of(page)["trials"][4:] if "choose" not in trial]
-    assert [sorted(trial) for trial in shown] == [["audio", "words"]] * 42
+    assert [sorted(trial) for trial in shown] == [["answerAfter", "audio", "words"]] * 42
 
 
 def test_each_slot_plays_its_own_systems_recording(trials, tmp_path):
@@ -77,6 +80,23 @@ def test_each_slot_plays_its_own_systems_recording(trials, tmp_path):
             row = runs[slot.system].plan.trials.set_index("recording").loc[slot.recording]
             played, _ = soundfile.read(io.BytesIO(base64.b64decode(shown["audio"])))
             np.testing.assert_allclose(played, read_scored_clip(row, -26), atol=2**-14)
+
+
+@pytest.mark.parametrize(
+    ("lead", "word", "tail", "background", "expected"),
+    [
+        (0.5, 0.6, 0.5, 0, 1.1),
+        (0.5, 0.6, 0.9, 0, 1.1),
+        (0.5, 0.6, 0.5, 0.2, 1.1),
+        (0, 0.3, 0.5, 0, 0.5),
+    ],
+    ids=["usual", "long tail", "in noise", "no sooner than a double tap"],
+)
+def test_an_answer_is_taken_from_the_end_of_the_word(lead, word, tail, background, expected):
+    tone = 0.1 * np.sin(np.arange(round(word * 16_000)) / 5)
+    clip = np.pad(tone, (round(lead * 16_000), round(tail * 16_000)))
+    clip += np.random.default_rng(0).normal(0, background, len(clip))
+    assert expected - 0.1 < Sound.of(clip.astype(np.float32)).answer_after <= expected + 0.01
 
 
 def test_golden_trials_are_the_best_systems_right_answers(stores, trials, tmp_path):
@@ -136,7 +156,9 @@ def test_texts_can_be_replaced_and_stay_text(make, trials, tmp_path):
     Path("texts.toml").write_text('language = "fr"\nagree = "<b>Oui"\nright = "</script>"')
     odd = trials.replace({trials["target"].iloc[0]: "</script><b>"})
     store = simulate("odd", trials=odd).save(tmp_path / "odd.db")
-    assert make("--consent", "consent.txt", "--texts", "texts.toml", systems=[store]).code == 0
+    crowd = ["--completion-code", "<b>1", "--completion-url", "https://example.org/</script>"]
+    outcome = make("--consent", "consent.txt", "--texts", "texts.toml", *crowd, systems=[store])
+    assert "which stay in English: title, listener, participant, volume_title," in outcome.out
     for page in Path("listening-test/pages").iterdir():
         text = page.read_text(encoding="utf-8")
         assert re.search(r"Ça dure \d min.</p>", text) and '<html lang="fr">' in text
@@ -154,6 +176,8 @@ def test_texts_can_be_replaced_and_stay_text(make, trials, tmp_path):
         ("--texts file", "agree: yes", "file is not TOML"),
         ("--texts file", 'agre = "yes"', "agre is not one of"),
         ("--texts file", 'trap = "Choose it."', "trap lacks {word}"),
+        ("--completion-url C1A2B3", "", "use --completion-code"),
+        ("--completion-url javascript:alert(1)", "", "must begin with https://"),
         ("--output-folder file", "", "Cannot write file"),
         ("--csv listening-test/key.json", "", "Will not write"),
     ],

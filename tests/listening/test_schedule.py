@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dalt_eval.listening.formats import Role, Slot
-from dalt_eval.listening.schedule import N_SPARE, Schedule
+from dalt_eval.listening.schedule import N_UNSCORED, Schedule
 from simulators.listeners import dalt_slots
 
 
@@ -66,7 +66,7 @@ def repr_sorted(counts):
 @given(st.integers(9, 20), st.integers(2, 4), st.integers(1, 5), st.integers(1, 11), st.data())
 def test_any_design_is_balanced(n_pairs, n_talkers, n_systems, n_listeners, data):
     systems = [made_up(f"s{n}", n_pairs, "wxyz"[:n_talkers]) for n in range(n_systems)]
-    n_trials = data.draw(st.integers(n_systems, 2 * n_pairs * n_talkers - N_SPARE))
+    n_trials = data.draw(st.integers(n_systems, 2 * n_pairs * n_talkers - N_UNSCORED))
     pages = Schedule(systems, systems[0], n_trials, data.draw(st.integers(0, 9))).pages()
     everyone = Counter()
     for page in itertools.islice(pages, n_listeners):
@@ -90,7 +90,7 @@ def test_any_design_is_balanced(n_pairs, n_talkers, n_systems, n_listeners, data
 def test_a_recording_that_serves_two_pairs_is_heard_once():
     trials = made_up("s", 20, "x")
     trials += [trial.model_copy(update={"alternative": "other"}) for trial in trials]
-    table = table_of([trials], 40 - N_SPARE, 8)
+    table = table_of([trials], 40 - N_UNSCORED, 8)
     assert not table[table["role"] != Role.TRAP].duplicated(["listener", "recording"]).any()
     assert set(table.groupby("listener").size()) == {43}
 

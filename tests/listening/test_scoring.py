@@ -100,9 +100,13 @@ def test_a_recording_named_like_a_formula_keeps_its_answers(trials, tmp_path):
     assert len(study.items) == len(ratings)
 
 
-def test_the_files_of_version_1_stay_readable():
-    folder = Path(__file__).with_name("version_1")
-    table = score_listening_test(folder, folder).table
+@pytest.mark.parametrize(
+    "returned", ["version_1/answers-002.json", "version_2/answers-002.json", "version_2/code.txt"]
+)
+def test_the_files_of_every_version_stay_readable(returned):
+    """Each was written by a page in a browser. The key, of version 1, was written by 0.2.0."""
+    here = Path(__file__).parent
+    table = score_listening_test(here / "version_1", here / returned).table
     assert table[["system", "score"]].to_numpy().tolist() == [
         ["clean-voice", 1],
         ["secret-codec", 1],
@@ -158,41 +162,69 @@ def test_a_page_counts_once(folder, pages, files, tmp_path):
     ]
 
 
-def test_another_tests_file_is_refused(score, stores, tmp_path):
+def test_one_persons_two_pages_count_once(dalt, folder, pages, tmp_path):
+    generator = np.random.default_rng(0)
+    for number, day, participant in [(1, 9, "ann"), (2, 3, "ann"), (3, 5, "ben"), (4, 5, "")]:
+        finished = f"2027-01-0{day}T12:00:00Z"
+        respond(
+            pages[number - 1], Path(f"{number}.json"), careful, generator, finished, participant
+        )
+    respond(pages[4], Path("5.json"), careful, generator)
+    found = score_listening_test(folder, tmp_path)
+    assert found.listeners["verdict"][0] == "the participant took page 2 earlier"
+    assert sorted(set(found.ratings["listener"])) == [2, 3, 4, 5]
+    printed = dalt("listening-test", "score", folder, ".").out
+    assert "participant's second page: listener 1." in printed and "failing" not in printed
+    assert re.search("2.json .* counted +ann", printed)
+
+
+def test_another_tests_file_is_named_and_the_rest_are_scored(score, stores, tmp_path):
     other = read_key(make_listening_test(stores, 1, tmp_path / "other").key)
     respond(other.pages[0], Path("other.json"), careful, np.random.default_rng(0))
     outcome = score("other.json", "--output", "ratings.csv")
-    assert outcome.code == 1 and "other.json answers another test" in outcome.err
-    assert not Path("ratings.csv").exists()
+    assert outcome.code == 0 and "Not used: other.json answers another test" in outcome.out
+    assert pd.read_csv("ratings.csv")["listener"].nunique() == 9
+
+
+CHANGED = "holds answers that are cut short or changed"
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text[:-40], "is not a listener's file"),
-        (lambda text: "", "is not a listener's file"),
-        (lambda text: '{"a": 1}', "is not a listener's file"),
-        (lambda text: "[" * 10**5, "is not a listener's file"),
-        (lambda text: text + " " * 2**21, "is over 2 MB"),
-        (lambda text: text.replace('ys": 0', f'ys": {10**30}'), "is not a listener's file"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "is from a newer"),
-        (lambda text: text.replace('"word": "', '"word": "x', 1), "has been changed"),
-        (lambda text: text.rpartition(", {")[0] + "]}", "has been changed"),
+        (lambda text: text[:-40], CHANGED),
+        (lambda text: "", "holds no listener's answers"),
+        (lambda text: '{"a": 1}', "holds no listener's answers"),
+        (lambda text: "[" * 10**5, "holds no listener's answers"),
+        (lambda text: text + " " * 2**26, "holds over 64 MB"),
+        (lambda text: text.replace('ys": 0', f'ys": {10**30}'), CHANGED),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "is from a newer"),
+        (lambda text: text.replace('"word": "', '"word": "x', 1), CHANGED),
+        (lambda text: text.rpartition(", {")[0] + "]}", CHANGED),
     ],
 )
-def test_a_damaged_file_is_named(score, files, damage, message):
+def test_a_damaged_file_is_named_and_the_rest_are_scored(folder, files, damage, message):
     files[3].write_text(damage(files[3].read_text()))
-    outcome = score()
-    assert outcome.code == 1 and f"04.json {message}" in outcome.err
+    found = score_listening_test(folder, files[2:5])
+    assert f"Not used: {files[3]} {message}" in found.notes[-1]
+    assert found.listeners.query("is_counted")["listener"].tolist() == [3, 5]
 
 
 def test_no_returned_file_is_passed_over_in_silence(score, files):
     files[0].rename("returned/ANSWERS.JSON")
-    files[1].rename("returned/pasted.txt")
+    files[1].rename("returned/.pasted")
+    others = [Path(f"returned/{n}{suffix}") for n in range(8) for suffix in ("", ".csv", ".html")]
+    for path in others:
+        path.write_bytes(b"\xff\xd8 nothing here")
+    Path("returned/gone").symlink_to("nowhere")
     printed = score().out
-    assert "No file yet: listeners 2, 10," in printed
-    assert re.search("Not read.*\n  - returned/pasted.txt\n", printed)
-    assert "No file yet: listeners 10," in score("returned/pasted.txt").out
+    assert "No file yet: listeners 10, 11, 12." in printed
+    assert all(f"Not used: {path} holds no listener's answers." in printed for path in others)
+    assert "Not used: returned/gone cannot be read" in printed
+
+
+def test_a_table_among_the_returned_files_can_be_written_again(score):
+    assert [score("--csv", "returned/scores.csv").code for _ in range(2)] == [0, 0]
 
 
 def test_a_system_renamed_in_part_of_the_key_does_not_lose_its_answers(dalt, folder, files):
@@ -211,10 +243,13 @@ def test_mistaken_arguments_cost_nothing(dalt, score, folder, files, pages):
     before = files[0].read_text()
     assert "Will not write" in dalt("listening-test", "score", folder, "--csv", *files).err
     assert files[0].read_text() == before
+    Path("mail.txt").write_text(before)
+    assert "Will not write" in score("--csv", "mail.txt").err
+    assert "There is no file or folder retruned" in score("retruned").err
     assert "Give the folder that" in dalt("listening-test", "score", *files).err
     shutil.rmtree("returned")
     Path("returned").mkdir()
-    assert "No listener's file" in score().err
+    assert "No listener's answers" in score().err
     respond(pages[0], files[0], lambda slot: 0, np.random.default_rng(0))
     assert "01.json: failed the golden and trap trials" in score().err
 
