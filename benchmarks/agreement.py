@@ -2,8 +2,8 @@
 
     uv run python -m benchmarks.agreement RHYME_FOLDER --model openai/whisper-base --trials 600
 
-The folder holds test_design.csv, words/ and sentences/. The talker on whom both were tuned is left
-out.
+The folder holds test_design.csv, words/ and sentences/. `--fast` and the use of bfloat16 were tuned
+on one talker, who is left out.
 """
 
 import argparse
@@ -42,18 +42,19 @@ DAMAGES: dict[str, Callable[[Samples, np.random.Generator], Samples]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
+class DamagedClip:
     damage: str
     carrier: str
     samples: Samples
     target: str
-    alternatives: list[str]  # one for each of its trials
+    alternatives: list[str]  # the clip serves one trial for each of these words
 
 
-def recordings(rhyme: Path, n_trials: int, *, tuning: bool = False) -> Iterator[Recording]:
-    """The eight conditions in turn, each drawing its own. A larger number only adds to them.
+def recordings(rhyme: Path, n_trials: int, *, tuning: bool = False) -> Iterator[DamagedClip]:
+    """Random clips for at least `n_trials` trials: four kinds of damage, with and without carrier.
 
-    The encoder is the cost, so only recordings that serve several trials are drawn.
+    A larger `n_trials` gives the same clips and then more. The time goes into encoding a clip, so
+    only recordings that serve several trials are drawn.
     """
     design = pd.read_csv(rhyme / "test_design.csv", keep_default_na=False)
     design = design[(design["speaker_id"] == TUNING_TALKER) == tuning]
@@ -67,14 +68,14 @@ def recordings(rhyme: Path, n_trials: int, *, tuning: bool = False) -> Iterator[
             samples = DAMAGES[damage](samples, draw)
             samples *= 10 ** ((DEFAULT_LEVEL_DBFS - active_level_dbfs(samples)) / 20)
             target, alternatives = trials["target"].iloc[0], trials["alternative"].tolist()
-            yield Recording(damage, CARRIERS[kind], samples, target, alternatives)
+            yield DamagedClip(damage, CARRIERS[kind], samples, target, alternatives)
             n_trials -= len(alternatives)
         if n_trials <= 0:
             return
 
 
-def answers(checkpoint: Checkpoint, options: Options, heard: Sequence[Recording]) -> pd.DataFrame:
-    """A row a trial, under the published rule."""
+def answers(checkpoint: Checkpoint, options: Options, heard: Sequence[DamagedClip]) -> pd.DataFrame:
+    """A model's vote on each trial under the published rule, and whether it was scored exactly."""
     rows, questions = [], []
     for index, recording in enumerate(heard):
         phrases = [(recording.carrier, w) for w in (recording.target, *recording.alternatives)]
@@ -83,9 +84,15 @@ def answers(checkpoint: Checkpoint, options: Options, heard: Sequence[Recording]
             questions.append(Question(len(rows).to_bytes(4), str(index), (target,), (other,)))
             rows.append({"damage": recording.damage, "carrier": bool(recording.carrier)})
     samples = {str(index): recording.samples for index, recording in enumerate(heard)}
-    settings = {"scoring": Scoring.PUBLISHED, "batch_size": CPU_BATCH_SIZE}
     backend = families.load(checkpoint, options)
-    batches = ask(backend, checkpoint.name, questions, samples, **settings)
+    batches = ask(
+        backend,
+        checkpoint.name,
+        questions,
+        samples,
+        scoring=Scoring.PUBLISHED,
+        batch_size=CPU_BATCH_SIZE,
+    )
     found = {key: answer for batch in batches for key, answer in batch.items()}
     return pd.DataFrame(rows).assign(
         vote=[found[q.key].vote for q in questions],
@@ -117,12 +124,12 @@ def main() -> None:
     checkpoint = download(locate(given.model))
     heard = list(recordings(given.rhyme, given.trials, tuning=given.tuning))
     options = Options(dtype="float32" if given.bfloat16 else pick_dtype("cpu"))
-    change = {"dtype": "bfloat16"} if given.bfloat16 else {"fast": True}
-    exact, other = (answers(checkpoint, o, heard) for o in (options, replace(options, **change)))
-    rows = [
-        {"speech": damage + ", in a carrier" * carrier} | against(exact.loc[own], other.loc[own])
-        for (carrier, damage), own in exact.groupby(["carrier", "damage"]).groups.items()
-    ]
+    changed = replace(options, dtype="bfloat16") if given.bfloat16 else replace(options, fast=True)
+    exact, other = answers(checkpoint, options, heard), answers(checkpoint, changed, heard)
+    rows = []
+    for (has_carrier, damage), trials in exact.groupby(["carrier", "damage"]).groups.items():
+        speech = f"{damage}, in a carrier" if has_carrier else damage
+        rows.append({"speech": speech} | against(exact.loc[trials], other.loc[trials]))
     rows.append({"speech": "all"} | against(exact, other))
     show(pd.DataFrame(rows), title=f"{given.model} on {len(heard)} recordings")
 

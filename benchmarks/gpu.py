@@ -1,6 +1,6 @@
-"""The twelve models at their real sizes, with RANDOM weights: the published method beside ours.
+"""Time the twelve models at their real sizes, with RANDOM weights: the published method and ours.
 
-Needs no download. One model is built, timed and deleted at a time, so the temporary folder
+It needs no download. One model is built, timed and deleted at a time, so the temporary folder
 (TMPDIR) needs 6 GB. The clips are simulated, and loading is left out of both timings.
 """
 
@@ -33,18 +33,20 @@ from simulators.random_models.vocabulary import dalt_words
 
 N_TRIALS, N_SAMPLED = 1_152, 8
 CLIP_SECONDS = (1.0, 2.0)
-FLOAT32_IN_THE_STUDY = ("ctc", "canary")  # on a GPU, it ran the others in bfloat16
+FLOAT32_IN_THE_STUDY = ("ctc", "canary")  # on a GPU, the study ran the others in bfloat16
 
 
 @dataclass(frozen=True)
 class Timing:
     model: str
     dtype: str
-    published_seconds: float  # for all trials, from the sample
+    published_seconds: float  # measured on a sample of the trials, and scaled up to all
     our_seconds: float
     loading_seconds: float
-    peak_gib: float  # of the GPU while ours loads and scores; on a CPU, of the process so far
-    same_answers: int  # in the sample; random weights make close calls, which rounding can turn
+    # The GPU's peak memory while our backend loads and scores. On a CPU, the process's peak so far.
+    peak_gib: float
+    # On how many sampled trials both methods agree. Rounding can turn random weights' close calls.
+    same_answers: int
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -70,24 +72,28 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _print(timings[-1], n_sampled)
     table = pd.DataFrame(map(asdict, timings))
     totals = {name: table[name].sum() for name in table.select_dtypes("number")}
-    _print(
-        Timing("all", "", **totals | {"peak_gib": table["peak_gib"].max()}), n_sampled * len(table)
-    )
+    totals["peak_gib"] = table["peak_gib"].max()
+    _print(Timing(model="all", dtype="", **totals), n_sampled * len(table))
     if settings.csv:
         write_csv(settings.csv, table.assign(weights="random", n_sampled=n_sampled))
 
 
 def _time(checkpoint: Checkpoint, panel: Panel, clips: list[Samples], n_sampled: int) -> Timing:
-    words = [("", word) for word in dalt_words()]  # pair by pair
-    texts = [*zip(spell(checkpoint, words, language="en", as_published=True))]
-    questions = [
-        Question(i.to_bytes(4), str(i), texts[i % len(texts)], texts[i % len(texts) ^ 1])
-        for i in range(len(clips))
-    ]
-    samples = {question.audio_digest: clip for question, clip in zip(questions, clips, strict=True)}
-    plain = {text: (word,) for text, (_, word) in zip(texts, words, strict=True)}
-    drawn = [questions[i] for i in np.random.default_rng(0).permutation(len(clips))[:n_sampled]]
-    sampled = [q._replace(target=plain[q.target], alternative=plain[q.alternative]) for q in drawn]
+    words = dalt_words()  # the two words of each pair are neighbours
+    texts = spell(checkpoint, [("", word) for word in words], language="en", as_published=True)
+    samples = {str(trial): clip for trial, clip in enumerate(clips)}
+
+    def question(trial: int, spellings: list[str]) -> Question:
+        target = trial % len(spellings)
+        alternative = target + 1 if target % 2 == 0 else target - 1
+        return Question(
+            trial.to_bytes(4), str(trial), (spellings[target],), (spellings[alternative],)
+        )
+
+    # The published method gets the plain words, and spells them with the model's own tokenizer.
+    drawn = np.random.default_rng(0).permutation(len(clips))[:n_sampled].tolist()
+    sampled = [question(trial, words) for trial in drawn]
+    questions = [question(trial, texts) for trial in range(len(clips))]
     on_gpu = panel.device.startswith("cuda")
 
     hardware.free_memory()
@@ -135,7 +141,7 @@ def _peak_process_bytes() -> float:
 def _published(
     checkpoint: Checkpoint, device: str, questions: list[Question], samples: dict[str, Samples]
 ) -> tuple[float, dict[bytes, bool]]:
-    """Seconds a trial, and whether each chose its target."""
+    """The published method's seconds a trial, and whether it chose each question's target."""
     is_float32 = device == "cpu" or checkpoint.family.name in FLOAT32_IN_THE_STUDY
     dtype = "float32" if is_float32 else hardware.pick_dtype(device)
     reference = load_reference(checkpoint, Options(device, dtype))
@@ -144,7 +150,7 @@ def _published(
         clip = samples[question.audio_digest]
         return reference.choose(clip, *question.target, *question.alternative).is_first
 
-    # Over a whole test, kernels are planned once for each shape. So only the second round counts.
+    # The first round warms up the kernels, whose set-up would be negligible over a whole test.
     for question in questions:
         choose(question)
     started = time.perf_counter()
@@ -153,7 +159,7 @@ def _published(
 
 
 def _clips(n_clips: int) -> list[Samples]:
-    """Noise that swells and fades. What a clip holds does not change the work."""
+    """Clips of noise, 1 to 2 s long. A model's work does not depend on what a clip holds."""
     rng = np.random.default_rng(0)
     lengths = (rng.uniform(*CLIP_SECONDS, n_clips) * SAMPLE_RATE).astype(int)
     return [(rng.normal(0, 0.05, n) * np.hanning(n)).astype(np.float32) for n in lengths]

@@ -1,8 +1,8 @@
-"""`take-the-test` beside the published method on real weights, and then the other waits.
+"""Time `take-the-test` and the published method on real weights, then run `benchmarks.waits`.
 
     uv run --group peers python -m benchmarks.speed [--audio FOLDER --design CSV] [--models ...]
 
-One trial a recording, with loading apart. The default audio is the demo's.
+Each recording gives one trial, and loading is timed apart. The default is the bundled rhyme set.
 """
 
 import argparse
@@ -26,13 +26,13 @@ from dalt_backends.layers.kernels import Linear
 from dalt_backends.reference import load_reference
 from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.cli.printing import say, show
-from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.resources import RHYME_AUDIO, RHYME_DESIGN
 from dalt_eval.trials.clips import read_clip
 from dalt_eval.trials.columns import REQUIRED
 from dalt_eval.trials.design import read_design
 from dalt_eval.trials.matching import Recording
 
-# How many recordings are timed: by the published method, on the exact path, and with --fast.
+# For each model, how many recordings are timed by the published method, exactly, and with --fast.
 SIZES = {
     "openai/whisper-base": (6, 48, 573),
     "openai/whisper-small": (3, 16, 256),
@@ -45,8 +45,8 @@ type Row = dict[str, object]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--audio", type=Path, default=DEMO_AUDIO)
-    parser.add_argument("--design", type=Path, default=DEMO_DESIGN)
+    parser.add_argument("--audio", type=Path, default=RHYME_AUDIO)
+    parser.add_argument("--design", type=Path, default=RHYME_DESIGN)
     parser.add_argument("--models", nargs="*", default=list(SIZES))
     parser.add_argument("--no-waits", action="store_true", help="time the models only")
     given = parser.parse_args()
@@ -62,15 +62,16 @@ def main() -> None:
 
 
 def _rows(checkpoint: Checkpoint, audio: Path, trials: pd.DataFrame) -> Iterator[Row]:
-    small, n_exact, n_fast = SIZES.get(checkpoint.name, (3, 16, 64))
-    requests = [
-        Request(
-            read_clip(Recording(name, audio / name), DEFAULT_LEVEL_DBFS).samples,
-            tuple(words),
-        )
-        for name, *words in trials[["filename", "target", "alternative"]].to_numpy()[:small]
-    ]
-    yield {"method": "published", "trials": small, "s a trial": _published(checkpoint, requests)}
+    n_published, n_exact, n_fast = SIZES.get(checkpoint.name, (3, 16, 64))
+    requests = []
+    for trial in trials[:n_published].itertuples():
+        clip = read_clip(Recording(trial.filename, audio / trial.filename), DEFAULT_LEVEL_DBFS)
+        requests.append(Request(clip.samples, (trial.target, trial.alternative)))
+    yield {
+        "method": "published",
+        "trials": n_published,
+        "s a trial": _published(checkpoint, requests),
+    }
 
     yield {"method": "exact"} | _take_the_test(checkpoint, audio, trials[:n_exact], [])
     if checkpoint.family.has_fast_path:
@@ -79,7 +80,11 @@ def _rows(checkpoint: Checkpoint, audio: Path, trials: pd.DataFrame) -> Iterator
         yield {"method": "arithmetic limit", "trials": 1, "s a trial": _limit(checkpoint)}
         if find_spec("ctranslate2"):
             seconds = _ctranslate2(checkpoint, requests)
-            yield {"method": "CTranslate2 int8, encoder", "trials": small, "s a trial": seconds}
+            yield {
+                "method": "CTranslate2 int8, encoder",
+                "trials": n_published,
+                "s a trial": seconds,
+            }
 
 
 def _published(checkpoint: Checkpoint, requests: Sequence[Request]) -> float:
@@ -108,7 +113,7 @@ def _take_the_test(
 def _time_each[T](
     job: Callable[[T], object], inputs: Sequence[T], sum_up: Callable = fmean
 ) -> float:
-    job(inputs[0])  # warms up
+    job(inputs[0])  # an untimed first call warms up the kernels
     seconds = []
     for item in inputs:
         started = time.perf_counter()
@@ -119,19 +124,19 @@ def _time_each[T](
 
 @torch.inference_mode()
 def _limit(checkpoint: Checkpoint) -> float:
-    """The encoder's products alone, at the best floating-point matrix rate of this processor."""
+    """The seconds that Whisper's encoder would take at this processor's best matrix rate."""
     config, dtype = checkpoint.read_json("config.json"), getattr(torch, pick_dtype("cpu"))
-    frames, width, inner = (
-        config[k] for k in ("max_source_positions", "d_model", "encoder_ffn_dim")
-    )
-    layer = 2 * frames * width * (4 * width + 2 * inner + 2 * frames)
+    frames, width = config["max_source_positions"], config["d_model"]
+    inner = config["encoder_ffn_dim"]
+    operations_a_layer = 2 * frames * width * (4 * width + 2 * inner + 2 * frames)
     product = Linear(torch.randn(5_120, 1_280).to(dtype), None)
-    best = _time_each(product, [torch.randn(1_500, 1_280).to(dtype)] * 30, min)
-    return config["encoder_layers"] * layer / (2 * 1_500 * 1_280 * 5_120 / best)
+    best_seconds = _time_each(product, [torch.randn(1_500, 1_280).to(dtype)] * 30, min)
+    operations_a_second = 2 * 1_500 * 1_280 * 5_120 / best_seconds
+    return config["encoder_layers"] * operations_a_layer / operations_a_second
 
 
 def _ctranslate2(checkpoint: Checkpoint, requests: Sequence[Request]) -> float:
-    """Its encoder alone, on ready features, which flatters it."""
+    """CTranslate2's seconds a clip. Only its encoder is timed, which is in its favour."""
     import ctranslate2
     from transformers import WhisperFeatureExtractor
 

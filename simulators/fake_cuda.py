@@ -9,8 +9,8 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 
-class _Device(FakeTensorMode):
-    """The CPU's tensors stay real, and what is copied from the device is zeros."""
+class _FakeDevice(FakeTensorMode):
+    """Fakes every operation on CUDA. CPU tensors stay real, and a copy from CUDA gives zeros."""
 
     n_operations, is_nested = 0, False
 
@@ -20,7 +20,8 @@ class _Device(FakeTensorMode):
             return super().__torch_dispatch__(operation, types, *given)
         if not any(isinstance(part, FakeTensor) or _is_cuda(part) for part in tree_leaves(given)):
             return operation(*arguments, **given[1])
-        self.n_operations += operation.namespace == "aten"
+        if operation.namespace == "aten":
+            self.n_operations += 1
         with patch.object(self, "is_nested", True):
             given = tree_map_only(torch.Tensor, self._fake, given)
             result = super().__torch_dispatch__(operation, types, *given)
@@ -39,7 +40,7 @@ def _is_cuda(part):
 
 
 def _convert(module, convert, recurse=True):
-    """`Module._apply`, which cannot swap fake tensors in place."""
+    """A replacement for `Module._apply`, whose own version cannot swap in fake tensors."""
     for part in module.modules():
         for tensors in (part._parameters, part._buffers):
             tensors.update({n: convert(t.detach()) for n, t in tensors.items() if t is not None})
@@ -58,6 +59,6 @@ def fake_cuda():
         patch.object(transformers.PreTrainedModel, "from_pretrained", classmethod(from_pretrained)),
         patch.object(torch.nn.Module, "_apply", _convert),
         patch.object(FakeTensor, "tolist", lambda tensor: tensor.cpu().tolist()),
-        _Device(allow_non_fake_inputs=True) as device,
+        _FakeDevice(allow_non_fake_inputs=True) as device,
     ):
         yield device

@@ -1,4 +1,4 @@
-"""GitHub and Mendeley Data as the downloads see them, on a loopback port.
+"""A local server that imitates GitHub and Mendeley Data, for testing the downloads.
 
     python -m simulators.hosts DESIGN.csv AUDIO_FOLDER
 
@@ -48,11 +48,12 @@ def json_reply(value):
 
 class Hosts(ThreadingHTTPServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), _HostsHandler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.replies = {}  # by path and query
-        self.faults = defaultdict(list)  # by part of a path: replies to give first, one a request
-        self.requests = []  # path and headers
+        self.replies = {}  # the reply to each path, with its query
+        # A request whose path contains one of these keys takes the next of that key's replies.
+        self.faults = defaultdict(list)
+        self.requests = []  # the path and the headers of every request so far
 
     @property
     def environment(self):
@@ -68,7 +69,7 @@ class Hosts(ThreadingHTTPServer):
         return [path for path, _ in self.requests if part in path]
 
     def add_commit(self, repository, commit, files, *, lfs=(), max_entries=100_000):
-        """Serve `files`, bytes by path, as the head of the repository's default branch."""
+        """Serve a commit as the head of a repository. `files` has the bytes for each path."""
         blobs = {path: lfs_pointer(data) if path in lfs else data for path, data in files.items()}
         for path, blob in blobs.items():
             self.replies[f"/raw/{repository}/{commit}/{path}"] = Reply(blob)
@@ -127,7 +128,7 @@ class Hosts(ThreadingHTTPServer):
             raise
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _HostsHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -137,7 +138,8 @@ class _Handler(BaseHTTPRequestHandler):
         faults = [queue for part, queue in self.server.faults.items() if part in path and queue]
         reply = faults[0].pop(0) if faults else self.server.replies.get(path, Reply(status=404))
         self.send_response(reply.status)
-        length = len(reply.body) + reply.breaks_off
+        # To imitate a download that breaks off, promise one more byte than is sent.
+        length = len(reply.body) + 1 if reply.breaks_off else len(reply.body)
         for name, value in {"Content-Length": length, **reply.headers}.items():
             self.send_header(name, str(value))
         self.end_headers()

@@ -1,4 +1,4 @@
-"""`dalt fetch`: the public data sets."""
+"""`dalt fetch`: the commands that download the public data sets."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dalt_eval.base import places
-from dalt_eval.cli.parsing import App, CsvOption
+from dalt_eval.cli.parsing import App, CsvOption, examples
 
 if TYPE_CHECKING:
     from dalt_eval.sources.download import Fetched
 
-app = App("Download data and models. A rerun brings only what is missing.")
+app = App("Download the corpus, the study, PVQD or the models.")
 
 FolderOption = Annotated[
     Path, typer.Option("--folder", "--output-folder", metavar="DIR", help="Where the files go.")
 ]
 
 
-@app.command()
+@app.command(epilog=examples("dalt fetch corpus", "dalt fetch corpus --language de"))
 def corpus(
     language: Annotated[
         str, typer.Option(metavar="CODE", help="en, de, fr, es, zh or zh-tonal.")
@@ -28,7 +28,10 @@ def corpus(
     folder: FolderOption = places.CORPUS,
     csv: CsvOption = None,
 ) -> None:
-    """The DALT's clean recordings and design, in a folder for each language."""
+    """Download the DALT's clean recordings and design.
+
+    Each language gets a folder of its own.
+    """
     from dalt_eval.cli.printing import progress_bars
     from dalt_eval.sources.corpus import LICENCE, fetch_corpus
 
@@ -37,21 +40,21 @@ def corpus(
     _show([fetched], LICENCE, csv)
 
 
-@app.command()
+@app.command(epilog=examples("dalt fetch study", "dalt fetch study --audio"))
 def study(
     audio: Annotated[
-        bool, typer.Option("--audio", help="Also its item lists and audio, for run-eval.")
+        bool, typer.Option("--audio", help="Also the item lists and their audio, for run-eval.")
     ] = False,
     carrier_audio: Annotated[
         bool,
         typer.Option(
-            "--carrier-audio", help="Also its item lists and its 5,500 clips with a carrier phrase."
+            "--carrier-audio", help="Also the item lists and the 5,500 clips with a carrier phrase."
         ),
     ] = False,
     folder: FolderOption = places.STUDY,
     csv: CsvOption = None,
 ) -> None:
-    """The published study's human and ASR ratings."""
+    """Download the published study's human and ASR answers."""
     from dalt_eval.cli.printing import progress_bars
     from dalt_eval.sources.study import LICENCE, fetch_study
 
@@ -60,9 +63,12 @@ def study(
     _show(parts, LICENCE, csv)
 
 
-@app.command()
+@app.command(epilog=examples("dalt fetch pvqd"))
 def pvqd(folder: FolderOption = places.PVQD, csv: CsvOption = None) -> None:
-    """The Perceptual Voice Qualities Database: 296 voices with clinicians' ratings."""
+    """Download 296 voices with clinicians' ratings.
+
+    They are the Perceptual Voice Qualities Database (PVQD).
+    """
     from dalt_eval.cli.printing import progress_bars
     from dalt_eval.sources.pvqd import LICENCE, fetch_pvqd
 
@@ -76,5 +82,6 @@ def _show(parts: Sequence["Fetched"], licence: str, csv: Path | None) -> None:
 
     from dalt_eval.cli import printing
 
-    printing.show(pd.DataFrame(map(asdict, parts)).astype({"folder": str}), csv=csv, digits=1)
+    table = pd.DataFrame([asdict(part) for part in parts]).astype({"folder": str})
+    printing.show(table, csv=csv, digits=1)
     printing.say(licence)

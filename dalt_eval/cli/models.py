@@ -10,6 +10,7 @@ from dalt_eval.base.choices import Dtype, Missing, Scoring
 from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.cli import fetch
 from dalt_eval.cli.parsing import (
+    SCORING_HELP,
     App,
     BatchSizeOption,
     CsvOption,
@@ -17,13 +18,14 @@ from dalt_eval.cli.parsing import (
     DtypeOption,
     ModelsOption,
     OverwriteOption,
+    examples,
     panel_from,
 )
 
 app = App()
 
 
-@app.command("models")
+@app.command("models", epilog=examples("dalt models"))
 def list_models(csv: CsvOption = None) -> None:
     """List the known models, and which are downloaded."""
     from dalt_eval.asr.panel import known_models
@@ -32,13 +34,18 @@ def list_models(csv: CsvOption = None) -> None:
 
     show(known_models(), csv=csv)
     say("The ensemble `open` is `published` without the gated model.")
-    say(f"`lean`, for a CPU, is {' and '.join(ENSEMBLES['lean'])}.")
-    say("`dalt ensembles` gives each one's cost and error.")
+    say(f"The ensemble `lean`, for a CPU, is {' and '.join(ENSEMBLES['lean'])}.")
+    say("`dalt ensembles` shows what each ensemble costs, and how well it predicts listeners.")
 
 
-@fetch.app.command("models")
+@fetch.app.command(
+    "models",
+    epilog=examples(
+        "dalt fetch models --models lean", "dalt fetch models --models openai/whisper-base"
+    ),
+)
 def fetch_models(models: ModelsOption = None, csv: CsvOption = None) -> None:
-    """The ASR models. After this, a run needs no network."""
+    """Download ASR models, so that a run needs no network."""
     from dalt_eval.asr.panel import Panel
     from dalt_eval.cli.printing import progress_bars, show
 
@@ -47,14 +54,16 @@ def fetch_models(models: ModelsOption = None, csv: CsvOption = None) -> None:
     show(fetched, csv=csv)
 
 
-@app.command()
+@app.command(
+    epilog=examples("dalt doctor --models small", "dalt doctor --models lean --device cpu")
+)
 def doctor(
     models: ModelsOption = None,
     device: DeviceOption = "auto",
     dtype: DtypeOption = Dtype.AUTO,
     csv: CsvOption = None,
 ) -> None:
-    """Check the device and each model on the bundled clean speech."""
+    """Check the device, and each model on clean speech."""
     from dalt_eval.cli.printing import progress_bars, say, show
     from dalt_eval.doctor import environment, examine
 
@@ -70,7 +79,12 @@ def doctor(
     say("All checks passed.")
 
 
-@app.command("run-eval")
+@app.command(
+    "run-eval",
+    epilog=examples(
+        "dalt run-eval --models openai/whisper-tiny", "dalt run-eval --models lean --carrier-phrase"
+    ),
+)
 def run_eval(
     setting: Annotated[str | None, typer.Argument(hidden=True)] = None,
     models: ModelsOption = None,
@@ -80,26 +94,36 @@ def run_eval(
     study: Annotated[Path, typer.Option(metavar="DIR", help="The study's folder.")] = places.STUDY,
     database: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Where answers go.", show_default="DIR/run_eval.db"),
+        typer.Option(
+            metavar="FILE", help="Where the answers are stored.", show_default="DIR/run_eval.db"
+        ),
     ] = None,
     samples: Annotated[
         Path | None,
         typer.Option(
-            metavar="PATH", help="An item list, or their folder.", show_default="DIR/samples"
+            metavar="PATH", help="An item list, or a folder of them.", show_default="DIR/samples"
         ),
     ] = None,
     carrier_metadata: Annotated[
         Path | None, typer.Option(metavar="CSV", help="The study's concat_metadata.csv.")
     ] = None,
-    scoring: Annotated[Scoring, typer.Option(case_sensitive=False)] = Scoring.PUBLISHED,
-    missing: Annotated[Missing, typer.Option(case_sensitive=False)] = Missing.STOP,
+    scoring: Annotated[
+        Scoring, typer.Option(case_sensitive=False, help=SCORING_HELP)
+    ] = Scoring.PUBLISHED,
+    missing: Annotated[
+        Missing,
+        typer.Option(case_sensitive=False, help="What to do about a missing or unreadable file."),
+    ] = Missing.STOP,
     overwrite: OverwriteOption = False,
     device: DeviceOption = "auto",
     dtype: DtypeOption = Dtype.AUTO,
     batch_size: BatchSizeOption = None,
     csv: CsvOption = None,
 ) -> None:
-    """Run models over the study's 2,006 items, into tables like the study's."""
+    """Run models on the study's 2,006 listening items.
+
+    The answers are stored in tables like the study's. Run `dalt fetch study --audio` first.
+    """
     from dalt_eval.base.choices import Metric
     from dalt_eval.cli.printing import progress_bars, remark, say, show
     from dalt_eval.cli.study.mapping import show_against_study
@@ -108,7 +132,8 @@ def run_eval(
     from dalt_eval.stats.voting import scores
     from dalt_eval.study.run_eval import database_path, run_eval
 
-    # The flag also takes the words that the statistics commands use.
+    # `--carrier-phrase with` and `--carrier-phrase without` work here as in the statistics
+    # commands. The word after the flag arrives as the hidden argument `setting`.
     if setting and not (carrier_phrase and setting.lower() in ("with", "without")):
         raise DaltError(
             f"Unexpected {setting!r}. Run once with --carrier-phrase, and once without."

@@ -17,6 +17,7 @@ from simulators.random_models.kit import Kit, Size, randomise
 from simulators.random_models.qwen import qwen
 from simulators.random_models.whisper import whisper
 
+# For each kind of model, the function that describes its checkpoint. By default it is tiny.
 TINY_KITS: dict[str, Callable[..., Kit]] = {
     "whisper": whisper,
     "ctc": partial(wav2vec2, phones=False),
@@ -31,7 +32,8 @@ TINY_KITS: dict[str, Callable[..., Kit]] = {
 _WHISPER, _LARGE = Size(32, 1280, 20, 5120), Size(24, 1024, 16, 4096)
 _QWEN = (Size(28, 2048, 16, 6144), 151_936)
 _GRANITE = (Size(16, 1024, 8, 4096), Size(40, 2048, 16, 4096), 100_353)
-# The study's twelve: each one's kind, and the sizes that its kit takes, the vocabulary's last.
+# For each of the study's twelve models: its kind, and the arguments that give it its real size.
+# The last argument is the size of its vocabulary.
 REAL_SIZES: dict[str, tuple[str, tuple[Size | int, ...]]] = {
     "CohereLabs/cohere-transcribe-03-2026": (
         "cohere",
@@ -55,9 +57,9 @@ REAL_SIZES: dict[str, tuple[str, tuple[Size | int, ...]]] = {
 
 
 def kit_of(model: str, *, tiny: bool = False) -> Kit:
-    """One of the twelve."""
+    """The description of one of the study's twelve models, at its real size or a tiny one."""
     kind, sizes = REAL_SIZES[model]
-    return TINY_KITS[kind](*() if tiny else sizes)
+    return TINY_KITS[kind]() if tiny else TINY_KITS[kind](*sizes)
 
 
 def save_tiny(kind: str, folder: Path, seed: int = 0) -> Path:
@@ -67,7 +69,7 @@ def save_tiny(kind: str, folder: Path, seed: int = 0) -> Path:
 def save(
     kit: Kit, folder: Path, seed: int = 0, device: str = "cpu", dtype: torch.dtype = torch.float32
 ) -> Path:
-    """`device` draws the weights."""
+    """Save a checkpoint with random weights, which are drawn on `device`, into a folder."""
     transformers.logging.disable_progress_bar()
     with torch.device(device):
         model = kit.build(dtype)

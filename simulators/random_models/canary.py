@@ -1,4 +1,4 @@
-"""Canary-Qwen in NeMo's layout, written out name by name and not taken from any class."""
+"""A random Canary-Qwen in NeMo's format. Its tensors are listed by name, as NeMo is not used."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from torchaudio.functional import melscale_fbanks
 from simulators.random_models.kit import TINY, Kit, Size
 from simulators.random_models.qwen import qwen3
 
-TEXT_FOLDER = "qwen3"  # stands for the Hub repository that the real config names
+TEXT_FOLDER = "qwen3"  # holds the tokenizer, in place of the real model's Hub repository
 BANDS, KERNEL = 128, 9
 TINY_ENCODER = Size(2, 32, 2, 128)
 
@@ -28,7 +28,7 @@ class NemoModel:
         return self.tensors
 
     def parameters(self) -> list[Tensor]:
-        """With the adapters merged."""
+        """The tensors that remain once the LoRA adapters are merged, for counting parameters."""
         return [tensor for name, tensor in self.tensors.items() if "lora_" not in name]
 
     def save_pretrained(self, folder: Path) -> None:

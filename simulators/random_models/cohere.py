@@ -1,4 +1,4 @@
-"""Cohere Transcribe. As in the real one, the settings name remote classes, which must not load."""
+"""A random Cohere Transcribe. Like the real one, it names remote code, which must not be run."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""wav2vec2 with a CTC head."""
+"""A random wav2vec2 with a CTC head."""
 
 import transformers as hf
 
@@ -7,7 +7,7 @@ from simulators.random_models.vocabulary import LETTERS, PHONES
 
 
 def wav2vec2(size: Size = TINY, n_tokens: int = 0, *, phones: bool) -> Kit:
-    """Over phones with layer norm, as the study's two, or over letters with group norm."""
+    """Over phones with layer norm, like the study's two, or over letters with group norm."""
     symbols = ["<pad>", "<s>", "</s>", "<unk>", *(PHONES if phones else LETTERS).split()]
     is_tiny = size == TINY
     config = hf.Wav2Vec2Config(

@@ -1,4 +1,4 @@
-"""Models that have no tuned backend, each with the processor that its publisher ships."""
+"""Random models without an optimised backend, each with its publisher's kind of processor."""
 
 import io
 import json
@@ -74,7 +74,7 @@ def parakeet() -> Kit:
 
 
 def moonshine() -> Kit:
-    tokenizer = piece_tokenizer(SPECIALS)  # it names no end-of-text token
+    tokenizer = piece_tokenizer(SPECIALS)  # Moonshine's tokenizer names no end-of-text token
     config = hf.MoonshineConfig(
         vocab_size=len(tokenizer),
         hidden_size=TINY.width,

@@ -1,4 +1,4 @@
-"""Granite Speech and Granite Speech Plus, with the real ones' multipliers and kinds of prompt."""
+"""A random Granite Speech or Speech Plus, with the real models' multipliers and chat formats."""
 
 import transformers as hf
 
@@ -12,7 +12,8 @@ PLUS_TEMPLATE = (
     "{{ message.content + '<|end_of_text|>\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}<|start_of_role|>assistant<|end_of_role|>{% endif %}"
 )
-TINY_ENCODER = Size(4, 16, 2, 64)  # deep enough that Plus's extra layer is not the middle one
+# With four layers, the layer whose output Speech Plus adds is not also the encoder's middle one.
+TINY_ENCODER = Size(4, 16, 2, 64)
 
 
 def granite(
@@ -48,10 +49,14 @@ def granite(
         encoder_hidden_size=encoder.width * (2 if plus else 1),
         cross_attention_frequency=1,
     )
-    model_class = getattr(hf, f"GraniteSpeech{'Plus' * plus}ForConditionalGeneration")
+    if plus:
+        model_class = hf.GraniteSpeechPlusForConditionalGeneration
+        encoder_config["cat_hidden_layers"] = [3]
+    else:
+        model_class = hf.GraniteSpeechForConditionalGeneration
     config = model_class.config_class(
         text_config=text_config,
-        encoder_config=encoder_config | ({"cat_hidden_layers": [3]} if plus else {}),
+        encoder_config=encoder_config,
         projector_config=projector_config,
         audio_token_index=tokenizer.convert_tokens_to_ids(SPECIALS[-1]),
         has_lora_adapter=False,

@@ -1,4 +1,4 @@
-"""What a family needs for a checkpoint, but for the values of its weights."""
+"""A `Kit` describes a checkpoint fully, except for the values of its weights."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ class Size:
     layers: int
     width: int
     heads: int
-    inner: int  # of the feed-forward layers
+    inner: int  # the width inside the feed-forward layers
 
 
 TINY = Size(2, 32, 2, 48)
@@ -22,15 +22,17 @@ TINY = Size(2, 32, 2, 48)
 
 @dataclass(frozen=True)
 class Kit:
-    # Gives something with `state_dict`, `parameters` and `save_pretrained`.
+    # Builds the model: any object with `state_dict`, `parameters` and `save_pretrained`.
     build: Callable[[torch.dtype], Any]
-    parts: list[Any]  # whatever else has `save_pretrained`
-    files: dict[str, dict[str, Any]] = field(default_factory=dict)  # JSON, by file name
-    # By the end of a name. They make the answers depend on the audio.
+    parts: list[Any]  # the tokenizer, processor or whatever else is saved beside the model
+    files: dict[str, dict[str, Any]] = field(default_factory=dict)  # more JSON files, by name
+    # Factors for the tensors whose names end so. They make a random model respond to the audio.
     gains: dict[str, float] = field(default_factory=dict)
 
 
 def stock(model_class: Any, config: Any) -> Callable[[torch.dtype], Any]:
+    """A function that builds one of transformers' own models, with uninitialised weights."""
+
     def build(dtype: torch.dtype) -> Any:
         with initialization.no_init_weights():
             model = model_class._from_config(config, dtype=dtype)
@@ -53,8 +55,11 @@ def decoder_settings(size: Size, key_heads: int) -> dict[str, int]:
 
 @torch.no_grad()
 def randomise(tensors: dict[str, Tensor], seed: int, gains: dict[str, float]) -> None:
-    """Keep activations near 1. No bias is zero, since that would turn leaked padding into zeros."""
-    devices = {tensor.device for tensor in tensors.values()}  # wav2vec2 leaves one on the CPU
+    """Fill a model's tensors with random values that keep its activations near 1.
+
+    Biases are not zero, so that padding which leaks into a clip changes the scores.
+    """
+    devices = {tensor.device for tensor in tensors.values()}  # wav2vec2 keeps a tensor on the CPU
     generators = {device: torch.Generator(device).manual_seed(seed) for device in devices}
     for name, tensor in sorted(tensors.items()):
         generator = generators[tensor.device]

@@ -1,4 +1,4 @@
-"""Qwen3-ASR, and the Qwen3 decoder that Canary-Qwen has too."""
+"""A random Qwen3-ASR, and the Qwen3 decoder that Canary-Qwen has too."""
 
 from typing import Any
 
@@ -23,14 +23,14 @@ TEMPLATE = (
 
 
 def qwen3(size: Size, n_tokens: int, specials: list[str], **roles: Any) -> tuple[Any, Any]:
-    """The decoder's config and its tokenizer."""
+    """The config and the tokenizer of a Qwen3 language model."""
     tokenizer = byte_tokenizer(
         CHAT_TOKENS + specials, pad_token=CHAT_TOKENS[0], eos_token=CHAT_TOKENS[2], **roles
     )
-    if n_tokens:  # at the real size, a prompt's length must be real too
+    if n_tokens:  # for timing at the real size, the prompt must have its real number of tokens
         tokenizer.add_tokens(["system", "user", "assistant", "language"])
     config = hf.Qwen3Config(
-        vocab_size=n_tokens or len(tokenizer) + 8,  # the real one has spare rows too
+        vocab_size=n_tokens or len(tokenizer) + 8,  # Qwen3 has more rows than tokens
         head_dim=8 if size == TINY else 128,
         tie_word_embeddings=True,
         rope_parameters={"rope_type": "default", "rope_theta": 1e6},

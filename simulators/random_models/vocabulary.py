@@ -1,4 +1,4 @@
-"""Small vocabularies that can spell anything, and split test words about as the real ones do."""
+"""Small tokenizers that can spell any text, and split test words roughly as real tokenizers do."""
 
 import csv
 import json
@@ -9,7 +9,7 @@ from typing import Any
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import Qwen2Tokenizer, TokenizersBackend
 
-N_MERGES = 200  # about two tokens a DALT word
+N_MERGES = 200  # this many BPE merges give about two tokens for a DALT word
 COMMON_TEXT = (
     "please select the word can you transcribe speech into a written format following "
     "system user assistant language English"
@@ -30,14 +30,14 @@ def bpe(specials: list[str]) -> tuple[dict[str, int], list[tuple[str, str]]]:
 
 
 def byte_tokenizer(specials: list[str], **roles: Any) -> Any:
-    """As Qwen's and Granite's. `roles` names special tokens, as in `eos_token=`."""
+    """A tokenizer like Qwen's and Granite's. `roles` names special tokens, as in `eos_token=`."""
     tokenizer = Qwen2Tokenizer(*bpe(specials), unk_token=None, **roles)
     tokenizer.add_tokens(specials, special_tokens=True)
     return tokenizer
 
 
 def piece_tokenizer(specials: list[str], **roles: Any) -> Any:
-    """As Cohere's, after SentencePiece: special tokens first, a mark before each word."""
+    """A SentencePiece-style tokenizer like Cohere's, with a mark at the start of each word."""
     tokenizer = Tokenizer(models.BPE(unk_token="<unk>", byte_fallback=True))
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
     fallback = [f"<0x{byte:02X}>" for byte in range(256)]

@@ -1,4 +1,4 @@
-"""Whisper, with the special tokens and generation settings of large-v3."""
+"""A random Whisper, with the special tokens and generation settings of large-v3."""
 
 import transformers as hf
 

@@ -1,9 +1,13 @@
 """Models without a tuned backend, as tiny random checkpoints, against their stock loss."""
 
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import soundfile
 import torch
 import transformers as hf
 from numpy.testing import assert_allclose
@@ -13,7 +17,9 @@ from dalt_backends.checkpoint import locate
 from dalt_backends.contract import SAMPLE_RATE, Options, Request
 from dalt_backends.errors import BackendError
 from dalt_backends.spelling import spell
+from simulators.random_models import save_tiny
 from simulators.random_models.general import GENERAL_KITS
+from simulators.stand_ins import write_system
 from tests.support.asr import PAIRS, clip, edit_json, flat, need_nemo_features, requests_for
 
 LENGTHS = [16_050, 12_800, 9_999]  # some extractors pad these, and some not
@@ -175,15 +181,40 @@ def test_a_model_in_training_is_heard_without_dropout_and_left_as_it_was(
     assert in_memory.describe((model, processor)).revision != before.revision
 
 
-def test_a_family_is_one_module(checkpoint_of, tmp_path, monkeypatch):
-    (tmp_path / "moonshine.py").write_text(
-        "from dalt_backends.contract import Family\n"
-        'FAMILY = Family("moonshine", ("moonshine",), known_languages="en")\n'
+@pytest.fixture
+def manuals_families(tmp_path, monkeypatch):
+    """Install the two families of docs/models.md. Gives its example that makes the toy model."""
+    manual = (Path(__file__).parents[2] / "docs/models.md").read_text("utf-8")
+    moonshine, toy, make_toy_model = re.findall(r"```py\n(.*?)```", manual, re.S)
+    (folder := tmp_path / "families").mkdir()
+    (folder / "moonshine.py").write_text(moonshine)
+    (folder / "toy.py").write_text(toy)
+    monkeypatch.setattr(families, "__path__", [*families.__path__, str(folder)])
+    for name, family in families.find_families().items():
+        monkeypatch.setitem(families.FAMILIES, name, family)
+    del sys.modules["dalt_backends.families.moonshine"], sys.modules["dalt_backends.families.toy"]
+    return make_toy_model
+
+
+@pytest.mark.parametrize("scoring", ["published", "posterior", "acoustic"])
+def test_the_manuals_toy_family_takes_the_test(scoring, manuals_families, dalt, tmp_path):
+    exec(manuals_families, {})
+    design = write_system(tmp_path / "system")
+    given = ["--audio-folder", "system", "--design", design, "--output-folder", "out"]
+    outcome = dalt("take-the-test", *given, "--models", "toy-model", "--scoring", scoring)
+    assert outcome.code == 0, outcome.err
+    assert "clean words" in " ".join(outcome.err.split())
+    answers = pd.read_csv("out/system_answers.csv")
+    seconds = answers["file_path"].map(lambda path: soundfile.info(path).duration)
+    target, other = (
+        abs(seconds - 0.3 * answers[f"{w}_word"].str.len()) for w in ("present", "absent")
     )
-    folder = checkpoint_of("moonshine").folder
-    monkeypatch.setattr(families, "__path__", [*families.__path__, str(tmp_path)])
-    monkeypatch.setattr(families, "FAMILIES", families.find_families())
-    del sys.modules["dalt_backends.families.moonshine"]
+    assert answers["vote"].tolist() == np.sign(other - target).tolist()
+    assert answers["vote"].any()
+
+
+def test_a_family_is_one_module(manuals_families, tmp_path):
+    folder = save_tiny("moonshine", tmp_path / "moonshine")
     checkpoint = locate(str(folder))
     texts = spell(checkpoint, [("say {word} again", "oak")], language="en", as_published=False)
     assert texts == ["Say oak again"]

@@ -13,7 +13,7 @@ COMMIT = "c" * 40  # the commit of every repository's main branch
 
 class Hub(ThreadingHTTPServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), _HubHandler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repositories = {}  # a folder for each model's name
         self.refusals = {}  # for a model's name, the status and headers that its files get
@@ -21,7 +21,7 @@ class Hub(ThreadingHTTPServer):
         self.requests = []  # every path that was asked for
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _HubHandler(BaseHTTPRequestHandler):
     def do_GET(self):
         path, hub = urlsplit(self.path).path, self.server
         hub.requests.append(path)
