@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import soundfile
 import torch
 import transformers as hf
 from numpy.testing import assert_allclose
@@ -198,18 +197,16 @@ def manuals_families(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("scoring", ["published", "posterior", "acoustic"])
 def test_the_manuals_toy_family_takes_the_test(scoring, manuals_families, dalt, tmp_path):
-    exec(manuals_families, {})
+    # At 3 s a letter every word outlasts its clip, so each further letter costs exactly 3.
+    exec(manuals_families.replace("[0.3]", "[3]"), {})
     design = write_system(tmp_path / "system")
     given = ["--audio-folder", "system", "--design", design, "--output-folder", "out"]
     outcome = dalt("take-the-test", *given, "--models", "toy-model", "--scoring", scoring)
     assert outcome.code == 0, outcome.err
     assert "clean words" in " ".join(outcome.err.split())
     answers = pd.read_csv("out/system_answers.csv")
-    seconds = answers["file_path"].map(lambda path: soundfile.info(path).duration)
-    target, other = (
-        abs(seconds - 0.3 * answers[f"{w}_word"].str.len()) for w in ("present", "absent")
-    )
-    assert answers["vote"].tolist() == np.sign(other - target).tolist()
+    extra_letters = answers["absent_word"].str.len() - answers["present_word"].str.len()
+    assert_allclose(answers["vote"] * answers["log_odds"], 3 * extra_letters, atol=1e-6)
     assert answers["vote"].any()
 
 
