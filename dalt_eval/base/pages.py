@@ -32,9 +32,15 @@ def data_url(content: bytes, media_type: str) -> str:
 
 
 def number(value: float | None, form: str = ".3f") -> str:
-    """With a true minus sign; nothing for an unknown value. Zero has a sign only under `+`."""
-    form = form if form.startswith("+") else form.replace(".", "z.")
-    return format(value, form).replace("-", "−") if _is_known(value) else ""
+    """Format a number with a true minus sign, or return "" if it is unknown.
+
+    A value that rounds to zero keeps its sign only if the format begins with `+`.
+    """
+    if not _is_known(value):
+        return ""
+    if not form.startswith("+"):
+        form = form.replace(".", "z.")
+    return format(value, form).replace("-", "−")
 
 
 def _is_known(value: float | None) -> bool:

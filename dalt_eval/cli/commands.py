@@ -4,7 +4,7 @@ from typing import Any
 
 from typer.core import TyperGroup
 
-from dalt_eval.cli import corpus, fetch, listening, models, results, take, voice
+from dalt_eval.cli import corpus, fetch, listening, models, report, results, take, voice
 from dalt_eval.cli.parsing import App
 from dalt_eval.cli.study import statistics
 
@@ -44,7 +44,7 @@ app = App(
     cls=_GroupedByJob,
     epilog="`dalt COMMAND --help` has each command's options and an example.",
 )
-for module in (take, results, models, corpus, statistics):
+for module in (take, results, report, models, corpus, statistics):
     app.add_typer(module.app)
 app.add_typer(listening.app, name="listening-test")
 app.add_typer(fetch.app, name="fetch")

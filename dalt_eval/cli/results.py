@@ -1,4 +1,4 @@
-"""`dalt compare` and `dalt report`."""
+"""`dalt compare`, and the options and the summary that `dalt report` shares with it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -114,44 +114,6 @@ def compare(
             say(f"There are no groups by {level}: the design does not give it.")
     if not by:
         say("`--by talker confusions` shows more, and `--plot FILE` draws a figure.")
-
-
-@app.command()
-def report(
-    stores: Stores,
-    output: Annotated[Path, typer.Option(metavar="FILE", help="The page.")] = Path("report.html"),
-    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's heading.")] = None,
-    names: Names = None,
-    models: Models = None,
-    metric: MetricOption = Metric.HARD_VOTING,
-    mapping: MappingFile = None,
-    shared: Shared = False,
-    join: Join = None,
-    worst: Annotated[
-        int, typer.Option(min=0, max=100, metavar="N", help="Worst trials to list for a system.")
-    ] = 5,
-    no_audio: Annotated[
-        bool, typer.Option("--no-audio", help="Put no recording in the page.")
-    ] = False,
-    csv: CsvOption = None,
-) -> None:
-    """Write one self-contained HTML page, to read offline or to send."""
-    from dalt_eval.base.files import write_csv
-    from dalt_eval.cli.printing import remark, say, show
-    from dalt_eval.report import comparison, tables
-    from dalt_eval.report.page import write_report
-
-    found = comparison.compare(
-        stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared, join=join
-    )
-    page = write_report(found, output, title=title, n_worst=worst, audio=not no_audio)
-    if csv:
-        write_csv(csv, found.table)
-    show(tables.overall_table(found), title=tables.describe(found) + "\n")
-    _say_findings(found)
-    for problem in page.unplayable:
-        remark(problem)
-    say(f"Saved: {output} ({output.stat().st_size / 1e6:.1f} MB; recordings: {page.n_recordings})")
 
 
 def print_summary(found: "Comparison") -> None:

@@ -10,14 +10,18 @@ from matplotlib.figure import Figure
 
 from dalt_eval.plots import style
 
-# The style's ink, paper and grid, as the variables of `resources/pages/page.css`.
-_THEMED = {"#000000": "var(--ink)", "#ffffff": "var(--paper)", "#e6e6e6": "var(--rule)"}
-_THEMED |= {style.GREY: "var(--soft)"}
+# The figures' fixed colours, and the variables of `resources/pages/page.css` that replace them.
+_THEMED = {
+    "#000000": "var(--ink)",
+    "#ffffff": "var(--paper)",
+    "#e6e6e6": "var(--rule)",
+    style.GREY: "var(--soft)",
+}
 
 
 @style.styled
 def svg_with_text(figure: Figure) -> str:
-    """Its text stays text, so it can be searched and edited, and is shown in any script."""
+    """A figure as SVG whose text stays text: searchable, editable, and readable in any script."""
     content = io.StringIO()
     with (
         warnings.catch_warnings(),
@@ -25,17 +29,21 @@ def svg_with_text(figure: Figure) -> str:
             {"svg.fonttype": "none", "font.sans-serif": ["DejaVu Sans", "Arial"]}
         ),
     ):
-        warnings.filterwarnings("ignore", "Glyph")  # the viewer's fonts draw the text
-        # Not the figure's own method, which may set the style anew.
+        warnings.filterwarnings("ignore", "Glyph")  # missing glyphs come from the viewer's fonts
+        # Call the base class's `savefig`, since a subclass's would undo the font settings above.
         Figure.savefig(figure, content, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
     return content.getvalue()
 
 
 def inline(svg: str) -> Markup:
-    """An element for a page, from `svg_with_text`. Matplotlib has escaped the text."""
+    """Turn the result of `svg_with_text` into an HTML element that takes the page's colours.
+
+    It is safe as markup, because matplotlib has escaped the text.
+    """
 
     def themed(tag: re.Match[str]) -> str:
         return re.sub(r"#[0-9a-f]{6}\b", lambda found: _THEMED.get(found[0], found[0]), tag[0])
 
+    # Drop the groups' ids, which would repeat among the figures of one page.
     element = re.sub(r'(?<=<g) id="[^"]*"|<metadata>.*?</metadata>', "", svg, flags=re.DOTALL)
     return Markup(re.sub(r"<[^>]*>", themed, element[element.index("<svg") :]))

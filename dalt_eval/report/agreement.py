@@ -4,25 +4,29 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from dalt_eval.scores.breakdown import Breakdown
+from dalt_eval.report.comparison import Comparison
 
 
 @dataclass(frozen=True, eq=False)
-class Agreement:
-    scores: pd.DataFrame  # models by systems
+class ModelAgreement:
+    scores: pd.DataFrame  # each model's own score: a row for each model, a column for each system
     unanimous: list[float]  # for each system: the share of trials on which all models agree
-    between: pd.DataFrame  # models by models: the share of the same answers, over all systems
+    between: pd.DataFrame  # for each two models: the share of trials on which they agree
 
 
-def agreement(found: Breakdown) -> Agreement:
+def agreement(found: Comparison) -> ModelAgreement:
     models = [model.name for model in found.results[0].run.plan.models]
     scores = pd.DataFrame({result.name: result.model_scores for result in found.results})
-    votes = [
+    votes_by_system = [
         result.run.answers.pivot(index="item", columns="model", values="vote")[models]
         for result in found.results
     ]
-    complete = (own[(own != 0).all(axis=1)] for own in votes)
-    unanimous = [float((own.sum(axis=1).abs() == len(models)).mean()) for own in complete]
-    pooled = pd.concat(votes).astype(float)
-    between = (1 + (pooled.T @ pooled) / (pooled.abs().T @ pooled.abs())) / 2
-    return Agreement(scores.loc[models], unanimous, between)
+    unanimous = []
+    for votes in votes_by_system:
+        answered_by_all = votes[(votes != 0).all(axis=1)]
+        unanimous.append(float((answered_by_all.sum(axis=1).abs() == len(models)).mean()))
+    # The product of two votes is 1 if they agree, -1 if they differ, and 0 if either is missing.
+    pooled = pd.concat(votes_by_system).astype(float)
+    n_both_answered = pooled.abs().T @ pooled.abs()
+    between = (1 + (pooled.T @ pooled) / n_both_answered) / 2
+    return ModelAgreement(scores.loc[models], unanimous, between)

@@ -1,6 +1,6 @@
 """What a comparison shows, in sentences: how large a difference is, and where the damage lies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -10,9 +10,11 @@ from dalt_eval.base.pages import number
 from dalt_eval.report.tables import is_significant
 from dalt_eval.scores.breakdown import UNKNOWN, Breakdown
 
+MAX_NAMED = 8  # the most groups that one sentence names
+
 
 def findings(found: Breakdown) -> dict[str, list[str]]:
-    """By system. The first sentence goes on from the system's name."""
+    """Each system's findings as sentences, of which the first follows on from the system's name."""
     return {
         name: list(_about(found, name, own))
         for name, own in found.table.groupby("system", sort=False)
@@ -26,27 +28,21 @@ def _about(found: Breakdown, name: str, table: pd.DataFrame) -> Iterator[str]:
         yield "is the baseline, and " * (not is_alone) + f"scores {number(overall.score)}{bounds}."
     else:
         yield _verdict(overall)
-    if len(failed := found.tallies[name]["failure"].dropna()):
-        causes = "; ".join(f"{n:,} {cause}" for cause, n in failed.value_counts().items())
-        yield (
-            f"It failed outright in {len(failed):,} of {counted(overall.n_trials, 'trial')}, "
-            f"which count as chance: {causes}."
-        )
+    contrasts = table[table["level"] == "confusions"].sort_values(
+        "loss", ascending=False, kind="stable"
+    )
+    yield from _unanswered(found.tallies[name], contrasts)
     if name not in found.tested:
         return
     features = table[table["level"] == "feature"]
     is_worse = overall.high < 0 or (features["high"] < 0).any()
     if len(features) > 1 and is_alone:
-        if features["score"].nunique() > 1:
-            weakest = features.loc[features["score"].idxmin()]
-            yield f"Its weakest feature is {weakest['group']} ({number(weakest['score'], '.2f')})."
+        yield from _weakest_features(features)
     elif len(features) > 1 and is_worse:
         yield _largest_drop(features)
-    lost = table[(table["level"] == "confusions") & (table["loss"] > 0)]
-    if len(lost) and (is_alone or is_worse):
-        worst = lost.loc[lost["loss"].idxmax()]
-        example = f", as in {worst['example']}" * (worst["example"] != worst["label"])
-        yield f"Its worst confusion is {worst['label']}{example}."
+    worst = _lowest(contrasts, -contrasts["loss"]).query("loss > 0")
+    if is_alone or is_worse or worst["n_unanswered"].any():
+        yield from _worst_contrasts(worst)
     yield from _talkers(table[(table["level"] == "talker") & (table["group"] != UNKNOWN)])
 
 
@@ -65,26 +61,95 @@ def _verdict(row: Any) -> str:
     return f"scores {number(row.score)}, {verdict} {row.baseline}: the difference is {gap}."
 
 
+def _unanswered(tally: pd.DataFrame, contrasts: pd.DataFrame) -> Iterator[str]:
+    """Sentences on the trials that no model answered, and the contrasts that they wiped out."""
+    failures = tally["failure"].dropna()
+    if failures.empty:
+        return
+    causes = "; ".join(f"{n:,} {cause}" for cause, n in failures.value_counts().items())
+    yield (
+        f"It failed outright in {len(failures):,} of {counted(len(tally), 'trial')}, "
+        f"which count as chance: {causes}."
+    )
+    wiped_out = contrasts[contrasts["n_unanswered"] == contrasts["n_trials"]]
+    if len(wiped_out) and len(failures) < len(tally):
+        noun = "contrast" if len(wiped_out) == 1 else "contrasts"
+        yield f"Every trial went unanswered in the {noun} {_listed(wiped_out['label'])}."
+
+
+def _worst_contrasts(worst: pd.DataFrame) -> Iterator[str]:
+    """A sentence on the contrasts that share the greatest loss.
+
+    A contrast with no answer at all is left out, because `_unanswered` has named it.
+    """
+    worst = worst[worst["n_unanswered"] < worst["n_trials"]]
+    noun = "contrast" if worst["n_unanswered"].any() else "confusion"
+    if len(worst) == 1:
+        row = next(worst.itertuples())
+        example = "" if row.example == row.label else f", as in {row.example}"
+        yield f"Its worst {noun} is {row.label}{example}{_unanswered_count(row)}."
+    elif len(worst) > 1:
+        labels = [row.label + _unanswered_count(row) for row in worst.itertuples()]
+        yield f"Its worst {noun}s, with equal losses, are {_listed(labels)}."
+
+
+def _unanswered_count(row: Any) -> str:
+    if not row.n_unanswered:
+        return ""
+    return f" ({row.n_unanswered:,} of {row.n_trials:,} trials unanswered)"
+
+
+def _weakest_features(features: pd.DataFrame) -> Iterator[str]:
+    weakest = _lowest(features, features["score"])
+    if len(weakest) < len(features):
+        subject = "feature is" if len(weakest) == 1 else "features are"
+        score = number(weakest["score"].iloc[0], ".2f")
+        yield f"Its weakest {subject} {_listed(weakest['group'])} ({score})."
+
+
 def _largest_drop(features: pd.DataFrame) -> str:
-    """The largest is named even if it has no interval."""
-    rows = list(features.sort_values("difference").itertuples())
-    largest, significant = rows[0], next((row for row in rows if row.high < 0), None)
-    text = f"Its largest drop is in {largest.group} ({number(largest.difference, '+.2f')}"
-    if largest is significant:
-        return f"{text}, significant)."
-    if pd.isna(largest.low):
-        text += f", on {counted(largest.n_pairs, 'word pair')}: too few for an interval)"
+    """A sentence on the features whose score fell most, and on whether that is significant."""
+    largest = _lowest(features, features["difference"])
+    is_drop_significant = largest["high"] < 0
+    first = next(largest.itertuples())
+    if is_drop_significant.all():
+        verdict = "significant"
+    elif is_drop_significant.any():
+        verdict = f"significant in {_listed(largest['group'][is_drop_significant])}"
+    elif len(largest) == 1 and pd.isna(first.low):
+        verdict = f"on {counted(first.n_pairs, 'word pair')}: too few for an interval"
+    elif largest["low"].isna().all():
+        verdict = "on too few word pairs for an interval"
     else:
-        text += ", not significant)"
-    if significant:
-        text += f"; the largest significant one is in {significant.group}"
-        text += f" ({number(significant.difference, '+.2f')})"
+        verdict = "not significant"
+    drop = number(first.difference, "+.2f")
+    text = f"Its largest drop is in {_listed(largest['group'])} ({drop}, {verdict})"
+
+    significant = features[features["high"] < 0]
+    if len(significant) and not is_drop_significant.any():
+        runner_up = _lowest(significant, significant["difference"])
+        drop = number(runner_up["difference"].iloc[0], "+.2f")
+        text += f"; the largest significant one is in {_listed(runner_up['group'])} ({drop})"
     return f"{text}."
 
 
-def _talkers(rows: pd.DataFrame) -> Iterator[str]:
-    """Of those with intervals, and only if two intervals lie apart."""
-    if rows["score_high"].min() < rows["score_low"].max():
-        ranked = rows.dropna(subset="score_low").sort_values("score").iloc[[0, -1]]
-        ends = (f"{number(row.score, '.2f')} ({row.group})" for row in ranked.itertuples())
-        yield f"By talker, its score ranges from {' to '.join(ends)}."
+def _talkers(talkers: pd.DataFrame) -> Iterator[str]:
+    """A sentence on the range of the talkers' scores, if two of their intervals do not overlap."""
+    if talkers["score_high"].min() < talkers["score_low"].max():
+        talkers = talkers.dropna(subset="score_low")
+        ends = [_lowest(talkers, talkers["score"]), _lowest(talkers, -talkers["score"])]
+        low, high = (f"{number(e['score'].iloc[0], '.2f')} ({_listed(e['group'])})" for e in ends)
+        yield f"By talker, its score ranges from {low} to {high}."
+
+
+def _lowest(rows: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
+    """All the rows that tie for the lowest value, up to floating-point error."""
+    return rows[values <= values.min() + 1e-9]
+
+
+def _listed(names: Iterable[str]) -> str:
+    """Join names as in "a, b and c"."""
+    names = list(names)
+    if len(names) > MAX_NAMED:
+        names = [*names[: MAX_NAMED - 1], f"{len(names) - MAX_NAMED + 1:,} more"]
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

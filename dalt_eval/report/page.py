@@ -1,4 +1,4 @@
-"""Filling the template. The page has no script, and its policy forbids every request."""
+"""The report as one HTML page. It has no script, and its security policy forbids every request."""
 
 import re
 from dataclasses import dataclass
@@ -13,10 +13,11 @@ from dalt_eval.base.ensembles import short_names
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import write_text
 from dalt_eval.base.pages import render_page
-from dalt_eval.report import listening, methods, tables
+from dalt_eval.report import methods, tables
 from dalt_eval.report.agreement import agreement
 from dalt_eval.report.comparison import Comparison, compare
 from dalt_eval.report.findings import findings
+from dalt_eval.report.worst_trials import unplayable, worst_trials
 from dalt_eval.scores.breakdown import PRIOR_TRIALS
 from dalt_eval.scores.comparable import Systems
 from dalt_eval.scores.phonetics import FEATURES
@@ -24,6 +25,8 @@ from dalt_eval.stats.bootstrap import MIN_PAIRS
 
 TEMPLATE = Path(__file__).with_name("templates") / "report.html.jinja"
 MAX_WORST = 100
+SYSTEMS_A_TABLE = 6  # as many columns of systems as a sheet of A4 holds
+# The levels that get a section of scores by group, with each section's heading.
 PROFILES = {
     "feature": "Features",
     "talker": "Talkers",
@@ -33,9 +36,13 @@ PROFILES = {
 
 
 @dataclass(frozen=True)
-class Page:
+class WrittenReport:
+    """What audio a report's page holds, and what it lacks."""
+
     n_recordings: int
-    unplayable: tuple[str, ...]  # why some trials have no audio
+    unplayable: tuple[str, ...]  # sentences on recordings that have gone or changed since scoring
+    played: tuple[str, ...]  # the systems whose recordings the page holds
+    withheld: tuple[str, ...]  # the systems whose recordings were left out as private originals
 
 
 @forgiving
@@ -46,9 +53,14 @@ def write_report(
     title: str | None = None,
     n_worst: int = 5,
     audio: bool = True,
+    originals: bool = False,
     **options: Any,
-) -> Page:
-    """Write the page of a comparison, or of what `compare` makes of the systems and `options`."""
+) -> WrittenReport:
+    """Write the page of a comparison, or of what `compare` makes of the systems and `options`.
+
+    The page plays each system's `n_worst` worst trials, unless `audio` is false. It holds original
+    voices only if they are a public corpus's, or if `originals` is true.
+    """
     if n_worst not in range(MAX_WORST + 1):
         raise DaltError(f"`n_worst` must be from 0 to {MAX_WORST}, not {n_worst!r}.")
     if Path(path).suffix.lower() == ".db":
@@ -56,7 +68,10 @@ def write_report(
     if isinstance(systems, Comparison) and options:
         raise DaltError(f"This comparison is made already. Give {', '.join(options)} to `compare`.")
     found = systems if isinstance(systems, Comparison) else compare(systems, **options)
-    worst = listening.worst_trials(found, n_worst, audio) if n_worst else {}
+    worst = worst_trials(found, n_worst, audio, originals) if n_worst else {}
+    versions = [one for trials in worst.values() for trial in trials for one in trial.versions]
+    played = [one for one in versions if one.wav]
+    withheld = [one for one in versions if one.is_private and not originals]
     profiles = {level: name for level, name in PROFILES.items() if level in found.divided_levels}
     html = render_page(
         TEMPLATE,
@@ -68,7 +83,11 @@ def write_report(
         findings=findings(found),
         profiles=profiles,
         groups={level: list(tables.by_group(found, level)) for level in [*profiles, "confusions"]},
+        column_groups=_column_groups(found),
         worst=worst,
+        has_audio=bool(played),
+        holds_private_voices=any(one.is_private for one in played),
+        withholds_originals=bool(withheld),
         n_failures=dict(zip(found.names, found.overall["n_unanswered"], strict=True)),
         agreement=agreement(found),
         features=FEATURES,
@@ -79,8 +98,26 @@ def write_report(
         prior_trials=PRIOR_TRIALS,
     )
     write_text(Path(path), html)
-    recordings = {h.wav for trials in worst.values() for t in trials for h in t.hearings if h.wav}
-    return Page(len(recordings), tuple(listening.unplayable(worst)))
+    return WrittenReport(
+        n_recordings=len({one.wav for one in played}),
+        unplayable=tuple(unplayable(versions)),
+        played=tuple(dict.fromkeys(one.system for one in played)),
+        withheld=tuple(dict.fromkeys(one.system for one in withheld)),
+    )
+
+
+def _column_groups(found: Comparison) -> list[list[int]]:
+    """Split the systems over tables that fit a sheet, each with the baselines of its systems.
+
+    A table is a list of places in `found.names`.
+    """
+    groups: list[set[int]] = [set()]
+    for place in range(len(found.names)):
+        columns = {0, place}
+        if len(groups[-1] | columns) > SYSTEMS_A_TABLE:
+            groups.append(set())
+        groups[-1] |= columns
+    return [sorted(group) for group in groups]
 
 
 def _title(names: list[str]) -> str:
@@ -89,7 +126,8 @@ def _title(names: list[str]) -> str:
 
 
 def _figures(found: Comparison, profiles: dict[str, str]) -> dict[str, Any]:
-    # Matplotlib takes half a second to import, which a comparison without figures is spared.
+    """The template's values that need matplotlib: the figures as SVG, and the systems' colours."""
+    # Matplotlib is imported late, so that importing the API does not take half a second longer.
     from dalt_eval.plots.inline import inline, svg_with_text
     from dalt_eval.plots.report import looks
     from dalt_eval.scores import figures
@@ -106,5 +144,5 @@ def _figures(found: Comparison, profiles: dict[str, str]) -> dict[str, Any]:
 
 
 def _breakable(name: str) -> Markup:
-    """A browser would otherwise break `a_long_name` in the middle of a word."""
+    """Let a browser break `a_long_name` after `_` or `/`, rather than in the middle of a word."""
     return Markup("<wbr>").join(re.split(r"(?<=[_/])", name))

@@ -2,11 +2,13 @@
 trials, human estimates and --fast. The answers are simulated.
 """
 
+import itertools
 import re
 import shutil
 import subprocess
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -16,6 +18,7 @@ from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.plots.report import looks
 from dalt_eval.report.comparison import compare
 from dalt_eval.report.page import write_report
+from dalt_eval.scores.phonetics import to_ipa
 from simulators.stores import dalt_trials, simulate, with_audio
 from tests.support.browser import NEEDS_CHROMIUM, open_page
 
@@ -84,7 +87,7 @@ def found(tmp_path_factory):
 @pytest.fixture(scope="module")
 def page(found, tmp_path_factory):
     path = tmp_path_factory.mktemp("page") / "report.html"
-    write_report(found, path, n_worst=1)
+    write_report(found, path, n_worst=1, originals=True)
     return path
 
 
@@ -107,6 +110,58 @@ def test_it_plays_says_what_failed_and_asks_for_nothing(page):
     assert len(played) == 2 * 5 + 1 and min(played) >= 0.1
     for words in ("failed outright in 28 of", "no answer (", "measured in the study", "--fast"):
         assert words in text
+
+
+def test_silenced_words_head_the_page_and_near_misses_are_not_called_misheard(tmp_path):
+    trials = dalt_trials()
+    silenced = trials.assign(
+        status=(trials["target_consonant"] == "k").map({True: "silent", False: "ok"})
+    )
+    runs = []
+    for name, own in (("clean", trials), ("anon", silenced)):
+        run = simulate(name, trials=own, models=PUBLISHED).run
+        slips = run.answers["model"].isin(PUBLISHED[:2]) & (run.answers["target"] == "bean")
+        vote = run.answers["vote"].abs().mask(slips & (name == "anon"), -1)
+        runs.append(replace(run, answers=run.answers.assign(vote=vote)))
+    write_report(runs, tmp_path / "r.html", n_worst=1, audio=False)
+
+    with open_page(tmp_path / "r.html", 390) as tab:
+        headline = tab.inner_text(".findings")
+        rows = tab.locator("#confusions tbody tr:visible").all_inner_texts()
+        worst = tab.locator(".trial").all_inner_texts()
+        notes = [note.bounding_box() for note in tab.locator("#scores .note > li").all()]
+        bullet = tab.evaluate(
+            "getComputedStyle(document.querySelector('.note > li')).listStyleType"
+        )
+        text = tab.inner_text("body")
+    sizes = silenced.query("status == 'silent'")["alternative_consonant"].map(to_ipa).value_counts()
+    assert len(sizes) > 2 and rows[len(sizes)].startswith("b → p")
+    for consonant, size in sizes.items():
+        assert f"k → {consonant}" in headline
+        row = next(row for row in rows[: len(sizes)] if row.startswith(f"k → {consonant}\n"))
+        assert row.strip().endswith(f"{size} unanswered")
+    assert "worst confusion" not in headline and "No contrast was lost" not in text
+    assert worst[1].startswith("bean, against peen") and "2 of 12 wrong" in worst[1]
+    assert bullet == "disc" and len(notes) > 3
+    assert all(b["y"] - a["y"] - a["height"] > 3 for a, b in itertools.pairwise(notes))
+    assert "audio is" not in text
+
+
+def test_a_page_of_seven_systems_repeats_the_baseline_and_keeps_its_voices_out(tmp_path):
+    trials = dalt_trials()[:24]
+    runs = [
+        simulate(
+            f"s{i}", 3 - i / 2, trials=with_audio(trials, tmp_path / str(i), 0.1 + i / 100)
+        ).run
+        for i in range(7)
+    ]
+    write_report(runs, tmp_path / "r.html", n_worst=1)
+    with open_page(tmp_path / "r.html") as tab:
+        heads = tab.locator("#talker thead").all_inner_texts()
+        players = tab.evaluate("[...document.querySelectorAll('audio')].map(a => a.ariaLabel)")
+        assert "original recordings are left out" in tab.inner_text("#worst")
+    assert [head.split()[0] for head in heads] == ["s0", "s0"]
+    assert players and not any(label.endswith("s0") for label in players)
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

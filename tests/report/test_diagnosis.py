@@ -1,12 +1,14 @@
 """Damage of a known kind is planted in flawless runs, and must be what the report points at."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
+from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.report.comparison import compare
 from dalt_eval.report.findings import findings
-from dalt_eval.report.listening import worst_trials
+from dalt_eval.report.worst_trials import worst_trials
 from dalt_eval.scores.exports import answer_table
 from dalt_eval.scores.figures import worst_confusions
 from dalt_eval.scores.phonetics import to_ipa
@@ -40,7 +42,7 @@ def test_confusions_are_ranked_by_loss_and_not_by_a_lucky_trial():
     assert list(worst["label"]) == ["b → p", "θ → f"]
     assert list(worst["share_wrong"]) == [0.5, 1]
     listed = worst_trials(found, 100, audio=False)["anon"]
-    assert {trial.hearings[1].outcome for trial in listed} == {"0 of 3 wrong"}
+    assert {trial.versions[1].outcome for trial in listed} == {"0 of 3 wrong"}
     assert len(listed) == len(trials.query(f"({damage}) and not {always}"))
 
 
@@ -68,10 +70,50 @@ def test_shares_count_only_answers_that_were_given():
 def test_silent_and_missing_output_ranks_first_and_hides_no_confusion():
     gaps = TRIALS.assign(status=["missing"] + ["silent"] * 9 + ["ok"] * 1142)
     found = compare([planted("clean"), planted("anon", heard_as("b", "p"), gaps, missing="chance")])
-    outcomes = [trial.hearings[0].outcome for trial in worst_trials(found, 10, False)["anon"]]
+    outcomes = [trial.versions[0].outcome for trial in worst_trials(found, 10, False)["anon"]]
     assert sorted(outcomes[:10]) == ["no answer (missing)"] + ["no answer (silent)"] * 9
     assert outcomes[10:] == ["3 of 3 wrong"] * 10
     assert "outright in 10 of 1,152 trials, which count as chance: 9 silent;" in said(found, "anon")
+
+
+def silenced(query):
+    return TRIALS.assign(status=TRIALS.eval(query).map({True: "silent", False: "ok"}))
+
+
+@pytest.mark.parametrize("baseline", [["clean"], []], ids=["against a baseline", "alone"])
+def test_silent_words_outrank_a_confusion_and_are_named(baseline):
+    has_k = "target_consonant == 'k'"
+    anon = planted("anon", f"{heard_as('b', 'p')} and gender == 'male'", silenced(has_k))
+    found = compare([*(planted(name) for name in baseline), anon])
+    labels = {f"k → {to_ipa(other)}" for other in TRIALS.query(has_k)["alternative_consonant"]}
+    ranked = list(worst_confusions(found)["label"])
+    assert set(ranked[:-1]) == labels and ranked[-1] == "b → p"
+    named = re.search(r"went unanswered in the contrasts (.*?)\.", said(found, "anon"))[1]
+    assert set(re.split(", | and ", named)) == labels and "b → p" not in said(found, "anon")
+
+
+def test_a_partly_silent_contrast_is_named_with_its_count_even_if_not_significant():
+    found = compare([planted("clean"), planted("anon", trials=silenced("target == 'bean'"))])
+    n_trials = len(TRIALS.query(heard_as("b", "p")))
+    expected = f"worst contrast is b → p, as in bean → peen (6 of {n_trials} trials unanswered)."
+    assert expected in said(found, "anon")
+
+
+def test_a_tie_names_all_that_share_it():
+    both_ways = f"{heard_as('b', 'p')} or {heard_as('p', 'b')}"
+    text = said(compare(planted("a", both_ways)), "a")
+    assert "Its worst confusions, with equal losses, are b → p and p → b." in text
+    damaged = planted("anon", "feature in ('voicing', 'nasality')")
+    assert "weakest features are nasality and voicing (−1.00)" in said(compare(damaged), "anon")
+    text = said(compare([planted("clean"), damaged]), "anon")
+    assert "largest drop is in nasality and voicing (−2.00, significant)" in text
+
+
+@pytest.mark.parametrize(("n_wrong", "is_misheard"), [(2, False), (6, False), (7, True)])
+def test_a_word_is_called_misheard_only_if_most_models_misheard_it(n_wrong, is_misheard):
+    wrong = f"target == 'bean' and model in {list(PUBLISHED[:n_wrong])}"
+    found = compare(planted("a", wrong, TRIALS.query("talker == 'EN_01'"), models=PUBLISHED))
+    assert [trial.is_misheard for trial in worst_trials(found, 1, False)["a"]] == [is_misheard]
 
 
 def test_the_largest_drop_is_named_even_without_an_interval():
@@ -86,7 +128,7 @@ def test_the_largest_drop_is_named_even_without_an_interval():
 @pytest.mark.parametrize(
     ("first", "second", "trials", "verdict"),
     [
-        ("target == ''", "talker == 'EN_03'", TRIALS, "from −1.00 (EN_03) to 1.00"),
+        ("target == ''", "talker == 'EN_03'", TRIALS, "from −1.00 (EN_03) to 1.00 (EN_01, EN_02, "),
         ("talker == 'EN_03'", "target == ''", TRIALS, "significantly above clean"),
         ("target == 'bean'", "target == 'gin'", TRIALS, "not significantly different from clean"),
         ("target == ''", "target != ''", TRIALS[:24], "on too few word pairs to be told from"),

@@ -53,5 +53,5 @@ def test_a_word_that_a_voice_or_a_system_lacks_is_said():
 def test_the_report_of_a_function_has_its_audio(bench, tmp_path):
     options = {"design": bench.design, "sample_rate": 16_000}
     result = take_the_test(bench.audio, str(bench.model), system=lambda x: x[::-1], **options)
-    page = write_report(result, tmp_path / "r.html", n_worst=2)
+    page = write_report(result, tmp_path / "r.html", n_worst=2, originals=True)
     assert (page.n_recordings, page.unplayable) == (2, ())

@@ -14,10 +14,11 @@ from dalt_eval.base.audio import write_audio
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.base.errors import DaltError
-from dalt_eval.report import listening, methods
+from dalt_eval.report import methods
 from dalt_eval.report.agreement import agreement
 from dalt_eval.report.comparison import compare
 from dalt_eval.report.page import write_report
+from dalt_eval.report.worst_trials import worst_trials
 from dalt_eval.scores import figures
 from dalt_eval.trials.clips import read_clip
 from dalt_eval.trials.matching import Recording
@@ -63,7 +64,7 @@ def heard(tmp_path):
 def test_the_page_has_the_numbers_and_needs_nothing_else(dalt, tmp_path):
     trials = with_audio(FEW, tmp_path)
     stores = [simulate(n, s, trials=trials).save(Path(f"{n}.db")) for n, s in (("a", 3), ("b", 1))]
-    assert dalt("report", *stores, "--worst", "2", "--title", "Mine").code == 0
+    assert dalt("report", *stores, "--worst", "2", "--title", "Mine", "--originals").code == 0
     page, row = Parsed("report.html"), compare(stores).overall.iloc[1]
     assert f"{row['score']:.3f} [{row['score_low']:.3f}, {row['score_high']:.3f}]" in page.text
     gap = "{difference:.3f} (95% interval {low:.3f} to {high:.3f})".format(**row).replace("-", "−")
@@ -78,7 +79,8 @@ def test_the_page_has_the_numbers_and_needs_nothing_else(dalt, tmp_path):
     assert all(link.startswith(("data:", "#")) for link in links)
     assert str(tmp_path) not in page.text
     dalt("report", *stores, "--no-audio")
-    assert not Parsed("report.html").recordings
+    page = Parsed("report.html")
+    assert not page.recordings and not re.search("audio is|No audio|left out|voices", page.text)
 
 
 def test_the_study_gives_the_scale_where_the_mapping_applies(tmp_path):
@@ -100,19 +102,28 @@ def test_the_worst_trial_is_the_greatest_loss_and_is_played_as_it_was_heard(hear
     clean, anon = map(ranks, heard.results)
     path, _ = min(anon, key=lambda trial: tuple(anon[trial] - clean[trial]))
     expected = read_clip(Recording("", Path(path)), -26).samples
-    write_report(heard, tmp_path / "r.html")
+    write_report(heard, tmp_path / "r.html", originals=True)
     assert Parsed(tmp_path / "r.html").recordings[0] == pytest.approx(expected, abs=1e-4)
 
 
 def test_audio_that_was_not_scored_is_never_played(heard, tmp_path):
-    changed, gone, kept = listening.worst_trials(heard, 3, audio=True)["anon"]
-    write_audio(tmp_path / changed.hearings[0].filename, np.full(800, 0.1, np.float32))
-    (tmp_path / gone.hearings[0].filename).unlink()
-    after = listening.worst_trials(heard, 3, audio=True)["anon"]
-    assert [trial.hearings[0].wav for trial in after] == [None, None, kept.hearings[0].wav]
-    problems = write_report(heard, tmp_path / "r.html", n_worst=3).unplayable
+    changed, gone, kept = worst_trials(heard, 3, audio=True, originals=True)["anon"]
+    write_audio(tmp_path / changed.versions[0].filename, np.full(800, 0.1, np.float32))
+    (tmp_path / gone.versions[0].filename).unlink()
+    after = worst_trials(heard, 3, audio=True, originals=True)["anon"]
+    assert [trial.versions[0].wav for trial in after] == [None, None, kept.versions[0].wav]
+    problems = write_report(heard, tmp_path / "r.html", n_worst=3, originals=True).unplayable
     assert "anon: no audio for 1 trial: the file has changed since it was scored." in problems
     assert "has changed since it was scored" in Parsed(tmp_path / "r.html").text
+
+
+def test_every_table_of_many_systems_has_the_baseline(tmp_path):
+    run = simulate("", trials=FEW[:24]).run
+    write_report({f"s{i:02}": run for i in range(12)}, tmp_path / "r.html", n_worst=0)
+    html = (tmp_path / "r.html").read_text(encoding="utf-8")
+    heads = re.findall(r'class="by-system">(.*?)</thead>', html, re.S)
+    columns = {tuple(map(int, re.findall(r">s(\d\d)<", head))) for head in heads}
+    assert columns == {(0, 1, 2, 3, 4, 5), (0, 6, 7, 8, 9, 10), (0, 11)}
 
 
 def test_agreement_is_that_of_a_plain_count(found):
