@@ -197,6 +197,7 @@ def test_every_family_scores_on_a_fake_cuda_device(kind, checkpoint_of):
     assert np.isfinite(flat(scores)).all()
 
 
+@pytest.mark.extended
 @pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="this torch has no CUDA types")
 def test_the_fake_device_catches_a_tensor_left_on_the_cpu(checkpoint_of):
     with fake_cuda():

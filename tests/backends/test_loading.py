@@ -152,6 +152,7 @@ def test_canary_renames_its_encoder_as_transformers_does_coheres(checkpoint_of):
         assert f"encoder.{encoder_name(name.removeprefix('encoder.'))}" == expected
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("model", PUBLISHED)
 def test_the_benchmarks_models_have_the_real_sizes(model):
     kit = kit_of(model)

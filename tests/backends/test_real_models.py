@@ -7,6 +7,7 @@ import pytest
 
 from dalt_backends.checkpoint import download, locate
 from dalt_backends.errors import BackendError
+from dalt_eval.base.ensembles import KNOWN_MODELS
 
 TINY, CTC = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
 
@@ -14,11 +15,12 @@ TINY, CTC = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
 def need(*models):
     try:
         for model in models:
-            download(locate(model))
+            download(locate(model, KNOWN_MODELS[model].revision))
     except BackendError as error:
         pytest.skip(str(error))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("kind", "carrier"), [("words", ""), ("sentences", "please select the word")]
 )
@@ -36,6 +38,7 @@ def test_whisper_tiny_gives_the_beam_searchs_60_answers(dalt, shared_data, kind,
     assert (answers[probability] - expected[probability]).abs().max() < 1e-3
 
 
+@pytest.mark.extended
 def test_the_doctor_passes_real_models(dalt):
     need(TINY, CTC)
     outcome = dalt("doctor", "--models", TINY, CTC, "--csv", "checks.csv")
