@@ -132,7 +132,9 @@ def hard_voting(answers: pd.DataFrame, by: str) -> pd.DataFrame:
     """Each system's score for each value of the column `by`, in the columns of `dot_figure`."""
     rows = []
     for system, own in answers.groupby("system"):
-        for name, totals in voting.pair_totals(own, Metric.HARD_VOTING, own[by]).items():
+        terms = voting.terms(own, Metric.HARD_VOTING)
+        pairs = terms.groupby([own[by].rename("row"), own["feature"], own["pair"]]).sum()
+        for name, totals in pairs.groupby("row"):
             rows.append({"row": name, "series": system} | bootstrap.score(totals)._asdict())
     return pd.DataFrame(rows)
 

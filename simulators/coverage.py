@@ -29,7 +29,8 @@ def coverage(world, n_models, n_repeats, seed=0):
                 pd.DataFrame({"numerator": own[rows], "denominator": n_answers}, indexes[group])
                 for own in margins
             )
-            found = (*map(bootstrap.score, (clean, other)), bootstrap.difference(other, clean))
+            difference = bootstrap.difference(other, clean, is_voting=True)
+            found = (bootstrap.score(clean), bootstrap.score(other), difference)
             for row, (_, low, high) in enumerate(found):
                 hits[row, column] += low <= targets[row, column] <= high
     return pd.DataFrame(100 * hits / n_repeats, [*SKILLS, "difference"], list(groups))

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from dalt_eval.answers.decision import Answer
-from dalt_eval.answers.plan import METHOD_VERSION, ModelUse, Plan
+from dalt_eval.answers.plan import METHOD_VERSION, Condition, ModelUse, Plan
 from dalt_eval.answers.runs import Effort, assemble
 from dalt_eval.answers.store import open_store
 from dalt_eval.base.audio import SAMPLE_RATE, read_audio, write_audio
@@ -114,8 +114,9 @@ def simulate(name, skill=2.0, *, models=PUBLISHED[:3], trials=None, seed=0, **se
     world, generator = World(), np.random.default_rng([seed, int(skill * 1000) % 2**32])
     of_pairs = np.random.default_rng(0).normal(0, world.pair_sd, 96).repeat(12)
     log_odds = replace(world, pair_sd=0).log_odds([skill], generator).ravel() + of_pairs
-    dtype, revision = settings.pop("dtype", "float32"), settings.pop("revision", "0" * 40)
+    dtype, revision = settings.pop("dtype", "float32"), settings.pop("revision", None)
     method = settings.pop("method", METHOD_VERSION)
+    condition = settings.pop("condition", Condition())
     chosen = Settings.parse(**settings)
     words = {*trials["target"], *trials["alternative"]}
     spellings = {f"{chosen.carrier} {word}".strip(): (word,) for word in words}
@@ -123,7 +124,7 @@ def simulate(name, skill=2.0, *, models=PUBLISHED[:3], trials=None, seed=0, **se
         ModelUse(
             m,
             getattr(KNOWN_MODELS.get(m), "family", "ctc"),
-            revision,
+            revision or getattr(KNOWN_MODELS.get(m), "revision", None) or "0" * 40,
             dtype,
             chosen.fast,
             spellings,
@@ -132,7 +133,7 @@ def simulate(name, skill=2.0, *, models=PUBLISHED[:3], trials=None, seed=0, **se
         for m in models
     )
     asked = trials.assign(carrier=chosen.carrier).reset_index(drop=True)
-    plan = Plan(name, "", "english-dalt", len(trials), chosen, asked, uses)
+    plan = Plan(name, "", "english-dalt", len(trials), chosen, asked, uses, condition=condition)
     stored = {}
     for use in uses:
         margins = (log_odds + generator.logistic(size=len(log_odds)))[trials.index]
@@ -140,6 +141,21 @@ def simulate(name, skill=2.0, *, models=PUBLISHED[:3], trials=None, seed=0, **se
             if question:
                 stored[question.key] = Answer(1 if margin > 0 else -1, abs(margin))
     return Simulated(plan, stored)
+
+
+def simulate_series(name, skill=2.0, *, snrs=(None,), values=("",), noise="white", **options):
+    """A system for each SNR and each value of the setting `rate`. Both raise its skill."""
+    systems = []
+    for index, value in enumerate(values):
+        for snr_db in snrs:
+            own_name = f"{name}-{value}" if value else name
+            condition = Condition(name, "rate" if value else "", value)
+            if snr_db is not None:
+                own_name += f"-{snr_db:g}dB"
+                condition = replace(condition, noise=noise, snr_db=snr_db)
+            own_skill = skill + 0.5 * index + 0.12 * (snr_db or 0)
+            systems.append(simulate(own_name, own_skill, condition=condition, **options))
+    return systems
 
 
 def with_audio(trials, folder, seconds=0.3):

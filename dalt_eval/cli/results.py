@@ -1,4 +1,4 @@
-"""`dalt compare`, and the options and the summary that `dalt report` shares with it."""
+"""`dalt compare`, and the options and the summary that it shares with `dalt report`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,20 +7,26 @@ import typer
 
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.errors import DaltError
-from dalt_eval.cli.parsing import App, CsvOption, MetricOption
+from dalt_eval.cli.parsing import App, MetricOption, examples
 
 if TYPE_CHECKING:
     from dalt_eval.report.comparison import Comparison
+
+MAX_DIAGNOSED = 2  # with more systems than this beside the baseline, only headlines are printed
+TO_SHOW, TO_WRITE = "What to print", "What to write"
 
 app = App()
 
 Stores = Annotated[
     list[Path],
-    typer.Argument(metavar="SYSTEM ...", help="Names or stores (.db); the first is the baseline."),
+    typer.Argument(
+        metavar="SYSTEM ...",
+        help="Names of systems or sweeps, or paths of stores (.db). The first is the baseline.",
+    ),
 ]
 Names = Annotated[
     list[str] | None,
-    typer.Option(metavar="A B ...", help="The systems' names.", show_default="the files'"),
+    typer.Option(metavar="A B ...", help="Show the systems under these names, in order."),
 ]
 Models = Annotated[
     list[str] | None,
@@ -41,96 +47,138 @@ Join = Annotated[
 ]
 
 
-@app.command()
+def _output(help: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar="FILE", help=help, rich_help_panel=TO_WRITE)
+
+
+@app.command(
+    epilog=examples(
+        "dalt compare clean mine",
+        "dalt compare clean mine --by feature model --latex table.tex",
+        "dalt compare plain gate --plot snr.pdf",
+    )
+)
 def compare(
     stores: Stores,
-    by: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="LEVEL ...",
-            help="Groups to show: test_type, feature, gender, talker, consonants, confusions; "
-            "all is overall only.",
-            show_default="the first three; in LaTeX, feature",
-        ),
-    ] = None,
     names: Names = None,
     models: Models = None,
     metric: MetricOption = Metric.HARD_VOTING,
     mapping: MappingFile = None,
     shared: Shared = False,
     join: Join = None,
-    csv: CsvOption = None,
-    markdown: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the tables as Markdown.")
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LEVEL ...",
+            help="Also show the scores by feature, test_type, gender, talker, model, consonants "
+            "or confusions.",
+            rich_help_panel=TO_SHOW,
+        ),
     ] = None,
-    latex: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write a table for a paper.")
-    ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also draw a figure, as PDF, SVG or PNG.")
-    ] = None,
+    details: Annotated[
+        bool,
+        typer.Option(
+            "--details",
+            help="Also print every finding, note and signature, and the usual groups.",
+            rich_help_panel=TO_SHOW,
+        ),
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the result as JSON.", rich_help_panel=TO_SHOW)
+    ] = False,
+    csv: Annotated[Path | None, _output("A table of every group, unrounded.")] = None,
+    markdown: Annotated[Path | None, _output("The tables as Markdown.")] = None,
+    latex: Annotated[Path | None, _output("A table for a paper.")] = None,
+    no_intervals: Annotated[
+        bool,
+        typer.Option(
+            "--no-intervals",
+            help="Leave the intervals out of the LaTeX table.",
+            rich_help_panel=TO_WRITE,
+        ),
+    ] = False,
+    plot: Annotated[Path | None, _output("A figure, as PDF, SVG or PNG.")] = None,
     figure: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="What --plot draws: scores, a level, human, calibration, or a joined column.",
-            show_default="the first of --by, or else of --join, or else scores",
+            help="What --plot draws: scores, curves, baselines, human, calibration, a level of "
+            "--by, or a column of --join.",
+            show_default="the first of --by, or else what suits the systems",
+            rich_help_panel=TO_WRITE,
         ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Put systems side by side, with paired differences from the first."""
-    from dalt_eval.base.files import write_csv, write_text
-    from dalt_eval.cli.printing import say, show
-    from dalt_eval.report import comparison, tables
+    """Put systems side by side, with paired differences."""
+    from dalt_eval.base.files import refuse_if_input, write_csv, write_text
+    from dalt_eval.cli.printing import say_verbatim
+    from dalt_eval.report import comparison
     from dalt_eval.report.latex import label_for
     from dalt_eval.scores.breakdown import parse_levels
 
     if figure and not plot:
         raise DaltError("--figure chooses what --plot draws. Add `--plot figure.pdf`.")
+    if no_intervals and not latex:
+        raise DaltError("--no-intervals applies to the LaTeX table. Add `--latex table.tex`.")
+    levels = parse_levels(by) if by else None
     found = comparison.compare(
         stores, names=names, models=models, metric=metric, mapping=mapping, shared=shared, join=join
     )
-    readable = tables.readable_tables(found, by)
+    for output in (plot, csv, markdown, latex):
+        if output:
+            refuse_if_input(output)
     if plot:
-        found.plot(figure or [*(by or ()), *found.measures, "scores"][0], plot)
+        found.plot(figure or (levels[0] if levels else None), plot)
     if csv:
         write_csv(csv, found.table)
     if markdown:
-        write_text(markdown, found.to_markdown(by))
+        write_text(markdown, found.to_markdown(levels))
     if latex:
-        write_text(latex, found.to_latex(by, label=label_for(latex)))
+        table = found.to_latex(levels, label=label_for(latex), intervals=not no_intervals)
+        write_text(latex, table)
     if as_json:
-        say(tables.to_json(found))
-        return
-    say(tables.describe(found) + "\n")
-    for table in readable:
-        show(table)
-    _say_findings(found)
-    for line in found.signatures:
-        say(f"Signature: {line}")
-    for level in parse_levels(by or ()):
-        if found.rows(level).empty:
-            say(f"There are no groups by {level}: the design does not give it.")
-    if not by:
-        say("`--by talker confusions` shows more, and `--plot FILE` draws a figure.")
+        say_verbatim(found.to_json())
+    else:
+        print_summary(found, levels, details=details)
 
 
-def print_summary(found: "Comparison") -> None:
-    """Print the overall table, the findings in words and any warning."""
-    from dalt_eval.cli.printing import show
+def print_summary(
+    found: "Comparison", levels: list[str] | None = None, *, details: bool = False
+) -> None:
+    """Print the overall table, the tables of `levels`, the findings in words and any warning."""
+    from dalt_eval.cli.printing import say, say_verbatim, show
     from dalt_eval.report import tables
+    from dalt_eval.scores.published_systems import CREDIT
 
     show(tables.overall_table(found), title=tables.describe(found) + "\n")
-    _say_findings(found)
+    if len(found.published):
+        show(tables.published_table(found), title=f"{CREDIT}:\n")
+    if levels or details:
+        for table in tables.group_tables(found, levels):
+            show(table)
+    for paragraph in _findings(found, details):
+        say(paragraph + "\n")
+
+    say(" ".join([*tables.explain(found), *tables.footnotes(found)]))
+    for note in dict.fromkeys([*found.warnings, *(found.notes if details else found.main_notes)]):
+        say(note)
+    for level in levels or ():
+        if found.rows(level).empty:
+            say(f"There are no groups by {level}: the design does not give it.")
+    if details:
+        for signature in found.signatures:
+            say_verbatim(f"Signature: {signature}")
 
 
-def _say_findings(found: "Comparison") -> None:
-    from dalt_eval.cli.printing import say
+def _findings(found: "Comparison", details: bool) -> list[str]:
+    """A paragraph for each system about which there is more to say than the table shows."""
     from dalt_eval.report.findings import findings
-    from dalt_eval.report.tables import explain
 
+    paragraphs = []
     for name, sentences in findings(found).items():
-        say(" ".join([name, *sentences]))
-    for line in dict.fromkeys(["", *explain(found), *found.warnings, *found.notes]):
-        say(line)
+        has_failures = found.tallies[name]["failure"].notna().any()
+        is_brief = not (details or has_failures or len(found.tested) <= MAX_DIAGNOSED)
+        shown = sentences[:1] if is_brief else sentences
+        if found.baseline_of[name] != name or len(shown) > 1:
+            paragraphs.append(" ".join([name, *shown]))
+    return paragraphs

@@ -26,7 +26,8 @@ from dalt_eval.listening.formats import (
     read_key,
 )
 from dalt_eval.listening.schedule import N_UNSCORED, Schedule
-from dalt_eval.scores.comparable import Systems, align, load_systems
+from dalt_eval.scores.comparable import align
+from dalt_eval.scores.loading import Systems, load_systems
 from dalt_eval.scores.result import Result, summarise
 from dalt_eval.trials.clips import read_scored_clip
 from dalt_eval.trials.columns import Status

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-FONT = "DejaVu Sans"  # comes with matplotlib, and has the IPA
+FONT = "DejaVu Sans"  # this font comes with matplotlib, and has the IPA's letters
 
 
 def width_inches(text: str, points: float) -> float:
@@ -35,18 +35,22 @@ def find_fonts(figure: Figure) -> str:
     texts, families = figure.findobj(Text), [FONT]
     lacking = {c for text in texts for c in text.get_text() if c != "\n"} - _own_letters()
     for font in font_manager.fontManager.ttflist:
-        # The font of last resort has a box for every letter.
-        if lacking and "Last Resort" not in font.name and (has := lacking & _letters(font.fname)):
+        if not lacking or "Last Resort" in font.name:  # that font draws every letter as a box
+            continue
+        supplied = lacking & _letters(font.fname)
+        if supplied:
             families.append(font.name)
-            lacking -= has
-    for text in texts if families[1:] else ():
-        text.set_fontfamily(families)
+            lacking -= supplied
+    if len(families) > 1:
+        for text in texts:
+            text.set_fontfamily(families)
     return "".join(sorted(lacking))
 
 
 @cache
 def _width_ems(line: str) -> float:
-    drawn = "".join(c if c in _own_letters() else "@" for c in line)  # as wide as a Chinese one
+    # Measure a letter that the font lacks as an @, which is about as wide as a Chinese character.
+    drawn = "".join(c if c in _own_letters() else "@" for c in line)
     font = font_manager.FontProperties(family=FONT, size=1)
     return text_to_path.get_text_width_height_descent(drawn, font, ismath=False)[0]
 

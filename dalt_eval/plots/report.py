@@ -1,6 +1,7 @@
-"""Figures of systems, at a paper's column width. Each holds the names that it needs."""
+"""Figures that compare systems. Each is as wide as a paper's column, and names its systems."""
 
 import colorsys
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,20 +21,20 @@ from dalt_eval.plots import style
 from dalt_eval.plots.inline import svg_with_text
 from dalt_eval.plots.lettering import find_fonts, width_inches, wrap
 
-# Neither yellow nor black, which would vanish on a light or a dark page.
+# The systems' colours leave out yellow and black, which vanish on a light or on a dark page.
 PALETTE = [colour for colour in style.COLOURS if colour not in (style.YELLOW, style.BLACK)]
 PALETTE += ["#8A63D2", "#8C6D31", "#E7298A", "#7FB800", "#708090", "#B22222"]
-GOLDEN_TURN = 0.381966  # steps of it keep any number of hues apart
-POINTS = 7.5
-# In inches.
+GOLDEN_TURN = 0.381966  # stepping round the hue circle by this share keeps all hues apart
+POINTS = 7.5  # the size of the text
+# The following lengths are in inches.
 WIDTH = style.COLUMN_INCHES
-LINE = POINTS * 1.25 / 72
+LINE = POINTS * 1.25 / 72  # the height of a line of text
 MARGIN = 0.12
-MAX_LABEL = 1.45
-DOT_ROW = 0.065
-MAX_DOT_ROWS = 5.5  # dots close up rather than outgrow a page
-PANEL = 1.9
-TICK = 0.36
+MAX_LABEL = 1.45  # the width at which the label of a row is wrapped
+DOT_ROW = 0.065  # the height that one dot takes within a row
+MAX_DOT_ROWS = 5.5  # the height of all the rows; beyond it the dots move closer together
+PANEL = 1.9  # the height of the axes in a figure without rows
+TICK = 0.36  # the least distance between two ticks
 LEGEND: dict[str, Any] = {"fontsize": POINTS, "labelspacing": 0.25, "columnspacing": 1}
 LEGEND |= {"handlelength": 1, "handletextpad": 0.3, "borderpad": 0, "borderaxespad": 0.3}
 
@@ -42,7 +43,7 @@ FOR_SCALE: Look = {"color": style.GREY, "marker": "o", "markerfacecolor": "white
 
 
 class PaperFigure(Figure):
-    """Shows itself in a notebook, and keeps its style wherever it is saved."""
+    """A figure that shows itself in a notebook, and keeps our style when a user saves it."""
 
     @style.styled
     def savefig(self, *args: Any, **options: Any) -> None:
@@ -53,7 +54,7 @@ class PaperFigure(Figure):
 
 
 def looks(names: Sequence[str]) -> dict[str, Look]:
-    """A system's place in the list gives it a colour of its own."""
+    """A different colour, and a marker, for each name, chosen by its place in the list."""
     hues = (colorsys.hls_to_rgb(i * GOLDEN_TURN % 1, 0.5, 0.55) for i in range(len(names)))
     colours = [*PALETTE, *map(to_hex, hues)]
     return {
@@ -64,34 +65,39 @@ def looks(names: Sequence[str]) -> dict[str, Look]:
 
 @forgiving
 def save(figure: Figure, path: Path) -> None:
-    """An SVG is the same file that the report offers."""
+    """Save a figure as PDF, PNG or SVG. An SVG keeps its text as text, as in the HTML report."""
     if path.suffix.lower() == ".svg":
         write_text(path, svg_with_text(figure))
-    elif lacking := find_fonts(figure):
+        return
+    lacking = find_fonts(figure)
+    if lacking:
         raise DaltError(
             f"Cannot draw {path}: matplotlib knows no font with the letters {lacking[:10]}. "
             "Save the figure as .svg, which leaves the font to the viewer."
         )
-    else:
-        style.save(figure, path)
+    style.save(figure, path)
 
 
 @style.styled
 def dot_figure(
     dots: pd.DataFrame,
-    labels: Mapping[str, str],
+    labels: Mapping[Any, str],
     series: Mapping[str, Look],
     x_label: str,
     *,
     legend: bool = True,
     is_share: bool = False,
+    lines: Mapping[str, int] | None = None,
 ) -> Figure:
-    """A row for each of `labels`. `dots` has the columns `row`, `series`, `value`, `low`, `high`.
+    """Dots with intervals, in a row for each of `labels`.
 
-    With a legend, every series has a place of its own within each row.
+    `dots` has the columns `row`, `series`, `value`, `low` and `high`. With a legend, each series
+    gets a line of its own within a row, unless `lines` numbers them otherwise.
     """
+    if lines is None:
+        lines = {name: index if legend else 0 for index, name in enumerate(series)}
     texts = [wrap(label, MAX_LABEL, POINTS) for label in labels.values()]
-    n_places = len(series) if legend else 1
+    n_places = max(lines.values()) + 1
     for_dots = min(n_places * DOT_ROW, MAX_DOT_ROWS / max(len(texts), 1))
     heights = np.array([max(_height(text), for_dots) + 0.09 for text in texts])
     edges = np.concatenate([[0], heights.cumsum()])
@@ -99,13 +105,14 @@ def dot_figure(
     left = max(width_inches(text, POINTS) for text in texts) + MARGIN
     figure, axes = _frame(left, edges[-1], x_label, series if legend else {})
 
-    for index, (name, look) in enumerate(series.items()):
+    for name, look in series.items():
         own = dots[(dots["series"] == name) & dots["row"].isin(labels)]
-        y = own["row"].map(centres) + ((index % n_places + 0.5) / n_places - 0.5) * for_dots
+        y = own["row"].map(centres) + ((lines[name] + 0.5) / n_places - 0.5) * for_dots
         axes.hlines(y, own["low"], own["high"], color=look["color"], linewidth=1)
         axes.plot(own["value"], y, linestyle="", markersize=3.8, clip_on=False, **look)
-    for top, bottom in zip(edges[::2], edges[1::2], strict=False) if n_places > 1 else ():
-        axes.axhspan(top, bottom, color=style.GREY, alpha=0.09, linewidth=0, zorder=0)
+    if n_places > 1:  # shade every other row, to show which dots belong together
+        for top, bottom in zip(edges[::2], edges[1::2], strict=False):
+            axes.axhspan(top, bottom, color=style.GREY, alpha=0.09, linewidth=0, zorder=0)
     axes.set_yticks(centres, texts)
     axes.set_ylim(edges[-1], 0)
     axes.tick_params(axis="y", length=0, grid_alpha=0)
@@ -134,31 +141,6 @@ def scatter_figure(
 
 
 @style.styled
-def curve_figure(
-    values: Sequence[float] | Sequence[str], scores: pd.DataFrame, x_label: str, y_label: str
-) -> Figure:
-    """`scores`, as for `scatter_figure`, along numbers in their order or along words as given."""
-    figure, axes = _panel(x_label, y_label, {})
-    is_numeric = not any(isinstance(value, str) for value in values)
-    x = np.array(values, dtype=float) if is_numeric else np.arange(len(values))
-    order = np.argsort(x)
-    y, low, high = scores.to_numpy(float)[order].T
-    axes.vlines(x[order], low, high, linewidth=1)
-    axes.plot(x[order], y, "o-" if is_numeric else "o")
-    if is_numeric:
-        texts = [f"{value:.12g}" for value in x]
-        share = max(width_inches(f" {text} ", POINTS) for text in texts) / (WIDTH - 1.2)
-        if (np.diff(x[order]) >= share * np.ptp(x)).all():  # else the labels would collide
-            axes.set_xticks(x, texts)
-    else:
-        room = (WIDTH - 1) / len(values)
-        axes.set_xticks(x, [wrap(str(value), max(room, 0.3), POINTS) for value in values])
-        axes.set_xlim(-0.5, len(values) - 0.5)
-    figure.set_layout_engine("constrained")
-    return figure
-
-
-@style.styled
 def calibration_figure(
     bins: Sequence[pd.DataFrame], series: Mapping[str, Look], x_label: str
 ) -> Figure:
@@ -172,6 +154,18 @@ def calibration_figure(
     return figure
 
 
+def legend_layout(series: Mapping[str, Look], handle: float = 0.3) -> tuple[list[str], int, float]:
+    """A legend's wrapped names, its number of columns, and its height in inches.
+
+    `handle` is the width that each entry needs beside its name.
+    """
+    names = [wrap(name, WIDTH - handle - 0.05, POINTS) for name in series]
+    widest = max((width_inches(name, POINTS) for name in names), default=0)
+    n_columns = max(1, int((WIDTH - MARGIN) / (widest + handle)))
+    first_column = names[: math.ceil(len(names) / n_columns)]
+    return names, n_columns, sum(_height(name) + 0.02 for name in first_column)
+
+
 def _panel(x_label: str, y_label: str, series: Mapping[str, Look]) -> tuple[Figure, Axes]:
     y_label = wrap(y_label, PANEL, POINTS)
     figure, axes = _frame(0.55 + _height(y_label), PANEL, x_label, series)
@@ -183,16 +177,15 @@ def _panel(x_label: str, y_label: str, series: Mapping[str, Look]) -> tuple[Figu
 def _frame(
     left: float, height: float, x_label: str, series: Mapping[str, Look]
 ) -> tuple[Figure, Axes]:
-    """Axes of this height, over their label and a legend. The margins follow from the text, since
-    a layout engine would squeeze the axes to fit, and draw everything twice.
+    """A figure with axes of this height, and their label and a legend below them.
+
+    The margins are computed from the text, because matplotlib's layout engines would squeeze the
+    axes to fit, and would draw everything twice.
     """
     width = WIDTH - left - 1.5 * MARGIN
     x_label = wrap(x_label, width, POINTS)
-    names = [wrap(name, WIDTH - 0.35, POINTS) for name in series]
-    widest = max((width_inches(name, POINTS) for name in names), default=0)
-    n_columns = max(1, int((WIDTH - MARGIN) / (widest + 0.3)))
-    first_column = names[: -(-len(names) // n_columns)]
-    below = 0.3 + _height(x_label) + sum(_height(name) + 0.02 for name in first_column)
+    names, n_columns, legend_inches = legend_layout(series)
+    below = 0.3 + _height(x_label) + legend_inches
     whole = below + height + MARGIN / 2
     figure = PaperFigure(figsize=(WIDTH, whole))
     axes = figure.add_subplot()

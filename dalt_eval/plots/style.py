@@ -17,7 +17,7 @@ from dalt_eval.plots.lettering import find_fonts
 
 COLUMN_INCHES = 3.4
 PAGE_INCHES = 7.0
-INCHES_A_LETTER = 0.055  # of a tick label or a legend
+INCHES_A_LETTER = 0.055  # the usual width of a letter in a tick label or a legend
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -28,14 +28,14 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 REFERENCE_LINE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.8, "zorder": 1}
 
 _UNNAMED = re.compile(r"_(child|container)\d+|_nolegend_")
-# Without dates, the same figure is the same bytes.
+# Saved figures carry no date, so that drawing a figure again gives the same bytes.
 _METADATA: dict[str, dict[str, None]] = {
     ".png": {},
     ".pdf": {"CreationDate": None},
     ".svg": {"Date": None},
 }
 _STYLE: dict[str, Any] = {
-    "text.parse_math": False,  # a name such as $x$ stays text
+    "text.parse_math": False,  # so that a name such as $x$ is not set as mathematics
     "font.size": 8,
     "axes.titlesize": 8.5,
     "figure.titlesize": 9,
@@ -84,7 +84,7 @@ def overhang_inches(labels: Iterable[object]) -> float:
 
 def legend_below(figure: Figure, axes: Axes, n_columns: int = 3) -> None:
     """The legend of one panel under the whole figure, where it hides nothing."""
-    # Matplotlib would pass over a name that begins with an underscore, as it does its own.
+    # List the artists ourselves, since matplotlib leaves out labels that begin with an underscore.
     artists: list[Any] = [*axes.collections, *axes.lines, *axes.patches, *axes.containers]
     named = [artist for artist in artists if not _UNNAMED.fullmatch(str(artist.get_label()))]
     figure.legend(

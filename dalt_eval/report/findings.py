@@ -7,8 +7,9 @@ import pandas as pd
 
 from dalt_eval.base.errors import counted
 from dalt_eval.base.pages import number
-from dalt_eval.report.tables import is_significant
-from dalt_eval.scores.breakdown import UNKNOWN, Breakdown
+from dalt_eval.report.verdict import verdict
+from dalt_eval.scores.breakdown import Breakdown
+from dalt_eval.scores.tallies import UNKNOWN
 
 MAX_NAMED = 8  # the most groups that one sentence names
 
@@ -22,12 +23,9 @@ def findings(found: Breakdown) -> dict[str, list[str]]:
 
 
 def _about(found: Breakdown, name: str, table: pd.DataFrame) -> Iterator[str]:
-    overall, is_alone = next(table.itertuples()), len(found.names) == 1
-    if name == overall.baseline:
-        bounds = _bounds(overall.score_low, overall.score_high, ".3f")
-        yield "is the baseline, and " * (not is_alone) + f"scores {number(overall.score)}{bounds}."
-    else:
-        yield _verdict(overall)
+    overall = next(table.itertuples())
+    is_alone = found.pairings.get(name) == []  # it is compared with no other system
+    yield verdict(found, name)
     contrasts = table[table["level"] == "confusions"].sort_values(
         "loss", ascending=False, kind="stable"
     )
@@ -44,21 +42,6 @@ def _about(found: Breakdown, name: str, table: pd.DataFrame) -> Iterator[str]:
     if is_alone or is_worse or worst["n_unanswered"].any():
         yield from _worst_contrasts(worst)
     yield from _talkers(table[(table["level"] == "talker") & (table["group"] != UNKNOWN)])
-
-
-def _bounds(low: float, high: float, form: str) -> str:
-    return f" (95% interval {number(low, form)} to {number(high, form)})" if pd.notna(low) else ""
-
-
-def _verdict(row: Any) -> str:
-    if pd.isna(row.low):
-        verdict = "on too few word pairs to be told from"
-    elif is_significant(row):
-        verdict = f"significantly {'above' if row.difference > 0 else 'below'}"
-    else:
-        verdict = "not significantly different from"
-    gap = number(row.difference, "+.3f") + _bounds(row.low, row.high, "+.3f")
-    return f"scores {number(row.score)}, {verdict} {row.baseline}: the difference is {gap}."
 
 
 def _unanswered(tally: pd.DataFrame, contrasts: pd.DataFrame) -> Iterator[str]:
@@ -113,17 +96,17 @@ def _largest_drop(features: pd.DataFrame) -> str:
     is_drop_significant = largest["high"] < 0
     first = next(largest.itertuples())
     if is_drop_significant.all():
-        verdict = "significant"
+        judgement = "significant"
     elif is_drop_significant.any():
-        verdict = f"significant in {_listed(largest['group'][is_drop_significant])}"
+        judgement = f"significant in {_listed(largest['group'][is_drop_significant])}"
     elif len(largest) == 1 and pd.isna(first.low):
-        verdict = f"on {counted(first.n_pairs, 'word pair')}: too few for an interval"
+        judgement = f"on {counted(first.n_pairs, 'word pair')}: too few for an interval"
     elif largest["low"].isna().all():
-        verdict = "on too few word pairs for an interval"
+        judgement = "on too few word pairs for an interval"
     else:
-        verdict = "not significant"
+        judgement = "not significant"
     drop = number(first.difference, "+.2f")
-    text = f"Its largest drop is in {_listed(largest['group'])} ({drop}, {verdict})"
+    text = f"Its largest drop is in {_listed(largest['group'])} ({drop}, {judgement})"
 
     significant = features[features["high"] < 0]
     if len(significant) and not is_drop_significant.any():

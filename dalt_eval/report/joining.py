@@ -10,19 +10,20 @@ import pandas as pd
 from dalt_eval.base.errors import MAX_LISTED, DaltError
 from dalt_eval.base.tables import BLANKS, as_table, numbers, read_table
 from dalt_eval.scores.breakdown import LEVELS
-from dalt_eval.scores.comparable import printable
+from dalt_eval.scores.loading import printable
 
 MAX_COLUMNS = 20
-THOUSANDS = r"-?[1-9]\d{0,2},\d{3}"  # or three decimals
-FIGURES = ("scores", "human", "calibration", *LEVELS)
+AMBIGUOUS_COMMA = r"-?[1-9]\d{0,2},\d{3}"  # in 1,250 the comma could mark thousands or decimals
+FIGURES = ("scores", "curves", "baselines", "human", "calibration", *LEVELS)
 
 
 def join_columns(
     table: pd.DataFrame, source: pd.DataFrame | Path | str, own_names: Mapping[str, str]
 ) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """The table with the source's columns, and a note for each system that the source lacks.
+    """Add the columns of `source` to `table`. Also returns a note for each system that it lacks.
 
-    A row is found by the name that the system is shown under, or else by its own.
+    `own_names` gives each system's original name, by the name under which it is shown. A row of
+    `source` may have either.
     """
     if isinstance(source, pd.DataFrame):
         cells = as_table(source, ["system"], "The table to join")
@@ -32,13 +33,12 @@ def join_columns(
     columns = [column for column in cells if column != "system"]
     if not 0 < len(columns) <= MAX_COLUMNS:
         raise DaltError(f"{place} needs 1 to {MAX_COLUMNS} columns beside `system`.")
-    if taken := [column for column in columns if column in (*table.columns, *FIGURES)]:
-        raise DaltError(f"{place} has a column {headers[taken[0]]}, as we do. Rename it.")
-
-    listed, rows, notes = cells["system"].map(printable), {}, {}
+    listed = cells["system"].map(printable)
+    rows, notes = {}, {}
     for name, own in own_names.items():
-        is_unique = list(own_names.values()).count(own) == 1 and own not in own_names
-        found = listed.index[listed == (own if is_unique and name not in set(listed) else name)]
+        is_unambiguous = list(own_names.values()).count(own) == 1 and own not in own_names
+        wanted = own if is_unambiguous and name not in set(listed) else name
+        found = listed.index[listed == wanted]
         if len(found) > 1:
             raise DaltError(f"{place} has {len(found)} rows for {name}. Keep one.")
         if len(found):
@@ -53,18 +53,24 @@ def join_columns(
             f"Its systems are: {', '.join(filter(None, listed[:MAX_LISTED])) or 'none'}."
         )
     cells = cells.loc[list(rows.values())]
-    joined = pd.DataFrame(dict(_column(cells, c, printable(headers[c])) for c in columns))
-    return table.join(joined.set_axis(list(rows)), on="system"), notes
+    joined = {}
+    for column in columns:
+        heading, values = _column(cells, column, printable(headers[column]))
+        # A column of numbers gets a figure under its name, so that name must be free too.
+        if column in table or (column in FIGURES and pd.api.types.is_numeric_dtype(values)):
+            raise DaltError(f"{place} has a column {headers[column]}, as we do. Rename it.")
+        joined[heading] = values
+    return table.join(pd.DataFrame(joined).set_axis(list(rows)), on="system"), notes
 
 
 def _column(cells: pd.DataFrame, column: str, header: str) -> tuple[str, pd.Series]:
-    """Numbers if every cell is one, or every cell a percentage; or else the text as typed."""
+    """A column's heading and values: numbers if all cells are numbers or percentages, or text."""
     text = cells[column].mask(cells[column].str.casefold().isin(BLANKS), "")
     is_percent = bool((text != "").any() and text[text != ""].str.endswith("%").all())
     plain = text.str.removesuffix("%").str.strip() if is_percent else text
     with_comma = plain[plain.str.contains(",")]
-    if with_comma.empty or not with_comma.str.fullmatch(THOUSANDS).all():
+    if with_comma.empty or not with_comma.str.fullmatch(AMBIGUOUS_COMMA).all():
         with suppress(DaltError):
             values = numbers(cells.assign(**{column: plain}), column)
-            return header + " (%)" * (is_percent and "%" not in header), values
+            return (f"{header} (%)" if is_percent and "%" not in header else header), values
     return header, cells[column].map(printable)

@@ -1,123 +1,302 @@
-"""A comparison as a paper's table: a row for each system, and a column for each feature."""
+"""A comparison as a table for a paper.
+
+There are three layouts. Systems along an SNR or a sweep get a column for each value. Otherwise a
+few systems get a column each, which fits one column of a paper, and more systems get a row each.
+"""
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from dalt_eval.report import tables
-from dalt_eval.scores.breakdown import ESTIMATES
-from dalt_eval.scores.comparable import printable
+from dalt_eval.report import methods, tables
+from dalt_eval.scores import series
+from dalt_eval.scores.breakdown import Breakdown
+from dalt_eval.scores.groups import ESTIMATE
+from dalt_eval.scores.loading import printable
+from dalt_eval.scores.published_systems import CREDIT
 
-if TYPE_CHECKING:
-    from dalt_eval.report.comparison import Comparison
-
-GROUPS_A_TABLE = 8
-LONG_NAME = 20  # letters; longer names wrap
+# How many columns of numbers fit one column of a paper, with and without their intervals.
+NARROW_COLUMNS = {True: 3, False: 4}
+COLUMNS_A_TABLE = 8  # further groups go into further tables
+ROWS_A_TABLE = 16
+LONG_ROW_NAME = 20  # a system's name with more letters than this is wrapped
+LONG_HEADING = 12
 ESCAPES = (
     {c: rf"\{c}" for c in "&%$#_{}"}
-    | {c: f"{{{c}}}" for c in "[*-',"}  # else an argument of \\, or half a ligature
+    # In braces, these cannot be read as an argument of \\ or as half of a ligature.
+    | {c: f"{{{c}}}" for c in "[*-',"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {'"': r"\texttt{\char34}", "`": r"\textasciigrave{}"}
+    | {'"': r"\texttt{\char34}", "`": r"\textasciigrave{}", "é": r"\'{e}"}
+    | {"†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^\S$", "¶": r"$^\P$"}
 )
-MARKS = (r"$^\dagger$", r"$^\ddagger$", r"$^\S$", r"$^\P$")  # for the notes on human estimates
 SETUP = [
     r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\setlength{\belowcaptionskip}{4pt}",
     r"\providecommand{\withinterval}[2]"
     r"{\vtop{\halign{\hfil##\hfil\cr\strut#1\cr\scriptsize\strut#2\cr}}}",
     r"\providecommand{\resizebox}[3]{#3}",
 ]
+MIDRULE = r"\midrule"
 
-type Column = tuple[str, list[str]]  # its heading as text, and its cells as LaTeX
+type Measure = tuple[str, list[str]]  # a heading as plain text, and each system's cell as LaTeX
+
+
+@dataclass(frozen=True)
+class _Tabular:
+    headings: list[str]  # as LaTeX
+    lines: list[str]  # the body as LaTeX
+    first_column: str = "l"
 
 
 def label_for(path: Path) -> str:
-    """The file's name and its folder's, as given, so that two files do not share a label."""
-    parts = path.with_suffix("").parts[path.is_absolute() :]
-    return ":".join(parts[-2:] if path.is_absolute() else parts)
+    """A label from the file's name and its folder's, so that two files do not share one."""
+    parts = path.with_suffix("").parts
+    return ":".join(parts[1:][-2:] if path.is_absolute() else parts)
 
 
-def to_latex(comparison: "Comparison", by: tables.Levels, label: str) -> str:
-    """One float, or more if the groups are many. The notes and the signature are comments."""
+def to_latex(
+    found: Breakdown,
+    by: tables.Levels,
+    *,
+    label: str,
+    intervals: bool,
+    warnings: Sequence[str],
+    comments: Sequence[str],
+) -> str:
+    """One float, or several if the groups are many. The `warnings` go into the caption."""
     label = re.sub(r"[^\w:.-]", lambda match: f"+{ord(match[0]):x}", label, flags=re.ASCII)
-    sentences = [tables.describe(comparison) + ".", *tables.explain(comparison)]
-    caption = _text(" ".join([*sentences, *comparison.warnings]))
-    marks = dict(zip(sorted(set(comparison.overall["estimate_note"]) - {""}), MARKS, strict=False))
-    caption += "".join(f" {mark}The score is {_text(note)}." for note, mark in marks.items())
-    comments = [r"Needs \usepackage{booktabs}. With graphicx, a wide table shrinks to fit."]
-    comments += [*comparison.notes, *comparison.signatures]
-    lines = [f"% {printable(comment).replace('^^', '^ ^')}" for comment in comments]
-    groups = [
-        (head.group, [_group_cell(row) for row in rows])
-        for level in tables.chosen_levels(comparison, by, ["feature"])
-        for head, rows in tables.by_group(comparison, level)
+    cells = _Cells(found, intervals)
+    if by is None and not found.joined and _has_one_axis(found):
+        first, others = _along_an_axis(found, cells), []
+    else:
+        first, *others = _by_groups(found, by, cells)
+
+    comments = [
+        r"Needs \usepackage{booktabs}. With graphicx, a wide table shrinks to fit.",
+        *comments,
     ]
-    first, *others = list(itertools.batched(groups, GROUPS_A_TABLE)) or [()]
-    columns = [*_overall(comparison, marks), *first]
-    for heading, cells in tables.own_columns(comparison).items():
-        columns.append((heading, [_text(cell) for cell in cells]))
-    lines += _float(comparison.names, columns, caption, label)
-    for number, batch in enumerate(others, start=2):
-        continued = rf"Table~\ref{{tab:{label}}}, continued."
-        lines += _float(comparison.names, list(batch), continued, f"{label}/{number}")
+    lines = [f"% {printable(comment).replace('^^', '^ ^')}" for comment in comments]
+    tabulars = [first, _published(found)] if len(found.published) else [first]
+    lines += _float(tabulars, _caption(found, intervals, warnings), label, intervals)
+    for number, tabular in enumerate(others, start=2):
+        caption = rf"Table~\ref{{tab:{label}}}, continued."
+        lines += _float([tabular], caption, f"{label}/{number}", intervals)
     return "\n".join(lines) + "\n"
 
 
-def _overall(comparison: "Comparison", marks: dict[str, str]) -> Iterator[Column]:
-    rows = list(comparison.overall.itertuples())
-    yield "overall", [_cell(row.score, row.score_low, row.score_high) for row in rows]
-    if len(rows) > 1:
-        gaps = [_cell(r.difference, r.low, r.high, "+z.3f", _star(r)) for r in rows]
-        yield "difference", ["", *gaps[1:]]
-    if any(result.mapping for result in comparison.results):
-        estimates = comparison.overall[ESTIMATES].to_numpy()
-        cells = [_cell(v, low, high, mark=marks.get(note, "")) for v, low, high, note in estimates]
-        yield "human estimate", cells
+class _Cells:
+    """Writes the numbers of a comparison's rows as LaTeX, with the best of each kind in bold."""
+
+    def __init__(self, found: Breakdown, intervals: bool) -> None:
+        self.intervals = intervals
+        self.marks = tables.estimate_marks(found)
+        # Only systems that are paired compete for the best value.
+        rivals = found.table.groupby(["baseline", "level", "group"])[["score", ESTIMATE[0]]]
+        self.best = rivals.transform("max").where(rivals.transform("count") > 1)
+
+    def score(self, row: Any, digits: int = 3, *, starred: bool = False) -> str:
+        is_best = self._is_best(row, "score", digits)
+        mark = "*" if starred and tables.is_significant(row) else ""
+        ends = row.score_low, row.score_high
+        return self._cell(row.score, ends, f"z.{digits}f", mark, is_best)
+
+    def difference(self, row: Any) -> str:
+        if row.system == row.baseline:
+            return ""
+        mark = "*" if tables.is_significant(row) else ""
+        form = f"+z.{tables.digits_to_show(row)}f"
+        return self._cell(row.difference, (row.low, row.high), form, mark, is_best=False)
+
+    def estimate(self, row: Any) -> str:
+        is_best = self._is_best(row, ESTIMATE[0], 3)
+        mark = _text(self.marks.get(row.estimate_note, ""))
+        value, ends = row.estimated_human_intelligibility, (row.estimate_low, row.estimate_high)
+        return self._cell(value, ends, "z.3f", mark, is_best)
+
+    def _is_best(self, row: Any, column: str, digits: int) -> bool:
+        """Values that are printed alike share the first place."""
+        return round(getattr(row, column), digits) == round(self.best.at[row.Index, column], digits)
+
+    def _cell(
+        self, value: float, ends: tuple[float, float], form: str, mark: str, is_best: bool
+    ) -> str:
+        if pd.isna(value):
+            return mark
+        number = rf"$\mathbf{{{value:{form}}}}$" if is_best else f"${value:{form}}$"
+        if mark:
+            number += rf"\rlap{{{mark}}}"
+        if pd.isna(ends[0]) or not self.intervals:
+            return number
+        low, high = (format(end, form.removeprefix("+")) for end in ends)
+        return rf"\withinterval{{{number}}}{{$[{low}, {high}]$}}"
 
 
-def _float(names: list[str], columns: list[Column], caption: str, label: str) -> list[str]:
-    first, cells = "l", [_text(name) for name in names]
-    if max(map(len, names)) > LONG_NAME:
-        first = "p{11em}"
-        pieces = (re.findall(r".{1,10}?[_/ ]|.{1,10}", name) for name in names)
-        cells = [r"\raggedright " + r"\allowbreak{}".join(map(_text, own)) for own in pieces]
-    headings, bodies = zip(*columns, strict=True)
+def _caption(found: Breakdown, intervals: bool, warnings: Sequence[str]) -> str:
+    sentences = [tables.describe(found) + ".", *methods.models_and_rule(found)]
+    noises = {condition.noise for condition in found.conditions.values()} - {""}
+    if len(noises) == 1:
+        sentences.append(
+            f"The SNR is that of {series.noise_name(noises.pop())} added to the input."
+        )
+    sentences += tables.explain(found, intervals=intervals)
+    if found.baselines:
+        sentences.append("The best value among paired systems is bold.")
+    if found.estimate_sources:
+        sentences.append(f"The human estimate is from {' or '.join(found.estimate_sources)}.")
+    if len(found.published):
+        sentences.append(f"Lower part: {CREDIT[0].lower()}{CREDIT[1:]}.")
+    return _text(" ".join([*sentences, *tables.footnotes(found), *warnings]))
+
+
+def _has_one_axis(found: Breakdown) -> bool:
+    axes = set(series.curve_points(found.conditions)["axis"]) - {""}
+    return series.has_curves(found.conditions) and len(axes) == 1
+
+
+def _along_an_axis(found: Breakdown, cells: _Cells) -> _Tabular:
+    """A row for each curve and a column for each SNR or value: scores, then human estimates."""
+    points = found.rows("all").join(series.curve_points(found.conditions), on="system")
+    points["x"] = series.as_axis(points["x"])
+    values = list(points["x"].dropna().unique())
+    if any(isinstance(value, str) for value in values):
+        headings = [_text(value) for value in values]
+    else:
+        values.sort()
+        headings = [f"${value:z.12g}$" for value in values]
+    first_column, names = _row_names(list(points["curve"].unique()))
+
+    blocks = {"ASR score": lambda row: cells.score(row, starred=True)}
+    if found.estimate_sources:
+        blocks["Human estimate"] = cells.estimate
+    lines: list[str] = []
+    for title, cell in blocks.items():
+        if len(blocks) > 1:
+            if lines:
+                lines.append(MIDRULE)
+            lines.append(
+                _line([rf"\multicolumn{{{len(values) + 1}}}{{@{{}}l}}{{\emph{{{title}}}}}"])
+            )
+        for name, (_, curve) in zip(names, points.groupby("curve", sort=False), strict=True):
+            rows = list(curve.itertuples())
+            if curve["x"].isna().all():
+                lines.append(
+                    _line([name, rf"\multicolumn{{{len(values)}}}{{c}}{{{cell(rows[0])}}}"])
+                )
+            else:
+                by_value = {row.x: cell(row) for row in rows}
+                lines.append(_line([name, *(by_value.get(value, "") for value in values)]))
+    axis = next(axis for axis in points["axis"] if axis)
+    return _Tabular([_text(axis), *headings], lines, first_column)
+
+
+def _by_groups(found: Breakdown, by: tables.Levels, cells: _Cells) -> list[_Tabular]:
+    """The overall measures, the groups' scores and the joined columns, in one or more tables."""
+    rows = list(found.rows("all").itertuples())
+    overall: list[Measure] = [("overall", [cells.score(row) for row in rows])]
+    if found.baselines:
+        overall.append(("difference", [cells.difference(row) for row in rows]))
+    if found.estimate_sources:
+        overall.append(("human estimate", [cells.estimate(row) for row in rows]))
+    groups: list[Measure] = []
+    for level in tables.chosen_levels(found, by, ["feature"]):
+        for head, own in tables.by_group(found, level):
+            scores = [cells.score(row, 2, starred=True) if row else "" for row in own]
+            groups.append((head.label if level == "model" else head.group, scores))
+    joined: list[Measure] = [
+        (heading, [_text(text) for text in texts])
+        for heading, texts in tables.own_columns(found).items()
+    ]
+
+    is_narrow = len(rows) <= NARROW_COLUMNS[cells.intervals] < len([*overall, *groups, *joined])
+    batches = itertools.batched(groups, ROWS_A_TABLE if is_narrow else COLUMNS_A_TABLE)
+    first, *others = [list(batch) for batch in batches] or [[]]
+    layout = _systems_as_columns if is_narrow else _systems_as_rows
     return [
-        *("", r"\begin{table*}", *SETUP),
-        rf"\caption{{{caption}}}\label{{tab:{label}}}",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{first}{'c' * len(columns)}}}",
-        r"\toprule",
-        " & ".join(["system", *map(_text, headings)]) + r" \\",
-        r"\midrule",
-        *(" & ".join(row) + r" \\" for row in zip(cells, *bodies, strict=True)),
-        *(r"\bottomrule", r"\end{tabular}}", r"\end{table*}"),
+        layout(found.names, [overall, first, joined]),
+        *(layout(found.names, [batch]) for batch in others),
     ]
 
 
-def _group_cell(row: Any) -> str:
-    if row is None:
-        return ""
-    return _cell(row.score, row.score_low, row.score_high, "z.2f", _star(row))
+def _systems_as_columns(names: list[str], blocks: list[list[Measure]]) -> _Tabular:
+    lines: list[str] = []
+    for block in blocks:
+        if lines and block:
+            lines.append(MIDRULE)
+        lines += [_line([_heading(heading, "t", r"\raggedright"), *own]) for heading, own in block]
+    return _Tabular(["", *(_heading(name, "b", r"\centering") for name in names)], lines)
 
 
-def _star(row: Any) -> str:
-    return "*" * tables.is_significant(row)
+def _systems_as_rows(names: list[str], blocks: list[list[Measure]]) -> _Tabular:
+    measures = [measure for block in blocks for measure in block]
+    first_column, row_names = _row_names(names)
+    lines = [
+        _line([name, *(own[index] for _, own in measures)]) for index, name in enumerate(row_names)
+    ]
+    return _Tabular(["system", *(_text(heading) for heading, _ in measures)], lines, first_column)
 
 
-def _cell(value: float, low: float, high: float, form: str = "z.3f", mark: str = "") -> str:
-    if pd.isna(value):
-        return mark
-    number = f"${value:{form}}$" + rf"\rlap{{{mark}}}" * bool(mark)
-    bounds = f"$[{low:{form}}, {high:{form}}]$"
-    return number if pd.isna(low) else rf"\withinterval{{{number}}}{{{bounds}}}"
+def _published(found: Breakdown) -> _Tabular:
+    table = tables.published_table(found)
+    lines = [_line([_text(cell) for cell in row]) for row in table.to_numpy()]
+    return _Tabular(list(table.columns), lines)
+
+
+def _float(tabulars: Sequence[_Tabular], caption: str, label: str, intervals: bool) -> list[str]:
+    n_columns = len(tabulars[0].headings) - 1
+    environment = "table" if n_columns <= NARROW_COLUMNS[intervals] else "table*"
+    lines = [
+        "",
+        rf"\begin{{{environment}}}",
+        *SETUP,
+        rf"\caption{{{caption}}}\label{{tab:{label}}}",
+    ]
+    for index, tabular in enumerate(tabulars):
+        if index:
+            lines.append(r"\par\medskip")
+        columns = tabular.first_column + "c" * (len(tabular.headings) - 1)
+        lines += [
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{@{{}}{columns}}}",
+            r"\toprule",
+            _line(tabular.headings),
+            MIDRULE,
+            *tabular.lines,
+            r"\bottomrule",
+            r"\end{tabular}}",
+        ]
+    return [*lines, rf"\end{{{environment}}}"]
+
+
+def _line(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _row_names(names: list[str]) -> tuple[str, list[str]]:
+    """The type of the first column, and the names as its cells. Long names are wrapped."""
+    if max(len(name) for name in names) <= LONG_ROW_NAME:
+        return "l", [_text(name) for name in names]
+    return "p{11em}", [rf"\raggedright {_breakable(name)}" for name in names]
+
+
+def _heading(text: str, place: str, alignment: str) -> str:
+    """A heading of the narrow layout, in a box that wraps it if it is long."""
+    if len(text) <= LONG_HEADING:
+        return _text(text)
+    return rf"\parbox[{place}]{{5.5em}}{{{alignment}\strut {_breakable(text)}\strut}}"
+
+
+def _breakable(name: str) -> str:
+    """The name as LaTeX that may break after a mark or a space, or else after ten letters."""
+    pieces = re.findall(r".{1,10}?[-_/ ]|.{1,10}", name)
+    return r"\allowbreak{}".join(_text(piece) for piece in pieces)
 
 
 def _text(text: str) -> str:
-    """Marks that are harmless where they stand are left alone, so that the source reads well."""
-    special = r"""[&%$#_{}\\~^<>|"`]|^\s*[\[*]|([-',])(?=\1)"""
+    """Escape text for LaTeX. Characters that are harmless where they stand are left as they are."""
+    special = r"""[&%$#_{}\\~^<>|"`é†‡§¶]|^\s*[\[*]|([-',])(?=\1)"""
     return re.sub(special, lambda match: ESCAPES[match[0].strip()], printable(text))

@@ -1,15 +1,19 @@
-"""A paragraph for a paper, that says what was done and no more."""
+"""The methods paragraph for a paper, and its citations."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from dalt_backends.spelling import in_carrier
 from dalt_eval import __version__
 from dalt_eval.answers.plan import Plan
 from dalt_eval.base.choices import Metric, Missing, Scoring
-from dalt_eval.base.ensembles import short_names
+from dalt_eval.base.ensembles import PUBLISHED, short_names
 from dalt_eval.base.errors import counted
 from dalt_eval.base.pages import number
-from dalt_eval.scores.breakdown import UNKNOWN, Breakdown
+from dalt_eval.report.tables import describe_baselines
+from dalt_eval.scores.breakdown import Breakdown
+from dalt_eval.scores.series import noise_name
+from dalt_eval.scores.tallies import UNKNOWN
 from dalt_eval.stats.bootstrap import RESAMPLES
 from dalt_eval.trials.columns import ABSENT, Status
 from dalt_eval.trials.design import ANY_WORDS, TALKER_LANGUAGES
@@ -22,12 +26,16 @@ METRICS = {
     Metric.LOG_LIKELIHOOD_RATIO: "The score is the log-likelihood ratio of the spoken word to its "
     "alternative, summed over models and averaged over trials.",
 }
-RULES = {
+RULES = {  # each goes on from "answered with the word that had"
     Scoring.PUBLISHED: "the higher mean log-probability per token",
     Scoring.POSTERIOR: "the higher total log-probability",
-    Scoring.ACOUSTIC: "the higher total log-probability (for a model with a decoder: over its "
-    "spellings, and less the same on faint noise)",
+    Scoring.ACOUSTIC: "the higher total log-probability, corrected for its own word preferences",
 }
+ACOUSTIC_CORRECTION = (
+    "to make that correction in a model with a text decoder, we summed the probabilities of a "
+    "word's spellings, and divided this sum by the corresponding sum for a clip of faint white "
+    "noise"
+)
 LANGUAGES = {"en": "English", "de": "German", "fr": "French", "es": "Spanish", "zh": "Mandarin"}
 STUDY = r"""@misc{menestrel2026asr,
   author = {M{\'e}nestrel, Victor and M{\"o}ller, Sebastian and Ouni, Slim and Kolossa, Dorothea},
@@ -48,32 +56,36 @@ SOFTWARE = f"""@misc{{dalt-eval,
 
 
 def uses_corpus(found: Breakdown) -> bool:
+    """Whether any system's recordings come from the corpus of Lechler and Wojcicki."""
     pattern = rf"(?:{'|'.join(TALKER_LANGUAGES)})_\d"
     return any(
-        result.run.plan.design == ENGLISH_DALT
-        or found.tallies[result.name]["talker"].str.match(pattern).all()
-        for result in found.results
+        run.plan.design == ENGLISH_DALT or found.tallies[name]["talker"].str.match(pattern).all()
+        for name, run in found.runs.items()
     )
 
 
 def bibtex(found: Breakdown) -> str:
-    return "\n\n".join([STUDY, *[CORPUS] * uses_corpus(found), SOFTWARE])
+    entries = [STUDY, CORPUS, SOFTWARE] if uses_corpus(found) else [STUDY, SOFTWARE]
+    return "\n\n".join(entries)
 
 
 def paragraph(found: Breakdown) -> str:
-    """What a terminal would warn of is said here as a method, for the systems that it concerns."""
-    plans = [result.run.plan for result in found.results]
-    models = short_names([model.name for model in plans[0].models])
+    """What was done, in sentences to paste. Where systems differ, a sentence names them."""
+    plans = [run.plan for run in found.runs.values()]
+    models = short_names(found.models)
     sentences = [
         "We measured phoneme intelligibility with a two-alternative rhyme test answered by speech "
         f"recognizers (Ménestrel et al., 2026), using dalt-eval {__version__}.",
-        *_per_system(plans, (_material(found, plan) for plan in plans)),
+        *_per_system(plans, partial(_material, found)),
+        *_added_noise(plans),
         f"Every trial was put to {counted(len(models), 'model')} ({_joined(models)}).",
-        *_per_system(plans, map(_listening, plans)),
-        *_per_system(plans, map(_answering, plans)),
-        *_per_system(plans, map(_approximation, plans)),
+        *_per_system(plans, _presentation),
+        *_per_system(plans, _rule),
+        *_per_system(plans, _correction),
+        *_per_system(plans, _precision),
+        *_per_system(plans, _approximation),
         METRICS[found.metric],
-        *_per_system(plans, map(_failures, plans)),
+        *_per_system(plans, _failures),
     ]
     if found.overall["score_low"].notna().any():
         sentences.append(
@@ -83,32 +95,66 @@ def paragraph(found: Breakdown) -> str:
     first = found.tallies[plans[0].name].index
     if not all(tally.index.equals(first) for tally in found.tallies.values()):
         sentences.append("The systems had recordings of their own, and were compared word by word.")
-    if len(plans) > 1 and found.overall["low"].notna().any():
+    if found.baselines and found.overall["low"].notna().any():
         sentences.append(
-            f"Differences from {plans[0].name} are paired, and are called significant if their "
-            "interval excludes 0, without correction for multiple comparisons."
+            f"Differences {describe_baselines(found)} are paired, and are called significant if "
+            "their interval excludes 0, without correction for multiple comparisons."
         )
-    if estimated := [result for result in found.results if result.mapping]:
+    if found.estimate_sources:
         sentences.append(
-            "Human intelligibility was not measured, but estimated from the score with a line "
-            f"fitted to listeners' scores{' in that study' * (not estimated[0].own_mapping)}."
+            "Human intelligibility was not measured, but estimated from the models' answers with "
+            f"{_joined(found.estimate_sources)}."
         )
     return " ".join(sentences)
 
 
+def models_and_rule(found: Breakdown) -> list[str]:
+    """Short sentences for a caption that name the models and their scoring rule."""
+    if set(found.models) == set(PUBLISHED):
+        models = "The models are the twelve of Ménestrel et al. (2026)."
+    elif len(found.models) == 1:
+        models = f"The model is {short_names(found.models)[0]}."
+    else:
+        models = f"The models are {_joined(short_names(found.models))}."
+
+    def named_rule(plan: Plan) -> str:
+        return f"{_rule(plan)} (the {plan.settings.scoring} rule)"
+
+    return [models, *_per_system([run.plan for run in found.runs.values()], named_rule)]
+
+
 def _joined(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+    """The words as a list in a sentence: "a, b and c"."""
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]
 
 
-def _per_system(plans: Sequence[Plan], clauses: Iterable[str]) -> Iterator[str]:
+def _per_system(plans: Sequence[Plan], describe: Callable[[Plan], str]) -> Iterator[str]:
+    """A sentence for each different clause, which names its systems unless it holds for all."""
     systems: dict[str, list[str]] = {}
-    for plan, clause in zip(plans, clauses, strict=True):
-        systems.setdefault(clause, []).append(plan.name)
+    for plan in plans:
+        systems.setdefault(describe(plan), []).append(plan.name)
     for clause, names in systems.items():
         if clause and len(systems) > 1:
             yield f"For {_joined(names)}, {clause}."
         elif clause:
             yield f"{clause[0].upper()}{clause[1:]}."
+
+
+def _added_noise(plans: Sequence[Plan]) -> Iterator[str]:
+    snrs: dict[str, set[float]] = {}
+    for plan in plans:
+        if plan.condition.snr_db is not None:
+            snrs.setdefault(plan.condition.noise, set()).add(plan.condition.snr_db)
+    for noise, values in snrs.items():
+        levels = _joined([number(value, "g") for value in sorted(values)])
+        yield (
+            f"Before any processing, the speech was mixed with {noise_name(noise)} at "
+            f"{'SNRs' if len(values) > 1 else 'an SNR'} of {levels} dB, relative to the level of "
+            "the active speech; every system got the same noise samples."
+        )
+    in_quiet = [plan.name for plan in plans if plan.condition.snr_db is None]
+    if snrs and in_quiet:
+        yield f"No noise was added for {_joined(in_quiet)}."
 
 
 def _material(found: Breakdown, plan: Plan) -> str:
@@ -125,24 +171,32 @@ def _material(found: Breakdown, plan: Plan) -> str:
     return text
 
 
-def _listening(plan: Plan) -> str:
+def _presentation(plan: Plan) -> str:
     settings = plan.settings
     if settings.level_dbfs is None:
         text = "recordings were presented at 16 kHz and at their own level"
     else:
         text = f"recordings were presented at 16 kHz and {number(settings.level_dbfs, 'g')} dBFS"
         if max(model.method for model in plan.models) > 1:
-            text += ", with silence at either end brought to 0.5 s where it was far from that"
+            text += ", and an unusually long or short silence at either end was set to 0.5 s"
     if not settings.carrier:
         return text
     carrier = in_carrier(settings.carrier, "…", settings.language)
     return f"{text}; each word stood in the carrier phrase “{carrier}”"
 
 
-def _answering(plan: Plan) -> str:
+def _rule(plan: Plan) -> str:
+    subject = "each model" if len(plan.models) > 1 else "the model"
+    return f"{subject} answered with the word that had {RULES[plan.settings.scoring]}"
+
+
+def _correction(plan: Plan) -> str:
+    return ACOUSTIC_CORRECTION if plan.settings.scoring == Scoring.ACOUSTIC else ""
+
+
+def _precision(plan: Plan) -> str:
     dtypes = " or ".join(sorted({model.dtype for model in plan.models}))
-    rule = RULES[plan.settings.scoring]
-    return f"a model's answer, computed in {dtypes}, was the word with {rule}"
+    return f"log-probabilities were computed in {dtypes}"
 
 
 def _approximation(plan: Plan) -> str:
@@ -151,8 +205,8 @@ def _approximation(plan: Plan) -> str:
 
 
 def _failures(plan: Plan) -> str:
-    status, is_skipping = plan.trials["status"], plan.settings.missing == Missing.SKIP
-    n_skipped = int(status.isin(ABSENT).sum()) * is_skipping
+    status = plan.trials["status"]
+    n_skipped = int(status.isin(ABSENT).sum()) if plan.settings.missing == Missing.SKIP else 0
     fates = {
         "left out": n_skipped,
         "counted as chance": int((status != Status.OK).sum()) - n_skipped,

@@ -18,9 +18,9 @@ from dalt_eval.report.agreement import agreement
 from dalt_eval.report.comparison import Comparison, compare
 from dalt_eval.report.findings import findings
 from dalt_eval.report.worst_trials import unplayable, worst_trials
-from dalt_eval.scores.breakdown import PRIOR_TRIALS
-from dalt_eval.scores.comparable import Systems
+from dalt_eval.scores.loading import Systems
 from dalt_eval.scores.phonetics import FEATURES
+from dalt_eval.scores.tallies import PRIOR_TRIALS
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 
 TEMPLATE = Path(__file__).with_name("templates") / "report.html.jinja"

@@ -1,52 +1,86 @@
-"""One system at several values of a setting, as a table and a curve."""
+"""One system at several values of a setting, at several SNRs, or both: a table and its curves."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
 from dalt_eval.base.files import write_csv
-from dalt_eval.scores.result import Result, is_approximate
+from dalt_eval.scores import series
+from dalt_eval.scores.groups import ESTIMATE, SCORES
+from dalt_eval.scores.result import Result
+from dalt_eval.stats.intervals import with_intervals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-COLUMNS = {"ASR_score": "score", "ASR_low": "low", "ASR_high": "high"}
-KEPT = ["system", "estimated_human_intelligibility", "estimate_low", "estimate_high", "signature"]
+ASR_SCORES = ["ASR_score", "ASR_low", "ASR_high"]
+TABLE_SCORES = ["score", "low", "high"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep:
-    setting: str
-    values: tuple[str, ...]
+    setting: str  # the swept setting; empty if only the SNR varies
+    values: tuple[str, ...]  # each result's value of that setting
     results: tuple[Result, ...]
 
+    @classmethod
+    def of(cls, results: Sequence[Result]) -> Self:
+        """From the results of one command, whose conditions give their values and SNRs."""
+        conditions = [result.run.plan.condition for result in results]
+        values = tuple(condition.value for condition in conditions)
+        return cls(conditions[0].setting, values, tuple(results))
+
     def __repr__(self) -> str:
-        return self.table[["value", *COLUMNS.values()]].to_string(index=False, float_format="%.3f")
+        return self.readable().to_string(index=False)
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each value, which is a number if all are."""
-        overall = pd.concat([result.estimates[:1] for result in self.results], ignore_index=True)
-        table = overall[[*COLUMNS, *KEPT]].rename(columns=COLUMNS)
-        numbers = pd.to_numeric(pd.Series(self.values), errors="coerce")
-        table.insert(0, "value", numbers if (numbers.abs() < float("inf")).all() else self.values)
-        return table
+        """A row for each system, beginning with its `value`, or its `noise` and `snr_db`, or both.
+
+        The values are numbers if all of them are.
+        """
+        places = series.condition_columns(self._conditions).reset_index(drop=True)
+        overall = self._overall.rename(columns=dict(zip(ASR_SCORES, TABLE_SCORES, strict=True)))
+        scores = overall[[*TABLE_SCORES, "system", *ESTIMATE, "signature", "estimate_source"]]
+        return pd.concat([places.filter(["value", "noise", "snr_db"]), scores], axis=1)
+
+    def readable(self) -> pd.DataFrame:
+        """The table as text for a terminal, with each interval beside its value."""
+        rows, columns = self.table, []
+        if self.setting:
+            columns.append(pd.Series(self.values, name=self.setting))
+        if "snr_db" in rows:
+            columns.append(rows["snr_db"].map("{:zg} dB".format).rename("SNR"))
+        columns.append(with_intervals(rows[TABLE_SCORES], sign=" ").rename("ASR score"))
+        if rows["estimate_source"].any():
+            columns.append(with_intervals(rows[ESTIMATE]).rename("human estimate"))
+        return pd.concat(columns, axis=1)
 
     def plot(self, path: Path | str | None = None) -> "Figure":
-        """The curve with its intervals, also saved if `path` ends in .pdf, .svg or .png."""
-        from dalt_eval.plots import report
-        from dalt_eval.scores.figures import SCALES
+        """Draw the curves with their intervals, and save them if `path` is a .pdf, .svg or .png."""
+        from dalt_eval.plots.report import save
+        from dalt_eval.scores.figures import curves
 
-        table, first = self.table, self.results[0]
-        label = SCALES[first.metric] + " (approximate)" * is_approximate(first.run.plan)
-        scores = table[list(COLUMNS.values())]
-        figure = report.curve_figure(table["value"].tolist(), scores, self.setting, label)
+        overall = self._overall.rename(columns=dict(zip(ASR_SCORES, SCORES, strict=True)))
+        figure = curves(overall, self._conditions)
         if path:
-            report.save(figure, Path(path))
+            save(figure, Path(path))
         return figure
 
     def write(self, table: Path, figure: Path) -> None:
         write_csv(table, self.table)
         self.plot(figure)
+
+    @property
+    def _conditions(self) -> series.Conditions:
+        return {
+            result.name: replace(result.run.plan.condition, setting=self.setting, value=value)
+            for result, value in zip(self.results, self.values, strict=True)
+        }
+
+    @property
+    def _overall(self) -> pd.DataFrame:
+        return pd.concat([result.estimates[:1] for result in self.results], ignore_index=True)

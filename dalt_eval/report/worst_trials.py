@@ -11,7 +11,7 @@ from dalt_eval.base.audio import encoded
 from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.report.comparison import Comparison
 from dalt_eval.report.originals import OriginalVoices
-from dalt_eval.scores.breakdown import UNKNOWN
+from dalt_eval.scores.tallies import UNKNOWN
 from dalt_eval.trials.clips import read_scored_clip
 from dalt_eval.trials.columns import Status
 
@@ -59,7 +59,7 @@ def worst_trials(
 
     worst = {}
     for name in dict.fromkeys([*found.tested, *found.names]):
-        baseline, trials = found.names[0], []
+        baseline, trials = found.baseline_of[name], []
         for _, trial in _choose(found, name, baseline, n_worst).iterrows():
             versions = [version(name, trial)]
             if name != baseline:

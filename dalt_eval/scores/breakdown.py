@@ -1,74 +1,114 @@
-"""Results on the same trials, group by group, against the first of them: the baseline."""
+"""Several systems on the same trials, group by group, each against its baseline."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from functools import cached_property
+from typing import Self
 
 import pandas as pd
 
+from dalt_eval.answers.plan import Condition
 from dalt_eval.answers.runs import Run
-from dalt_eval.base.choices import Level, Metric
+from dalt_eval.base.choices import Metric
+from dalt_eval.base.ensembles import short_names
 from dalt_eval.base.errors import DaltError
-from dalt_eval.scores.phonetics import to_ipa
-from dalt_eval.stats import bootstrap, voting
-from dalt_eval.stats.intervals import Interval
-from dalt_eval.trials.columns import Status
+from dalt_eval.scores import groups, series
+from dalt_eval.scores.estimate import Estimator
+from dalt_eval.scores.groups import GROUP, MODEL
+from dalt_eval.scores.published_systems import published_scores
+from dalt_eval.scores.tallies import TRIAL_LEVELS, UNKNOWN, group_losses, tally_runs
+from dalt_eval.stats import bootstrap
 
-if TYPE_CHECKING:
-    from dalt_eval.scores.result import Result
-
-LEVELS = (*map(str, Level), "gender", "talker", "consonants", "confusions")
-UNKNOWN = "unknown"
-ESTIMATES = ["estimated_human_intelligibility", "estimate_low", "estimate_high", "estimate_note"]
-# A group's loss is averaged as if it had this many more trials, in which nothing was lost.
-PRIOR_TRIALS = 10
-
-type _Totals = dict[tuple[str, str], pd.DataFrame]  # by level and group
+LEVELS = (*TRIAL_LEVELS, MODEL)
+DIFFERENCES = ["difference", "low", "high", "n_pairs_differing", "smallest_detectable"]
+COLUMNS = [
+    *("system", "level", "group", "score", "difference", "low", "high", "score_low", "score_high"),
+    *("n_trials", "n_pairs", *groups.ESTIMATES, "baseline", "metric", "approximate"),
+    *("label", "example", "n_unanswered", "share_wrong", "loss"),
+    *("n_pairs_differing", "smallest_detectable", "estimate_source"),
+]
 
 
 @dataclass(frozen=True, eq=False)
 class Breakdown:
-    """`table` has a row for each system and group, a system's overall row first.
+    """`table` has a row for each system and group, with each system's overall row first.
 
-    Its `low` and `high` bound the `difference` from the baseline.
+    In it, `low` and `high` are the interval of the `difference` from the system's baseline.
     """
 
-    results: tuple["Result", ...]
-    tallies: dict[str, pd.DataFrame]  # by system; see `_tally`
+    runs: dict[str, Run]  # by the name of the system
+    metric: Metric
+    baseline_of: dict[str, str]  # the name of each system's baseline; a baseline is its own
+    tallies: dict[str, pd.DataFrame]  # each system's table of trials; see `scores.tallies`
     table: pd.DataFrame
-    joined: tuple[str, ...] = ()  # the columns of `table` that are the user's own
+    joined: tuple[str, ...] = ()  # the columns of `table` that the user added with --join
 
     @classmethod
-    def of(cls, results: Sequence["Result"]) -> Self:
-        tallies = _tallies([result.run for result in results])
-        totals = [_pair_totals(result, tallies[result.name]) for result in results]
-        tables = [
-            _scores(result.name, own, totals[0])
-            .join(_estimates(result), on=["level", "group"])
-            .fillna({"estimate_note": ""})
-            .assign(
-                baseline=results[0].name,
-                metric=str(result.metric),
-                approximate=result.estimates["approximate"].iloc[0],
-                signature=result.signature,
+    def of(cls, runs: Sequence[Run], metric: Metric, estimators: Sequence[Estimator]) -> Self:
+        """From runs with different names on the same trials, and each run's estimator."""
+        by_name = {run.plan.name: run for run in runs}
+        conditions = {name: run.plan.condition for name, run in by_name.items()}
+        baseline_of = series.choose_baselines(conditions)
+        tallies = tally_runs(by_name, baseline_of)
+        totals = {name: _totals(run, metric, tallies[name]) for name, run in by_name.items()}
+        scores = {name: groups.score_groups(own) for name, own in totals.items()}
+
+        tables = []
+        for (name, run), estimator in zip(by_name.items(), estimators, strict=True):
+            baseline = baseline_of[name]
+            differences = _differences(
+                totals[name], totals[baseline], scores[name], scores[baseline], metric
             )
-            .join(_losses(tallies[result.name]), on=["level", "group"])
-            for result, own in zip(results, totals, strict=True)
-        ]
-        return cls(tuple(results), tallies, pd.concat(tables, ignore_index=True))
+            if len(runs) > 1 and list(baseline_of.values()).count(baseline) == 1:
+                differences = differences.iloc[:0]  # no other system was tested in its condition
+            estimates = groups.estimate_groups(run, metric, estimator, scores[name])
+            errors = pd.concat([group_losses(tallies[name]), _model_errors(run)])
+            rows = scores[name].join(differences).join(estimates).join(errors).reset_index()
+            rows = rows.fillna({"estimate_note": ""}).assign(
+                system=name,
+                baseline=baseline,
+                metric=str(metric),
+                approximate=any(model.is_approximate for model in run.plan.models),
+                estimate_source=groups.estimate_source(estimator),
+            )
+            tables.append(rows[COLUMNS])
+        table = pd.concat(tables, ignore_index=True)
+        table = table.join(series.condition_columns(conditions), on="system")
+        return cls(by_name, metric, baseline_of, tallies, table)
 
     @property
     def names(self) -> list[str]:
-        return [result.name for result in self.results]
+        return list(self.runs)
+
+    @property
+    def conditions(self) -> dict[str, Condition]:
+        return {name: run.plan.condition for name, run in self.runs.items()}
+
+    @property
+    def pairings(self) -> dict[str, list[str]]:
+        """For each baseline, the systems that are compared with it. There may be none."""
+        pairings: dict[str, list[str]] = {}
+        for name, baseline in self.baseline_of.items():
+            pairings.setdefault(baseline, [])
+            if name != baseline:
+                pairings[baseline].append(name)
+        return pairings
+
+    @property
+    def baselines(self) -> list[str]:
+        """The systems with which at least one other is compared."""
+        return [baseline for baseline, others in self.pairings.items() if others]
 
     @property
     def tested(self) -> list[str]:
-        """The systems whose losses are of interest: all but the baseline, unless it is alone."""
-        return self.names[1:] or self.names
+        """The systems whose losses are of interest, which are all but the `baselines`."""
+        baselines = self.baselines
+        return [name for name in self.names if name not in baselines]
 
     @property
-    def metric(self) -> Metric:
-        return self.results[0].metric
+    def models(self) -> list[str]:
+        """The names of the models, which all the systems share."""
+        return [model.name for model in self.runs[self.names[0]].plan.models]
 
     @property
     def is_approximate(self) -> bool:
@@ -80,8 +120,18 @@ class Breakdown:
         return self.rows("all").reset_index(drop=True)
 
     @property
+    def estimate_sources(self) -> list[str]:
+        """Whose human estimates the systems have. The list is empty if none has one."""
+        return [source for source in self.table["estimate_source"].unique() if source]
+
+    @cached_property
+    def published(self) -> pd.DataFrame:
+        """The study's scores for clean speech and B2 to B5, if these runs are comparable."""
+        return published_scores([run.plan for run in self.runs.values()], self.metric)
+
+    @property
     def divided_levels(self) -> list[str]:
-        """Those with more than one group."""
+        """The levels that have more than one group."""
         n_groups = self.table.groupby("level", sort=False)["group"].nunique()
         return list(n_groups.index[n_groups > 1])
 
@@ -95,10 +145,10 @@ class Breakdown:
         return self.table[self.table["level"] == level]
 
     def groups(self, level: str) -> pd.DataFrame:
-        """A row for each group, in the order in which to show them.
+        """One row for each group of a level, in the order in which to show them.
 
-        Confusions come by `loss`, each system's worst before any system's second worst, and a
-        confusion's row is that of the system which ranks it highest.
+        Confusions are ordered by `loss`: first each system's worst, then each one's second worst,
+        and so on. A confusion's row is that of the system which ranks it highest.
         """
         rows = self.rows(level)
         if level != "confusions":
@@ -106,129 +156,72 @@ class Breakdown:
         rows = rows.assign(loss=rows["loss"].where(rows["system"].isin(self.tested)))
         place = rows.groupby("system")["loss"].rank(method="first", ascending=False)
         keys = pd.DataFrame({"lost": rows["loss"] > 0, "place": -place, "loss": rows["loss"]})
-        return rows.loc[keys.sort_values(list(keys), ascending=False).index].drop_duplicates(
-            "group"
-        )
+        order = keys.sort_values(list(keys), ascending=False).index
+        return rows.loc[order].drop_duplicates("group")
 
 
 def parse_levels(by: str | Sequence[str]) -> list[str]:
-    """In any letter case, each once."""
+    """The levels that `--by` names, in any letter case, each once."""
     names = [by] if isinstance(by, str) else by
     levels = [str(name).lower().replace("-", "_") for name in names]
-    if unknown := [level for level in levels if level not in LEVELS]:
-        raise DaltError(f"Cannot group by {unknown[0]!r}. Choose from {', '.join(LEVELS)}.")
+    for level in levels:
+        if level not in LEVELS:
+            raise DaltError(f"Cannot group by {level!r}. Choose from {', '.join(LEVELS)}.")
     return list(dict.fromkeys(levels))
 
 
-def _tallies(runs: Sequence[Run]) -> dict[str, pd.DataFrame]:
-    # One design may know a talker's gender or a word's consonant where another does not.
-    optional = ["talker", "gender", "target_consonant", "alternative_consonant"]
-    firsts = [run.answers.drop_duplicates("item").set_index("item").sort_index() for run in runs]
-    labels = [trials[optional].mask(trials[optional] == "") for trials in firsts]
-    known = pd.concat(labels).groupby("item").first()
-    tallies = [
-        _tally(trials.assign(**own.fillna(known).fillna("")), run.answers)
-        for run, trials, own in zip(runs, firsts, labels, strict=True)
-    ]
-    baseline = tallies[0] if len(runs) > 1 else tallies[0].assign(share_wrong=0.0)
-    return {run.plan.name: _against(own, baseline) for run, own in zip(runs, tallies, strict=True)}
+def _totals(run: Run, metric: Metric, tally: pd.DataFrame) -> pd.DataFrame:
+    """A run's totals for each word pair, by model and at every level that its design gives."""
+    levels = [level for level in TRIAL_LEVELS if (tally[level] != UNKNOWN).any()]
+    by_trials = groups.trial_totals(run, metric, tally[levels])
+    return pd.concat([by_trials, groups.model_totals(run, metric)])
 
 
-def _tally(trials: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
-    """By `item`: the trial's own columns, its group at each level, and the models' answers."""
-    vote = answers["vote"]
-    terms = {"n_answers": vote != 0, "n_wrong": vote < 0, "evidence": vote * answers["log_odds"]}
-    sums = pd.DataFrame(terms).groupby(answers["item"]).sum()
-    spoken, offered = trials["target_consonant"], trials["alternative_consonant"]
-    sides = [sorted(two) for two in zip(spoken, offered, strict=True)]
-    differs = (spoken != "") & (offered != "") & (spoken != offered)  # not so in a tonal pair
-    words = trials["target"] + " → " + trials["alternative"]
-    cause = trials["status"].replace(Status.OK, "too short or a tie for every model")
-    return trials.join(sums).assign(
-        failure=cause.where(sums["n_answers"] == 0),
-        share_wrong=sums["n_wrong"] / sums["n_answers"],
-        words=words,
-        all="all",
-        test_type=trials["location"],
-        gender=trials["gender"].replace("", UNKNOWN),
-        talker=trials["talker"].replace("", UNKNOWN),
-        consonants=["/".join(two) if all(two) else UNKNOWN for two in sides],
-        consonants_label=["/".join(map(to_ipa, two)) if all(two) else UNKNOWN for two in sides],
-        confusions=spoken.where(differs, trials["target"])
-        + " heard as "
-        + offered.where(differs, trials["alternative"]),
-        confusions_label=(spoken.map(to_ipa) + " → " + offered.map(to_ipa)).where(differs, words),
+def _differences(
+    totals: pd.DataFrame,
+    baseline_totals: pd.DataFrame,
+    scores: pd.DataFrame,
+    baseline_scores: pd.DataFrame,
+    metric: Metric,
+) -> pd.DataFrame:
+    """The `DIFFERENCES` of the groups in which both systems have the same word pairs."""
+    own_pairs, baseline_pairs = groups.ratio(totals), groups.ratio(baseline_totals)
+    own_pairs, baseline_pairs = own_pairs.align(baseline_pairs, join="inner")
+    counts = (own_pairs != baseline_pairs).groupby(GROUP).agg(["size", "sum"])
+    own, theirs = scores.loc[counts.index], baseline_scores.loc[counts.index]
+    is_paired = (counts["size"] == own["n_pairs"]) & (counts["size"] == theirs["n_pairs"])
+
+    is_voting = metric != Metric.LOG_LIKELIHOOD_RATIO
+    baseline_groups = dict(groups.large_groups(baseline_totals))
+    intervals = {}
+    for group, pairs in groups.large_groups(totals):
+        if is_paired.get(group, False):
+            interval = bootstrap.difference(pairs, baseline_groups[group], is_voting=is_voting)
+            detectable = bootstrap.smallest_detectable(interval, pairs, is_voting=is_voting)
+            intervals[group] = (interval.low, interval.high, detectable)
+    unknown = (float("nan"),) * 3
+    table = pd.DataFrame(
+        [intervals.get(group, unknown) for group in counts.index],
+        index=counts.index,
+        columns=["low", "high", "smallest_detectable"],
     )
+    table["difference"] = own["score"] - theirs["score"]
+    table["n_pairs_differing"] = counts["sum"].astype(float)
+    if totals is baseline_totals:
+        table["smallest_detectable"] = float("nan")
+    return table.loc[is_paired, DIFFERENCES]
 
 
-def _against(own: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:
-    """Adds the baseline's `counterpart` of each trial, and the share of answers `lost` against it.
-
-    Systems with voices of their own have only the words in common.
-    """
-    key = "item" if own.index.equals(baseline.index) else "words"
-    baseline = baseline.fillna({"share_wrong": 1})  # a trial without an answer is lost whole
-    theirs, keys = baseline.reset_index().groupby(key), own.reset_index()[key].set_axis(own.index)
-    return own.assign(
-        counterpart=keys.map(theirs["item"].first()),
-        lost=own["share_wrong"].fillna(1) - keys.map(theirs["share_wrong"].mean()),
+def _model_errors(run: Run) -> pd.DataFrame:
+    """Each model's `label`, `n_unanswered` and `share_wrong`, indexed by level and group."""
+    vote = run.answers["vote"]
+    kinds = pd.DataFrame({"unanswered": vote == 0, "given": vote != 0, "wrong": vote < 0})
+    counts = kinds.groupby(run.answers["model"].rename("group")).sum()
+    errors = pd.DataFrame(
+        {
+            "label": short_names(counts.index),
+            "n_unanswered": counts["unanswered"],
+            "share_wrong": counts["wrong"] / counts["given"],
+        }
     )
-
-
-def _pair_totals(result: "Result", tally: pd.DataFrame) -> _Totals:
-    answers = result.run.answers
-    labels = tally[list(LEVELS)].loc[answers["item"]].set_axis(answers.index)
-    return {
-        (level, group): totals
-        for level in LEVELS
-        if (tally[level] != UNKNOWN).any()
-        for group, totals in voting.pair_totals(answers, result.metric, labels[level]).items()
-    }
-
-
-def _scores(system: str, own: _Totals, baseline: _Totals) -> pd.DataFrame:
-    records = []
-    for (level, group), totals in own.items():
-        score, theirs = bootstrap.score(totals), baseline.get((level, group))
-        is_paired = theirs is not None and theirs.index.equals(totals.index)
-        gap = bootstrap.difference(totals, theirs) if is_paired else Interval()
-        records.append(
-            {"system": system, "level": level, "group": group, "score": score.value}
-            | {"difference": gap.value, "low": gap.low, "high": gap.high}
-            | {"score_low": score.low, "score_high": score.high}
-            | {"n_trials": int(totals["n_trials"].sum()), "n_pairs": len(totals)}
-        )
-    return pd.DataFrame(records)
-
-
-def _estimates(result: "Result") -> pd.DataFrame:
-    found = result.estimates
-    group = found["test_type"].where(found["level"] == "test_type", found["feature"])
-    return found.set_index(["level", group.rename("group")])[ESTIMATES]
-
-
-def _losses(tally: pd.DataFrame) -> pd.DataFrame:
-    counts = tally[["n_wrong", "n_answers", "lost"]].assign(n_unanswered=tally["failure"].notna())
-    rows = pd.concat(
-        counts.assign(
-            level=level,
-            group=tally[level],
-            label=tally.get(f"{level}_label", tally[level]),
-            example=tally["words" if level == "confusions" else "pair"],
-        )
-        for level in LEVELS
-    )
-    by_words = rows.groupby(["level", "group", "label", "example"])["lost"].sum().reset_index()
-    most_lost = by_words.sort_values("lost", ascending=False, kind="stable")
-    groups = rows.groupby(["level", "group"])
-    sums = groups[list(counts)].sum()
-    return (
-        most_lost.groupby(["level", "group"])[["label", "example"]]
-        .first()
-        .assign(
-            n_unanswered=sums["n_unanswered"],
-            share_wrong=sums["n_wrong"] / sums["n_answers"],
-            # Rounded, so that gains and losses which cancel are no loss.
-            loss=(sums["lost"] / (groups["lost"].count() + PRIOR_TRIALS)).round(12),
-        )
-    )
+    return pd.concat({MODEL: errors}, names=["level"])

@@ -15,14 +15,14 @@ from dalt_eval.scores.result import Result, coverage, is_approximate
 from dalt_eval.stats.voting import to_probability
 
 JSON_VERSION = 1
-# Those of the study's tables of answers.
+# The columns of the study's tables of answers, which our table of answers begins with.
 ASR_COLUMNS: tuple[str, ...] = ("file_path", "present_word", "absent_word", "predicted_word")
 ASR_COLUMNS += ("probability_generated_text", "is_correct", "feature", "test_type")
 ASR_COLUMNS += ("talker", "condition", "hash")
 
 
 def answer_table(run: Run) -> pd.DataFrame:
-    """`model`, the columns of the study's ASR tables, and then ours.
+    """A row for each model and trial, with the columns of the study's tables and then our own.
 
     A trial that counts as chance has no predicted word and is half correct.
     """
@@ -61,7 +61,7 @@ def write_tables(result: Result, folder: Path) -> None:
 
 def to_json(result: Result) -> str:
     plan, scores = result.run.plan, result.model_scores
-    estimates = result.estimates.drop(columns=["approximate", "signature"])
+    estimates = result.estimates.drop(columns=["approximate", "signature", "estimate_source"])
     document = {
         "version": JSON_VERSION,
         "system": result.name,
@@ -72,7 +72,9 @@ def to_json(result: Result) -> str:
         "design": plan.design,
         "command": plan.command or None,
         "settings": settings_to_json(plan.settings),
-        "mapping": result.mapping and result.mapping.name,
+        "condition": asdict(plan.condition),
+        "mapping": result.mapping.name if result.mapping else None,
+        "estimate_source": result.estimate_source or None,
         "coverage": coverage(plan),
         "effort": asdict(result.run.effort),
         "models": [

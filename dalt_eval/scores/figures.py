@@ -1,4 +1,4 @@
-"""The figures of a result or a comparison: for `.plot()`, `compare --plot` and the report alike."""
+"""The figures of a result or a comparison, for `.plot()`, `compare --plot` and the report."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,39 +7,38 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dalt_eval.base.choices import Level, Metric
+from dalt_eval.base.choices import Metric
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.tables import column_name
 from dalt_eval.plots import report as plots
-from dalt_eval.scores.breakdown import ESTIMATES, Breakdown
-from dalt_eval.scores.study_lines import published_points
+from dalt_eval.plots import style
+from dalt_eval.plots.curves import CurvePanel, curve_figure
+from dalt_eval.scores import series
+from dalt_eval.scores.breakdown import Breakdown
+from dalt_eval.scores.groups import ESTIMATE, ESTIMATES, SCORES
 from dalt_eval.stats import voting
 from dalt_eval.stats.calibration import calibration_error, reliability_bins
 
-N_CONFUSIONS = 12
-SCORES = ["score", "score_low", "score_high"]
-OTHER_NAMES = {"all": "scores", "features": "feature", "talkers": "talker"}
+N_CONFUSIONS = 12  # how many of the worst confusions a figure shows
+OTHER_NAMES = {"all": "scores", "features": "feature", "talkers": "talker", "models": "model"}
 SCALES = {
     Metric.HARD_VOTING: "ASR intelligibility",
     Metric.SOFT_VOTING: "ASR intelligibility, by soft voting",
     Metric.LOG_LIKELIHOOD_RATIO: "Log-likelihood ratio, in nats",
 }
-CONDITIONS = {
-    "clean": "Original speech",
-    "TTS_Qwen": "Text to speech (Qwen)",
-    "B2_mcadams": "B2: McAdams",
-    "B3_sttts": "B3: speech to text to speech",
-    "B4_nac": "B4: neural audio codec",
-    "B5_asr_bn": "B5: ASR bottleneck",
-}
+INTERVAL = ["value", "low", "high"]
 
 
 def available(found: Breakdown) -> dict[str, Callable[[], Figure]]:
-    """By name, the figures that have something to show."""
+    """A function that draws each figure which has something to show, by the figure's name."""
     overall = found.overall
     figures: dict[str, Callable[[], Figure]] = {"scores": partial(_scores, found)}
-    if overall[ESTIMATES[0]].notna().any():
+    if series.has_curves(found.conditions):
+        figures["curves"] = partial(curves, overall, found.conditions)
+    if overall[ESTIMATE[0]].notna().any():
         figures["human"] = partial(_human, found)
+    if len(found.published) and (_has_scores_like_listeners(found) or "human" in figures):
+        figures["baselines"] = partial(_baselines, found)
     for level in found.table["level"].unique():
         if level not in ("all", "confusions"):
             figures[level] = partial(_profile, found, level)
@@ -52,33 +51,62 @@ def available(found: Breakdown) -> dict[str, Callable[[], Figure]]:
     return figures
 
 
+def default_figure(found: Breakdown) -> str:
+    """The name of the figure to draw when none is asked for."""
+    figures = available(found)
+    return next(n for n in (*found.measures, "curves", "baselines", "scores") if n in figures)
+
+
 def draw(found: Breakdown, name: str, path: Path | str | None = None) -> Figure:
+    """Draw a figure by its name in any spelling, and save it if there is a `path`."""
     figures, key = available(found), column_name(str(name))
-    by_key = {column_name(own): draw_it for own, draw_it in figures.items()}
-    if not (draw_it := by_key.get(key) or by_key.get(OTHER_NAMES.get(key, ""))):
-        why = " No contrast was lost." * (key == "confusions")
-        why += " That column does not hold numbers." * (key in map(column_name, found.joined))
-        raise DaltError(
-            f"These results have no figure {str(name)!r}.{why} Choose from {', '.join(figures)}."
-        )
-    figure = draw_it()
+    by_key = {column_name(own): drawing for own, drawing in figures.items()}
+    drawing = by_key.get(key) or by_key.get(OTHER_NAMES.get(key, ""))
+    if drawing is None:
+        message = f"These results have no figure {str(name)!r}."
+        if key == "confusions":
+            message += " No contrast was lost."
+        elif key in [column_name(column) for column in found.joined]:
+            message += " That column does not hold numbers."
+        raise DaltError(f"{message} Choose from {', '.join(figures)}.")
+    figure = drawing()
     if path is not None:
         plots.save(figure, Path(path))
     return figure
 
 
+def curves(overall: pd.DataFrame, conditions: series.Conditions) -> Figure:
+    """The score against the SNR or a sweep's value, and below it any human estimate.
+
+    `overall` has a row for each system, with the columns of a `Breakdown`'s table.
+    """
+    points = overall.join(series.curve_points(conditions), on="system")
+    score_label = SCALES[Metric(points["metric"].iloc[0])]
+    measures = {_marked(points, score_label): SCORES}
+    if points[ESTIMATE[0]].notna().any():
+        measures[_estimate_label(points)] = ESTIMATE
+    panels = []
+    for axis in points["axis"][points["axis"] != ""].unique():
+        rows = points[points["axis"].isin([axis, ""])]
+        x = series.as_axis(rows["x"])
+        for y_label, columns in measures.items():
+            values = rows[columns].set_axis(INTERVAL, axis=1).assign(series=rows["curve"], x=x)
+            panels.append(CurvePanel(values, x_label=axis, y_label=y_label))
+    return curve_figure(panels, plots.looks(points["curve"].unique()))
+
+
 def worst_confusions(found: Breakdown) -> pd.DataFrame:
+    """The confusions that lost most, and at least one for each system that lost any."""
     ranked = found.groups("confusions")
     return ranked[ranked["loss"] > 0].head(max(N_CONFUSIONS, len(found.tested)))
 
 
 def beside_the_study(found: Breakdown) -> pd.DataFrame:
-    """The human estimates, among what the study's listeners scored if it used the same words."""
-    rows = found.overall.dropna(subset=ESTIMATES[0])[["system", *ESTIMATES]]
-    rows = rows.set_axis(["name", "value", "low", "high", "note"], axis=1).assign(is_study=False)
-    if any(r.mapping and r.mapping.holds_for.is_english_dalt for r in found.results):
-        study = published_points(Level.ALL).rename(columns={"human": "value"})
-        study = study.assign(name=study["condition"].map(CONDITIONS), is_study=True)
+    """The human estimates and the study's listeners' scores, in one table from best to worst."""
+    rows = found.overall.dropna(subset=ESTIMATE[0])[["system", *ESTIMATES]]
+    rows = rows.set_axis(["name", *INTERVAL, "note"], axis=1).assign(is_study=False)
+    if len(found.published):
+        study = found.published.assign(value=found.published["listeners"], is_study=True)
         rows = pd.concat([rows, study[["name", "value", "is_study"]]], ignore_index=True)
     return rows.sort_values("value", ascending=False)
 
@@ -86,43 +114,85 @@ def beside_the_study(found: Breakdown) -> pd.DataFrame:
 def calibration(found: Breakdown) -> dict[str, pd.DataFrame]:
     """Reliability bins, pooled over the models, for each system that has an answer."""
     bins = {}
-    for result in found.results:
-        answers = result.run.answers[["vote", "log_odds"]]
-        if len(given := answers[answers["vote"] != 0]):
+    for name, run in found.runs.items():
+        given = run.answers.loc[run.answers["vote"] != 0, ["vote", "log_odds"]]
+        if len(given):
             confidence = voting.to_probability(given["log_odds"])
-            bins[result.name] = reliability_bins(confidence, given["vote"] > 0)
+            bins[name] = reliability_bins(confidence, given["vote"] > 0)
     return bins
 
 
-def _marked(found: Breakdown, axis_label: str = "") -> str:
-    return (axis_label or SCALES[found.metric]) + " (approximate)" * found.is_approximate
+def _marked(rows: pd.DataFrame, axis_label: str) -> str:
+    """An axis's label, marked if any of these rows comes from `--fast`."""
+    return f"{axis_label} (approximate)" if rows["approximate"].any() else axis_label
 
 
-def _dots(rows: pd.DataFrame, row: str) -> pd.DataFrame:
-    return rows[[row, "system", *SCORES]].set_axis(
-        ["row", "series", "value", "low", "high"], axis=1
-    )
+def _score_label(found: Breakdown) -> str:
+    return _marked(found.table, SCALES[found.metric])
+
+
+def _estimate_label(rows: pd.DataFrame) -> str:
+    sources = [source for source in rows["estimate_source"].unique() if source]
+    return f"Human estimate (from {' or '.join(sources)})"
+
+
+def _has_scores_like_listeners(found: Breakdown) -> bool:
+    """Whether the ASR scores are on the listeners' scale, which a log-likelihood ratio is not."""
+    return found.metric != Metric.LOG_LIKELIHOOD_RATIO
+
+
+def _dots(rows: pd.DataFrame, row: str, columns: list[str] = SCORES) -> pd.DataFrame:
+    """The table that `dot_figure` takes, with a series for each system."""
+    return rows[[row, "system", *columns]].set_axis(["row", "series", *INTERVAL], axis=1)
 
 
 def _scores(found: Breakdown) -> Figure:
-    dots, labels = _dots(found.overall, "system"), {name: name for name in found.names}
-    return plots.dot_figure(dots, labels, plots.looks(found.names), _marked(found), legend=False)
+    dots = _dots(found.overall, "system")
+    labels = {name: name for name in found.names}
+    looks = plots.looks(found.names)
+    return plots.dot_figure(dots, labels, looks, _score_label(found), legend=False)
 
 
 def _human(found: Breakdown) -> Figure:
     rows = beside_the_study(found)
     dots = rows.assign(row=rows.index, series=rows["name"].mask(rows["is_study"], ""))
     labels = rows["name"].mask(rows["is_study"], rows["name"] + ", in the study")
-    series = plots.looks(found.names) | {"": plots.FOR_SCALE}
-    key = "filled: estimated; hollow: measured" if rows["is_study"].any() else "estimated"
-    x_label = _marked(found, f"Listeners' score ({key})")
-    return plots.dot_figure(dots, labels.to_dict(), series, x_label, legend=False)
+    looks = plots.looks(found.names) | {"": plots.FOR_SCALE}
+    x_label = _marked(found.table, _estimate_label(found.table))
+    if rows["is_study"].any():
+        x_label += ". Hollow: listeners, published and unpaired"
+    return plots.dot_figure(dots, labels.to_dict(), looks, x_label, legend=False)
+
+
+def _baselines(found: Breakdown) -> Figure:
+    """The systems' scores and human estimates, above those published for B2 to B5."""
+    overall, published = found.overall, found.published
+    published = published.set_axis(published.index + len(overall))
+    by_models = {"color": style.BLUE, "marker": "o"}
+    by_listeners = {"color": style.RED, "marker": "D"}
+    hollow = {"markerfacecolor": "white"}
+    kinds = [  # the name in the legend, its look, the line within a row, and the values
+        (_score_label(found), by_models, 0, overall[SCORES]),
+        (_estimate_label(overall), by_listeners, 1, overall[ESTIMATE]),
+        ("Same models (published, unpaired)", by_models | hollow, 0, published[["score"]]),
+        ("Listeners (published, unpaired)", by_listeners | hollow, 1, published[["listeners"]]),
+    ]
+    if not _has_scores_like_listeners(found):
+        del kinds[0]
+    dots, looks, lines = [], {}, {}
+    for name, look, line, values in kinds:
+        if values.notna().any(axis=None):
+            values = values.set_axis(INTERVAL[: values.shape[1]], axis=1)
+            dots.append(values.assign(row=values.index, series=name))
+            looks[name], lines[name] = look, line
+    labels = overall["system"].to_dict() | (published["name"] + " (published)").to_dict()
+    return plots.dot_figure(pd.concat(dots), labels, looks, "Intelligibility", lines=lines)
 
 
 def _profile(found: Breakdown, level: str) -> Figure:
     labels = found.groups(level).set_index("group")["label"].to_dict()
     dots = _dots(found.rows(level), "group")
-    return plots.dot_figure(dots, labels, plots.looks(found.names), _marked(found))
+    return plots.dot_figure(dots, labels, plots.looks(found.names), _score_label(found))
 
 
 def _confusions(found: Breakdown) -> Figure:
@@ -136,19 +206,19 @@ def _confusions(found: Breakdown) -> Figure:
     share = unanswered + (1 - unanswered) * rows["share_wrong"].fillna(0)
     dots = _dots(rows.assign(score=share, score_low=None, score_high=None), "group")
     subject = "Wrong or unanswered" if unanswered.any() else "Wrong answers"
-    x_label = _marked(found, f"{subject} in n trials")
+    x_label = _marked(rows, f"{subject} in n trials")
     return plots.dot_figure(dots, labels, plots.looks(found.names), x_label, is_share=True)
 
 
 def _calibration(found: Breakdown) -> Figure:
     bins, looks = calibration(found), plots.looks(found.names)
-    series = {
+    legend = {
         f"{name} (ECE={calibration_error(own):.3f})": looks[name] for name, own in bins.items()
     }
-    return plots.calibration_figure(list(bins.values()), series, _marked(found, "Confidence"))
+    return plots.calibration_figure(list(bins.values()), legend, _marked(found.table, "Confidence"))
 
 
 def _against(found: Breakdown, column: str) -> Figure:
     rows, looks = found.overall.dropna(subset=column), plots.looks(found.names)
-    series = {name: looks[name] for name in rows["system"]}
-    return plots.scatter_figure(rows[column], rows[SCORES], series, column, _marked(found))
+    legend = {name: looks[name] for name in rows["system"]}
+    return plots.scatter_figure(rows[column], rows[SCORES], legend, column, _score_label(found))

@@ -3,76 +3,126 @@
 The bootstrap is studentized, because scores near the ceiling are skewed: percentile intervals
 cover a feature's 16 pairs only 88 to 91% of the time there.
 
-A table of `totals` is one of `voting.pair_totals`. If its index has a level `feature`, the
-features' shares are taken as fixed by the design.
+A table of `totals` has a row for each word pair, with the `numerator` and `denominator` of its
+score (see `voting.terms`). If its index has a level `feature`, the design is taken to fix each
+feature's share of the pairs, so the gaps between features add no uncertainty.
 """
 
 from functools import lru_cache
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import special
 
 from dalt_eval.stats.intervals import Interval
 
-TAIL = 0.025  # on each side of a 95% interval
+TAIL = 0.025  # the probability on each side of a 95% interval
 RESAMPLES = 10_000
-N_BLOCKS = 20  # bounds the memory
-MIN_PAIRS = 8
+N_BLOCKS = 20  # the resamples are drawn in this many blocks, which bounds the memory
+MIN_PAIRS = 8  # a group with fewer word pairs gets no interval
 SEED = 0
-# A resample of flawless pairs has no spread, and would stretch the interval without end.
+# A resample's spread counts as at least this share of the sample's. Otherwise a resample of
+# flawless pairs, which has no spread, would stretch the interval without limit.
 MIN_SPREAD_RATIO = 0.25
+POWER = 0.8  # a difference is called detectable if it comes out significant this often
+MIN_FLIPS = 6  # the fewest differing word pairs with which a sign test can be significant
+ROUNDING = 1e-12  # an interval's end that is closer to 0 than this is taken as exactly 0
 
 type Floats = NDArray[np.float64]
 
 
+class _Ratio(NamedTuple):
+    """A score, which is a ratio of sums over word pairs, prepared for resampling."""
+
+    value: float
+    residuals: Floats  # for each pair; their mean has the same sampling error as the ratio
+    of_pairs: Floats  # each pair's own score
+    weights: Floats  # each pair's denominator
+
+
 def t_quantile(degrees_of_freedom: float) -> float:
-    """How many standard errors a two-sided interval reaches."""
+    """How many standard errors a 95% interval reaches to each side."""
+    from scipy import special  # it is slow to import, and most runs never need it
+
     return float(special.stdtrit(degrees_of_freedom, 1 - TAIL))
 
 
 def score(totals: pd.DataFrame) -> Interval:
-    value, residuals, of_pairs = _linearise(totals)
+    """The score of these word pairs, with its interval if there are enough of them."""
+    ratio = _linearise(totals)
+    value = ratio.value
     if len(totals) < MIN_PAIRS:
         return Interval(value)
-    if abs(value) == 1 and (of_pairs == value).all():
-        # Without one error there is nothing to resample: this is the exact binomial limit.
-        limit = 2 * TAIL ** (1 / totals["denominator"].sum()) - 1
-        return Interval(value, *sorted((value, value * limit)))
-    return _interval(value, _studentize(value, residuals, of_pairs, totals.index))
+    if abs(value) == 1 and (ratio.of_pairs == value).all():
+        # A score without any error leaves nothing to resample, so use the exact binomial limit.
+        limit = value * (2 * TAIL ** (1 / ratio.weights.sum()) - 1)
+        return Interval(value, min(value, limit), max(value, limit))
+    resampled = _studentize(value, ratio.residuals, totals.index)
+    return _interval(value, resampled, ratio.of_pairs)
 
 
-def difference(totals: pd.DataFrame, baseline: pd.DataFrame) -> Interval:
-    """A score less the baseline's, which has the same pairs in the same order."""
+def difference(
+    totals: pd.DataFrame, baseline: pd.DataFrame, *, is_voting: bool = False
+) -> Interval:
+    """A score minus the baseline's, which has the same word pairs in the same order.
+
+    With `is_voting`, scores run from 0 (chance) to 1. The interval then stays within ±1, unless
+    one of the two scores is below chance.
+    """
     own, other = _linearise(totals), _linearise(baseline)
-    value, of_pairs = own[0] - other[0], own[2] - other[2]
+    value = own.value - other.value
     if len(totals) < MIN_PAIRS:
         return Interval(value)
-    found = _interval(value, _studentize(value, own[1] - other[1], of_pairs, totals.index))
-    weights = totals["denominator"].to_numpy(float)
-    parts = (of_pairs * weights / weights.sum())[of_pairs != 0]
-    if not 0 < len(parts) < MIN_PAIRS:
-        return found
-    # So few pairs differ that a bootstrap takes two flipped answers for a clear difference.
-    # Each could as well have gone the other way, so reach at least as far as flipping them does.
-    is_kept = np.random.default_rng(SEED).integers(2, size=(RESAMPLES, len(parts)))
-    flipped = _interval(value, 2 * is_kept @ parts)
-    return Interval(value, min(found.low, flipped.low), max(found.high, flipped.high))
+    of_pairs = own.of_pairs - other.of_pairs
+    resampled = _studentize(value, own.residuals - other.residuals, totals.index)
+    _, low, high = _interval(value, resampled, of_pairs)
+
+    contributions = (of_pairs * own.weights / own.weights.sum())[of_pairs != 0]
+    if 0 < len(contributions) < MIN_PAIRS:
+        # When few word pairs differ, the bootstrap takes two flipped answers for a clear effect.
+        # So widen the interval to cover that of a sign-flip test on the pairs that differ.
+        is_kept = np.random.default_rng(SEED).integers(2, size=(RESAMPLES, len(contributions)))
+        flipped = _interval(value, 2 * is_kept @ contributions, of_pairs)
+        low, high = min(low, flipped.low), max(high, flipped.high)
+    if is_voting and min(own.value, other.value) >= 0:
+        low, high = max(low, -1.0), min(high, 1.0)
+    return Interval(value, low, high)
 
 
-def _interval(value: float, resampled: Floats) -> Interval:
-    return Interval(value, *np.quantile(resampled, [TAIL, 1 - TAIL]).tolist())
+def smallest_detectable(found: Interval, totals: pd.DataFrame, *, is_voting: bool) -> float:
+    """About the smallest true difference that a test like this finds with 80% power.
+
+    It follows from the width of the difference's interval. With `is_voting`, it is never less than
+    the fewest changed answers that can be significant. It is NaN if nothing differed to judge by.
+    """
+    z_interval, z_power = NormalDist().inv_cdf(1 - TAIL), NormalDist().inv_cdf(POWER)
+    standard_error = (found.high - found.low) / (2 * z_interval)
+    smallest = (z_interval + z_power) * standard_error
+    if is_voting:
+        smallest = max(smallest, MIN_FLIPS * 2 / totals["denominator"].to_numpy().sum())
+    return float(smallest) if smallest > 0 else float("nan")
 
 
-def _linearise(totals: pd.DataFrame) -> tuple[float, Floats, Floats]:
-    """The score, the residuals whose mean errs as that ratio does, and each pair's score."""
-    numerator, denominator = (totals[name].to_numpy(float) for name in ("numerator", "denominator"))
+def _interval(value: float, resampled: Floats, of_pairs: Floats) -> Interval:
+    """The middle 95% of the resampled values, kept within the range of the word pairs' own."""
+    ends = np.quantile(resampled, [TAIL, 1 - TAIL])
+    ends = np.clip(ends, min(of_pairs.min(), value), max(of_pairs.max(), value))
+    low, high = np.where(np.abs(ends) < ROUNDING, 0.0, ends).tolist()
+    return Interval(value, low, high)
+
+
+def _linearise(totals: pd.DataFrame) -> _Ratio:
+    numerator = totals["numerator"].to_numpy(float)
+    denominator = totals["denominator"].to_numpy(float)
     value = float(numerator.sum() / denominator.sum())
-    return value, (numerator - value * denominator) / denominator.mean(), numerator / denominator
+    residuals = (numerator - value * denominator) / denominator.mean()
+    return _Ratio(value, residuals, numerator / denominator, denominator)
 
 
-def _studentize(estimate: float, residuals: Floats, of_pairs: Floats, pairs: pd.Index) -> Floats:
+def _studentize(estimate: float, residuals: Floats, pairs: pd.Index) -> Floats:
+    """The bootstrap-t value of each resample, whose quantiles are the ends of the interval."""
     n_pairs, n_features = len(residuals), 1
     if "feature" in pairs.names:
         feature, names = pd.factorize(pairs.get_level_values("feature"))
@@ -82,19 +132,18 @@ def _studentize(estimate: float, residuals: Floats, of_pairs: Floats, pairs: pd.
             residuals = residuals - means[feature]
     spread = residuals.std()
     if not spread:
-        return np.full(RESAMPLES, estimate)
+        return np.array([estimate])
+    # Weighting these two columns by a resample's counts gives its mean and its mean square.
     powers = (residuals[:, None] / spread) ** [1, 2] / n_pairs
     mean, square = np.concatenate([block @ powers for block in _draws(n_pairs)]).T
     t = mean / np.sqrt(np.maximum(square - mean**2, MIN_SPREAD_RATIO**2))
-    spread *= np.sqrt(n_pairs / (n_pairs - n_features))  # residuals lie closer than errors do
-    # The pairs' own range keeps a voting score within -1 and 1.
-    limits = min(of_pairs.min(), estimate), max(of_pairs.max(), estimate)
-    return np.clip(estimate - t * spread, *limits)
+    spread *= np.sqrt(n_pairs / (n_pairs - n_features))  # correct for the fitted means
+    return estimate - t * spread
 
 
 @lru_cache(maxsize=16)
 def _draws(n_pairs: int) -> list[NDArray[np.uint8]]:
-    """How often each resample (a row) holds each pair."""
+    """Blocks of resamples. Each row counts how often one resample drew each word pair."""
     generator, n_rows = np.random.default_rng(SEED), RESAMPLES // N_BLOCKS
     starts = np.arange(n_rows)[:, None] * n_pairs
     blocks = (generator.integers(n_pairs, size=(n_rows, n_pairs)) + starts for _ in range(N_BLOCKS))

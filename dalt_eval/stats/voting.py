@@ -23,7 +23,7 @@ def to_probability(log_odds: ArrayLike) -> NDArray[np.float64]:
 
 
 def to_log_odds(probability: ArrayLike) -> NDArray[np.float64]:
-    """For answers that were kept as float32 probabilities, where the surest are exactly 1."""
+    """Log-odds from float32 probabilities. Those of exactly 0 or 1 get the nearest finite value."""
     p = np.clip(np.asarray(probability, dtype=float), FLOAT32_RESOLUTION, 1 - FLOAT32_RESOLUTION)
     return np.log(p) - np.log1p(-p)
 
@@ -36,7 +36,7 @@ def terms(answers: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     elif metric == Metric.SOFT_VOTING:
         denominator = to_probability(answers["log_odds"])
         numerator = vote * denominator
-    else:  # summed over an item's models, averaged over items
+    else:  # the log-likelihood ratio is summed over an item's models, and averaged over items
         numerator = vote * answers["log_odds"]
         denominator = 1 / answers.groupby("item")["vote"].transform("size")
     return pd.DataFrame({"numerator": numerator, "denominator": denominator}, index=answers.index)
@@ -46,14 +46,3 @@ def scores(answers: pd.DataFrame, metric: Metric, by: Sequence[str]) -> pd.Serie
     """The score of each group, indexed by the columns `by`."""
     sums = terms(answers, metric).groupby([answers[column] for column in by]).sum()
     return (sums["numerator"] / sums["denominator"]).rename("score")
-
-
-def pair_totals(
-    answers: pd.DataFrame, metric: Metric, groups: pd.Series | str
-) -> dict[str, pd.DataFrame]:
-    """For each group (a label for each answer, or one for all), a row for each `feature` and
-    `pair` of words, with its summed `terms` and its `n_trials`.
-    """
-    keys = answers[["feature", "pair"]].assign(group=groups, n_trials=~answers["item"].duplicated())
-    sums = terms(answers, metric).join(keys).groupby(["group", "feature", "pair"]).sum()
-    return {str(group): totals for group, totals in sums.groupby("group")}

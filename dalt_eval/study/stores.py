@@ -9,9 +9,10 @@ import pandas as pd
 from dalt_eval.answers.runs import Run
 from dalt_eval.base.choices import CarrierPhrase, Metric
 from dalt_eval.base.errors import DaltError, listing
-from dalt_eval.scores.comparable import NOT_ALIKE, differences_in_testing, load_systems
+from dalt_eval.scores.comparable import NOT_ALIKE, differences_in_testing
 from dalt_eval.scores.estimate import conditions_of
 from dalt_eval.scores.exports import answer_table
+from dalt_eval.scores.loading import load_systems
 from dalt_eval.study import cells
 from dalt_eval.study.layout import RUN_EVAL_TABLES
 from dalt_eval.study.reading import NO_TALKER, ModelAnswers
@@ -56,8 +57,7 @@ def read_stores(paths: Sequence[Path], models: Sequence[str] = ()) -> ModelAnswe
     runs = load_systems(paths, models=models)
     names = [run.plan.name for run in runs]
     if len({name.casefold() for name in names}) < len(names):
-        found = [f"{path}: {name}" for path, name in zip(paths, names, strict=True)]
-        raise DaltError(listing("Each system needs a file name of its own", found))
+        raise DaltError(listing("Each system needs a file name of its own", names))
     parts = [answers_of(run) for run in runs]
     differences = differences_in_testing(runs)
     word_pairs = [_word_pairs(run) for run in runs]

@@ -19,7 +19,6 @@ from dalt_eval.base.choices import Metric
 from dalt_eval.base.ensembles import PUBLISHED
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.places import RESULTS
-from dalt_eval.report import tables as formats
 from dalt_eval.report.comparison import compare
 from dalt_eval.scores.result import summarise
 from simulators.stores import HOSTILE_NAMES, dalt_trials, simulate
@@ -68,7 +67,8 @@ def plain_scores(run, metric):
 
 @pytest.mark.parametrize("metric", Metric)
 def test_every_group_scores_as_a_plain_loop_does(runs, metric):
-    rows = compare(runs, metric=metric).table.query("system == 'anon'").set_index("group")
+    rows = compare(runs, metric=metric).table.query("system == 'anon' and level != 'model'")
+    rows = rows.set_index("group")
     clean, anon = (plain_scores(run, metric) for run in runs)
     assert rows["score"].to_dict() == pytest.approx(anon.to_dict())
     assert rows["difference"].to_dict() == pytest.approx((anon - clean).to_dict())
@@ -193,7 +193,8 @@ def test_systems_of_one_name_stay_apart(tmp_path):
 
 def test_the_command_writes_every_format_and_marks_fast_runs(dalt):
     stores = [small(n, skill, fast=True).save(Path(f"{n}.db")) for n, skill in (("a", 3), ("b", 1))]
-    outcome = dalt("compare", *stores, "--csv", "t.csv", "--markdown", "t.md", "--latex", "t.tex")
+    outputs = ("--csv", "t.csv", "--markdown", "t.md", "--latex", "t.tex")
+    outcome = dalt("compare", *stores, *outputs, "--details")
     table = pd.read_csv("t.csv")
     row = table.drop_duplicates("system").iloc[1]
     assert (row["level"], table["approximate"].all()) == ("all", True)
@@ -218,8 +219,9 @@ def test_the_command_writes_every_format_and_marks_fast_runs(dalt):
         (["compare", "a.db", "--by", "age"], "Cannot group by 'age'"),
         (["compare", "--plot", "a.db", "b.db"], "Will not write over a.db"),
         (["compare", "a.db", "--plot", "a.jpg"], "end the name in .png, .pdf or .svg"),
-        (["compare", "a.db", "--plot", "a.pdf", "--figure", "x"], "Choose from scores, test_type"),
+        (["compare", "a.db", "--plot", "a.pdf", "--figure", "x"], "Choose from scores, "),
         (["compare", "a.db", "--figure", "feature"], "Add `--plot"),
+        (["compare", "a.db", "--no-intervals"], "Add `--latex"),
     ],
 )
 def test_slips_get_a_message_and_lose_nothing(dalt, arguments, message):
@@ -240,7 +242,7 @@ def test_a_spreadsheet_runs_no_name(dalt):
 
 
 def markdown_cells(comparison):
-    html = MarkdownIt("gfm-like", {"linkify": False}).render(formats.to_markdown(comparison))
+    html = MarkdownIt("gfm-like", {"linkify": False}).render(comparison.to_markdown())
     tags = {"p", "br", "table", "thead", "tbody", "tr", "th", "td", "pre", "code"}
     assert set(re.findall(r"<(\w+)", html)) <= tags
     return {unescape(cell) for cell in re.findall(r"<t[hd][^>]*>([^<]*)</t[hd]>", html)}
@@ -282,7 +284,7 @@ def test_the_api_takes_every_spelling_or_says_why_not(runs):
 
 def test_a_comparison_prints_briefly(found):
     lines = repr(found).splitlines()
-    assert len(lines) == 4 and f"{found.overall['difference'][1]:.3f}" in lines[-1]
+    assert len(lines) <= 5 and f"{found.overall['difference'][1]:.3f}" in lines[3]
 
 
 def test_a_system_may_be_given_by_its_name(dalt):
@@ -297,3 +299,17 @@ def test_a_system_may_be_given_by_its_name(dalt):
     assert "There are: alpha0.5, clean." in dalt("report", "x" * 300).err
     small("clean").save(Path("clean.db"))
     assert f"could be clean.db or {RESULTS}/clean.db" in dalt("compare", "clean").err
+
+
+def test_eight_systems_print_briefly_within_the_terminals_width(dalt, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    trials = FEW[2:].assign(source_rate=8_000)
+    own = {"trials": trials, "models": ["me/a"]}
+    stores = [small(f"system{i}", 4 - i / 2, **own).save(Path(f"system{i}.db")) for i in range(8)]
+    out = dalt("compare", *stores).out
+    assert max(len(line) for line in out.splitlines()) <= 80 and out.count("\n") < 45
+    assert out.count("under 16 kHz") == 1 and "system7 scores" in out
+    for text in ("nasality", "Signature", "Coverage", "lean"):
+        assert text not in out
+    details = dalt("compare", *stores, "--details").out
+    assert "nasality" in details and details.count("Signature") == details.count("Coverage") == 1

@@ -13,7 +13,8 @@ from dalt_eval.base.ensembles import ENSEMBLES
 from dalt_eval.base.errors import DaltError
 from dalt_eval.plots import lettering, style
 from dalt_eval.plots.bars import bar_figure
-from dalt_eval.plots.report import curve_figure, looks
+from dalt_eval.plots.curves import CurvePanel, curve_figure
+from dalt_eval.plots.report import looks
 from dalt_eval.report.comparison import compare
 from dalt_eval.report.page import write_report
 from dalt_eval.report.sweep import Sweep
@@ -55,6 +56,16 @@ def test_confusions_and_joined_columns_are_the_tables(found):
     points = found.plot("confusions").axes[0].lines[2].get_xydata()
     assert list(points[points[:, 1].argsort(), 0]) == list(shares[worst_confusions(found)["group"]])
     assert drawn(found.plot("eer"), "$x$", found)[0].tolist() == [[40, found.results[2].score]]
+
+
+def test_a_confusions_label_has_its_number_of_trials(found):
+    labels = [label.get_text() for label in found.plot("confusions").axes[0].get_yticklabels()]
+    answers = found.results[0].run.answers.drop_duplicates("item")
+    counts = (
+        answers["target_consonant"] + " heard as " + answers["alternative_consonant"]
+    ).value_counts()
+    expected = counts[worst_confusions(found)["group"]]
+    assert [int(label.split("=")[-1]) for label in labels] == list(expected)
 
 
 def test_every_figure_fits_a_column_with_its_names_and_no_text_overlaps(found):
@@ -121,17 +132,10 @@ def test_no_two_systems_share_a_colour():
     assert len({look["color"] for look in looks(list(map(str, range(200)))).values()}) == 200
 
 
-@pytest.mark.parametrize(("values", "x"), [([12, 6, 9], [6, 9, 12]), (["c", "a", "b"], [0, 1, 2])])
-def test_a_curve_runs_along_its_values(values, x):
-    scores = pd.DataFrame([[0.9, 0.8, 1], [0.3, 0.2, 0.4], [0.6, 0.5, 0.7]])
-    points = curve_figure(values, scores, "rate", "score").axes[0].lines[0].get_xydata()
-    assert list(points[:, 0]) == x
-    assert list(points[:, 1]) == ([0.3, 0.6, 0.9] if x[0] else [0.9, 0.3, 0.6])
-
-
 def test_a_curve_marks_the_values_tested_unless_they_would_collide():
     def ticks(*values):
-        figure = curve_figure(values, pd.DataFrame([[0.5] * 3] * len(values)), "", "")
+        points = pd.DataFrame({"series": "a", "x": values, "value": 0.5, "low": 0.4, "high": 0.6})
+        figure = curve_figure([CurvePanel(points, "", "")], looks(["a"]))
         return {label.get_text() for label in figure.axes[0].get_xticklabels()}
 
     assert ticks(12, 6, 9) == {"6", "9", "12"}

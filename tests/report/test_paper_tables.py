@@ -11,7 +11,8 @@ from dalt_eval.base.ensembles import ENSEMBLES
 from dalt_eval.base.errors import DaltError
 from dalt_eval.report.comparison import compare
 from dalt_eval.report.latex import label_for
-from simulators.stores import FEATURES, HOSTILE_NAMES, dalt_trials, simulate
+from dalt_eval.report.methods import paragraph
+from simulators.stores import FEATURES, HOSTILE_NAMES, dalt_trials, simulate, simulate_series
 
 FEW = dalt_trials().iloc[::9]
 
@@ -29,14 +30,59 @@ def hostile():
     return compare(runs, names=HOSTILE_NAMES, join=own)
 
 
-def test_latex_is_one_table_of_systems_by_features(runs):
-    found = compare(runs)
+def body(latex):
+    """The cells of the first tabular, without its rules."""
+    lines = latex.partition(r"\end{tabular}")[0].splitlines()
+    return [line.removesuffix(r" \\").split(" & ") for line in lines if " & " in line]
+
+
+def test_many_systems_get_a_row_each_across_the_page(runs):
+    found = compare([*runs, *runs])
     latex = found.to_latex()
-    heading, _, anon = (line.split(" & ") for line in latex.splitlines() if " & " in line)
-    assert latex.count(r"\begin{tabular}") == 1 and anon[0] == "anon"
-    assert [cell.strip(" \\") for cell in heading[3:]] == sorted(FEATURES)
-    for cell, row in zip(anon[3:], found.rows("feature")[6:].itertuples(), strict=True):
-        assert f"${row.score:.2f}$" in cell and ("*" in cell) == (row.high < 0)
+    heading, _, anon, *_ = body(latex)
+    assert r"\begin{table*}" in latex and anon[0] == "anon"
+    assert heading[3:] == sorted(FEATURES)
+    for cell, row in zip(anon[3:], found.rows("feature")[6:12].itertuples(), strict=True):
+        assert f"{row.score:.2f}" in cell and ("*" in cell) == (row.high < 0)
+
+
+def test_few_systems_fit_one_column_with_the_best_value_in_bold(runs):
+    found = compare(runs[::-1])
+    latex = found.to_latex()
+    heading, overall, _, *features = body(latex)
+    assert r"\begin{table}" in latex and heading == ["", "anon", "clean"]
+    assert [row[0] for row in features] == sorted(FEATURES)
+    assert rf"\mathbf{{{found.overall['score'].max():.3f}}}" in overall[2]
+    scores = found.rows("feature").pivot(index="group", columns="system", values="score")
+    for feature, *cells in features:
+        own = scores.loc[feature].round(2)
+        assert ["mathbf" in cell for cell in cells] == list(own == own.max())
+    assert "mathbf" not in compare(runs[0]).to_latex()
+
+
+def test_the_intervals_can_be_left_out(dalt):
+    for name, skill in (("clean", 3), ("anon", 1)):
+        simulate(name, skill, trials=FEW).save(Path(f"{name}.db"))
+    dalt("compare", "clean", "anon", "--latex", "t.tex", "--no-intervals")
+    cells = " ".join(cell for row in body(Path("t.tex").read_text()) for cell in row)
+    assert "[" not in cells and "*" in cells and "Brackets" not in Path("t.tex").read_text()
+
+
+@pytest.mark.parametrize(
+    ("scoring", "wording"),
+    [
+        ("published", "the higher mean log-probability per token"),
+        ("posterior", "the higher total log-probability"),
+        ("acoustic", "corrected for its own word preferences"),
+    ],
+)
+def test_the_caption_and_the_methods_name_the_models_and_the_rule(scoring, wording):
+    found = compare(simulate("a", trials=FEW, models=ENSEMBLES["lean"], scoring=scoring).run)
+    (caption,) = [line for line in found.to_latex().splitlines() if line.startswith(r"\caption")]
+    for text in (caption, paragraph(found)):
+        assert wording in text and all(Path(model).name in text for model in ENSEMBLES["lean"])
+    assert f"the {scoring} rule" in caption
+    assert ("faint white noise" in paragraph(found)) == (scoring == "acoustic")
 
 
 def test_labels_differ_between_files_and_tables(runs):
@@ -53,6 +99,25 @@ def test_names_are_escaped_in_latex(hostile):
     assert r"\input{" not in latex and "\n[" not in latex
 
 
+@pytest.mark.extended
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no TeX")
+def test_three_systems_fit_a_column_of_80_mm_without_shrinking(tmp_path):
+    options = {"models": ENSEMBLES["lean"], "trials": dalt_trials().query("talker == 'EN_01'")}
+    names = {"clean": 4, "McAdams": 1, "a_longer_system_name": 2}
+    alone = [simulate(name, skill, **options).run for name, skill in names.items()]
+    in_noise = [
+        s.run for n in ("plain", "gate") for s in simulate_series(n, snrs=(0, 6, 12), **options)
+    ]
+    lines = [r"\documentclass{article}\usepackage{booktabs}\setlength{\textwidth}{80mm}"]
+    lines += [r"\begin{document}", compare(alone).to_latex(label="a")]
+    lines += [compare(in_noise).to_latex(label="b"), r"\end{document}"]
+    (tmp_path / "t.tex").write_text("\n".join(lines))
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "t.tex"]
+    log = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+    assert "Overfull" not in log and "table*" not in "".join(lines)
+
+
+@pytest.mark.extended
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="no TeX")
 @pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
 def test_latex_compiles_and_prints_the_names(hostile, tmp_path, packages):
@@ -98,7 +163,7 @@ def test_own_columns_are_joined_by_system_in_every_format(dalt):
     assert "other: No row in the joined table; the nearest is othr." in out
     row = pd.read_csv("t.csv").query("system == 'B'").iloc[0]
     assert list(row[["EER", "WER (%)", "Kind"]]) == [41.25, 7, "VC"]
-    assert r" & 41.25 & 7 & VC \\" in Path("t.tex").read_text()
+    assert r"EER & 2.00 & 41.25 &  \\" in Path("t.tex").read_text()
     assert ">EER<" in Path("t.svg").read_text()
     assert json.loads(dalt(*command, "--json").out)["rows"][0]["EER"] == 2
     assert "does not hold numbers" in dalt(*command, "--plot", "t.svg", "--figure", "kind").err

@@ -87,7 +87,7 @@ def test_the_study_gives_the_scale_where_the_mapping_applies(tmp_path):
     runs = [simulate(n, s, models=PUBLISHED).run for n, s in (("good", 2.5), ("noise", 0))]
     write_report(runs, tmp_path / "r.html")
     text, estimate = Parsed(tmp_path / "r.html").text, runs[0].answers["vote"].mean()
-    assert "B2: McAdams 0.722 measured" in text and "Original speech 0.918" in text
+    assert "B2: McAdams 0.722 measured" in text and "Clean speech 0.918" in text
     assert f"good {0.733863 * estimate + 0.254060:.3f} [" in text
     assert "noise has no human estimate: its score is far below" in text
 

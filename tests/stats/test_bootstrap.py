@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import expit
+from statsmodels.stats.power import TTestPower
 
 from dalt_eval.stats import bootstrap
 from simulators.coverage import coverage
@@ -92,12 +93,14 @@ def test_intervals_hold_their_estimate_and_mirror(margins):
     assert paired(first, first) == (0, 0)
 
 
+@pytest.mark.extended
 def test_the_simulations_truth_is_what_many_pairs_score():
     log_odds = World().log_odds([2.0], np.random.default_rng(0), n_pairs=20_000)[0]
     scores = 2 * expit(log_odds).mean(axis=(1, 2, 3)) - 1
     assert scores == pytest.approx(World().truth(2.0).to_numpy(), abs=0.006)
 
 
+@pytest.mark.extended
 def test_coverage_is_near_95_per_cent():
     found = coverage(World(), n_models=12, n_repeats=200)
     assert 92 <= found["all"].mean() <= 98
@@ -117,3 +120,21 @@ def test_a_few_flipped_answers_are_clear_only_where_the_sign_test_agrees(n_flipp
     worse = baseline.assign(numerator=[0.0] * n_flipped + [2.0] * (100 - n_flipped))
     _, high = paired(worse, baseline)
     assert (high < 0) == (stats.binomtest(0, n_flipped).pvalue < 0.05)
+
+
+@given(st.lists(st.tuples(st.integers(-4, 4), st.integers(-4, 4)), min_size=8, max_size=12))
+def test_a_differences_interval_stays_within_what_is_possible(margins):
+    first, second = (totals(side, 4) for side in zip(*margins, strict=True))
+    value, low, high = bootstrap.difference(second, first, is_voting=True)
+    is_below_chance = min(first["numerator"].sum(), second["numerator"].sum()) < 0
+    limit = 2 if is_below_chance else 1
+    assert -limit <= low <= value + 1e-12 and value - 1e-12 <= high <= limit
+
+
+def test_the_smallest_detectable_difference_is_that_of_a_paired_t_test():
+    first, noise = np.random.default_rng(5).normal(size=(2, 96))
+    found = bootstrap.difference(totals(first + noise, 1), totals(first, 1))
+    effect_size = TTestPower().solve_power(nobs=96, alpha=0.05, power=0.8)
+    assert bootstrap.smallest_detectable(found, totals(first, 1), is_voting=False) == pytest.approx(
+        effect_size * noise.std(ddof=1), rel=0.03
+    )

@@ -115,14 +115,16 @@ def load_answers(
     models: list[str] | None,
     carrier_phrase: CarrierPhrase | None,
 ) -> ModelAnswers:
-    from dalt_eval.scores.comparable import find_store
+    from dalt_eval.scores.loading import find_stores
     from dalt_eval.study.reading import read_answers
     from dalt_eval.study.stores import is_store, read_stores
 
-    database = [path if path.is_dir() else find_store(path) for path in database or ()]
-    if any(map(is_store, database)):
-        return read_stores(database, models or ())
-    return read_answers(database or study_folder(study, ASR_DATABASE), models, carrier_phrase)
+    paths: list[Path] = []
+    for given in database or ():
+        paths += [given] if given.is_dir() else find_stores(given)
+    if any(is_store(path) for path in paths):
+        return read_stores(paths, models or ())
+    return read_answers(paths or study_folder(study, ASR_DATABASE), models, carrier_phrase)
 
 
 def load_study(study: Path | None, ratings: Path | None, answers: ModelAnswers) -> Study:
