@@ -1,79 +1,49 @@
-"""The main job, from a system's audio to its result."""
+"""The main job: from a system's audio to its result."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from dalt_eval.answers.plan import Plan
 from dalt_eval.answers.ranks import ALONE
 from dalt_eval.answers.runs import Run, load_run
-from dalt_eval.answers.workspace import open_workspace
-from dalt_eval.asr.answering import Entry, answer
+from dalt_eval.answers.workspace import Workspace, open_workspace, outdated
 from dalt_eval.asr.panel import Models, Panel, as_panel
+from dalt_eval.asr.planning import find_models, make_plan
+from dalt_eval.asr.running import complete_runs, download_models, run_on_audio
 from dalt_eval.base.arguments import forgiving
-from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
-from dalt_eval.base.choices import Dtype, Metric, Missing, Scoring
+from dalt_eval.base.choices import Dtype, Metric, Missing
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.progress import Progress, no_progress
-from dalt_eval.base.settings import Settings, plain_carrier
+from dalt_eval.base.settings import Settings, language_code, plain_carrier
 from dalt_eval.report.sweep import Sweep
 from dalt_eval.resources import RHYME_AUDIO
 from dalt_eval.scores.exports import table_paths, write_tables
 from dalt_eval.scores.mapping import read_mapping
 from dalt_eval.scores.result import Result, summarise
-from dalt_eval.systems.audio_folder import record_path
-from dalt_eval.systems.command import GO_ON, Command
-from dalt_eval.systems.function import AudioFunction, through_function
+from dalt_eval.systems.command import Command
+from dalt_eval.systems.function import run_function
+from dalt_eval.systems.noise import Noise
+from dalt_eval.systems.options import TakeOptions, process_of, system_name
 from dalt_eval.systems.program import Program
-from dalt_eval.systems.sweep import Values, variants
+from dalt_eval.systems.series import System, list_systems
+from dalt_eval.trials.clips import Clips
+from dalt_eval.trials.columns import SAME_AUDIO
 from dalt_eval.trials.design import Design
 from dalt_eval.trials.material import (
     AudioInput,
-    DesignInput,
     Material,
-    Subset,
+    as_inputs,
     describes,
-    fetched_design,
     gather,
     gather_words,
     is_rhyme,
 )
 
-MAX_NAME_BYTES = 200
-
-
-@dataclass(frozen=True, kw_only=True)
-class TakeOptions:
-    """Those of the command, which `take-the-test --help` explains."""
-
-    output_folder: Path | str | None = None  # None: nothing is written
-    design: DesignInput = None
-    subset: Subset | None = None
-    carrier: str | None = None
-    language: str | None = None
-    level_dbfs: float | str | None = DEFAULT_LEVEL_DBFS
-    missing: Missing | str = Missing.STOP
-    scoring: Scoring | str = Scoring.PUBLISHED
-    metric: Metric | str = Metric.HARD_VOTING
-    mapping: Path | str | None = None
-    fast: bool = False
-    overwrite: bool = False
-    reuse_audio: bool = False
-    jobs: int = 1
-    timeout: float | None = None
-    sample_rate: int | None = None  # of arrays, and of what a function takes and gives
-
-
-class System(NamedTuple):
-    """Audio to test, as it is or through a command line or a function."""
-
-    name: str | None
-    audio: AudioInput | None  # None: the fetched corpus
-    through: str | AudioFunction | None = None
+RESUME = "To go on, run it again."
+RESUME_COMMAND = "To go on, run it again with --reuse-audio, which keeps the finished calls."
 
 
 @forgiving
@@ -81,9 +51,6 @@ def take_the_test(
     audio: AudioInput | None = None,
     models: Panel | Models = "published",
     *,
-    name: str | None = None,
-    command: str | None = None,
-    system: AudioFunction | None = None,
     progress: Progress = no_progress,
     **options: Any,
 ) -> Result:
@@ -91,8 +58,8 @@ def take_the_test(
 
     A `command` line, or a `system` that is a function from audio to audio, runs on them first.
     """
-    tested = System(name, audio, _either(command, system))
-    return take_tests([tested], as_panel(models), forgiving(TakeOptions)(**options), progress)[0]
+    chosen = forgiving(TakeOptions)(**options)
+    return take_tests(audio, as_panel(models), chosen, progress, only_one=True)[0]
 
 
 @forgiving
@@ -100,199 +67,305 @@ def sweep(
     audio: AudioInput | None = None,
     models: Panel | Models = "published",
     *,
-    over: Values,
-    name: str | None = None,
-    command: str | None = None,
-    system: AudioFunction | None = None,
     progress: Progress = no_progress,
     **options: Any,
 ) -> Sweep:
-    """As `take_the_test`, at each value: `over={"rate": [6, 9, 12]}`.
+    """As `take_the_test`, at each value of `over={"rate": [6, 9, 12]}` and each `snr=[0, 6]`.
 
     A command has `{rate}` in it, and a function is given `rate=`.
     """
-    tested = System(name, audio, _either(command, system))
-    return take_sweep(tested, over, as_panel(models), forgiving(TakeOptions)(**options), progress)
-
-
-def take_sweep(
-    system: System, over: Values, panel: Panel, options: TakeOptions, progress: Progress
-) -> Sweep:
-    if system.through is None:
-        raise DaltError("--sweep needs a --command.")
-    name, (setting, by_value) = system_name(system), variants(system.through, over)
-    systems = [System(f"{name}-{value}", system.audio, own) for value, own in by_value.items()]
-    folder = options.output_folder
-    files = [Path(folder, f"{name}_sweep.{end}") for end in ("csv", "pdf")] if folder else []
-    results = take_tests(systems, panel, options, progress, outdated=files)
-    found = Sweep(setting, tuple(by_value), tuple(results))
-    if files:
-        found.write(*files)
-    return found
+    chosen = forgiving(TakeOptions)(**options)
+    if chosen.over is None and chosen.snr is None:
+        raise DaltError("A sweep needs the values to go `over`, or a `noise` and its `snr`.")
+    return Sweep.of(take_tests(audio, as_panel(models), chosen, progress))
 
 
 def take_tests(
-    systems: Sequence[System],
+    audio: AudioInput | None,
     panel: Panel,
     options: TakeOptions,
     progress: Progress,
-    outdated: Sequence[Path] = (),
+    *,
+    only_one: bool = False,
 ) -> list[Result]:
-    """Each model is loaded once for all the systems. `outdated` are files made from old results."""
-    folder = None if options.output_folder is None else Path(options.output_folder)
-    metric, problems = Metric(options.metric), Problems()
+    """Test each system that the options describe, and write the results.
+
+    In a series, a system that fails does not stop the others. Its error is raised at the end.
+    """
+    metric = Metric(options.metric)
     mapping = None if options.mapping is None else read_mapping(Path(options.mapping))
-    if is_rhyme(options.design):
-        systems = [s._replace(audio=s.audio or RHYME_AUDIO) for s in systems]
-    names = list(map(system_name, systems))
-    makers = [_maker(s, n, folder, options, progress) for s, n in zip(systems, names, strict=True)]
-    own = [maker.folder for maker in makers if isinstance(maker, Command)]
-    materials = [
-        _material(s, m, own, options, problems) for s, m in zip(systems, makers, strict=True)
-    ]
+    noise = None if options.noise is None else Noise(options.noise)
+    name = system_name(audio, options)
+    systems = list_systems(name, process_of(options), options.over, noise, options.snr)
+    if only_one and len(systems) > 1:
+        raise DaltError(
+            "`take_the_test` gives one result. For several values or SNRs, use `sweep`."
+        )
+
+    problems = Problems()
+    material = _find_material(audio, systems, options, problems, progress)
     settings = Settings.parse(
         scoring=options.scoring,
-        language=materials[0].language,
+        language=material.language,
         carrier=options.carrier or "",
         level_dbfs=options.level_dbfs,
         fast=options.fast,
         missing=options.missing,
     )
-    rank = ALONE if own else panel.rank  # one process makes a command's audio, and tests it
+    makes_audio = systems[0].process is not None or noise is not None
+    # Only audio that exists already can be shared out among a launcher's ranks.
+    rank = ALONE if makes_audio else panel.rank
+    folder = options.folder
+    is_series = bool(systems[0].condition.series)
+    curve = (
+        [folder / f"{name}_sweep.{kind}" for kind in ("csv", "pdf")] if folder and is_series else []
+    )
+
     with ExitStack() as held:
-        entries = []
-        for system, name, material, maker in zip(systems, names, materials, makers, strict=True):
-            files = [*table_paths(folder, name), *outdated] if folder else []
-            if isinstance(maker, Command) and not maker.reuse_audio:
-                files.append(record_path(maker.folder))
-            store = folder and folder / f"{name}.db"
-            workspace = held.enter_context(open_workspace(store, rank, files))
-            if system.name is None and workspace.earlier:
-                _refuse_other_source(workspace.earlier[0], "" if maker else material.source)
-            entries.append(Entry(name, material, workspace, maker))
+        workspaces = {}
+        for system in systems:
+            store = folder / f"{system.name}.db" if folder else None
+            tables = [*table_paths(folder, system.name), *curve] if folder else []
+            workspaces[system] = held.enter_context(open_workspace(store, rank, tables))
         try:
-            runs = answer(
-                entries,
-                panel,
-                settings,
-                overwrite=options.overwrite,
-                problems=problems,
-                progress=progress,
-            )
+            if makes_audio:
+                runs = _make_and_run(
+                    workspaces, material, panel, settings, options, problems, progress
+                )
+            else:
+                ((system, workspace),) = workspaces.items()
+                _keep_other_systems_result(system, workspace, material, settings, options)
+                run = run_on_audio(
+                    name,
+                    material,
+                    workspace,
+                    panel,
+                    settings,
+                    overwrite=options.overwrite,
+                    problems=problems,
+                    progress=progress,
+                )
+                runs = [run]
         except (KeyboardInterrupt, SystemExit):
-            has_audio = own and entries[-1].workspace.has_begun
-            progress.note(f"Stopped. {GO_ON if has_audio else 'To go on, run it again.'}")
+            progress.note(f"Stopped. {RESUME_COMMAND if options.command else RESUME}")
             raise
         results = [summarise(run, metric, mapping) for run in runs]
         if folder:
-            for result in results:
-                write_tables(result, folder)
-    if problems.messages and own:
-        problems.messages.append(f"The other values are tested and saved. {GO_ON}")
+            _write_results(results, folder, curve, problems)
     problems.raise_any()
     return results
 
 
-def _either(command: str | None, system: AudioFunction | None) -> str | AudioFunction | None:
-    if command and system is not None:
-        raise DaltError("Give a `command` or a `system`, not both.")
-    return command or system
+def _make_and_run(
+    workspaces: Mapping[System, Workspace],
+    material: Material,
+    panel: Panel,
+    settings: Settings,
+    options: TakeOptions,
+    problems: Problems,
+    progress: Progress,
+) -> list[Run]:
+    """Make each system's audio, then test it all. A system that fails is added to `problems`."""
+    models, notes = find_models(panel, material.design.trials, settings, problems)
+    problems.raise_any()
+    n_clips = len(material.design.filenames) * len(workspaces)
+    models = download_models(models, n_clips, panel, settings, progress)
+
+    clips, plans = Clips(settings), {}
+    for system, workspace in workspaces.items():
+        try:
+            made = _make_audio(
+                system, material, workspace, clips, panel, settings, options, progress
+            )
+        except DaltError as error:
+            message = str(error)
+            if workspace.has_result:
+                message += f"\nThe result in {workspace.path}, and its audio, are the earlier ones."
+            if len(workspaces) == 1:
+                raise DaltError(message) from error.__cause__
+            problems.messages.append(f"{system.name}: {message}")
+            progress.note(f"{system.name} failed. The others go on, and the cause follows them.")
+        else:
+            plan = make_plan(
+                system.name, made, models, panel, settings, workspace, system.condition
+            )
+            plans[workspace] = plan
+    if not plans:
+        return []
+    return complete_runs(plans, models, notes, clips, panel, progress)
 
 
-def _maker(
+def _make_audio(
     system: System,
-    name: str,
-    folder: Path | None,
+    material: Material,
+    workspace: Workspace,
+    clips: Clips,
+    panel: Panel,
+    settings: Settings,
     options: TakeOptions,
     progress: Progress,
-) -> Callable[[Material], Material] | None:
-    through, missing = system.through, Missing(options.missing)
-    if not isinstance(through, str):
-        if options.reuse_audio or options.jobs != 1 or options.timeout:
-            raise DaltError("--reuse-audio, --jobs and --timeout need a --command.")
-        if through is None:
-            return None
-        if not options.sample_rate:
-            raise DaltError("Give the `sample_rate` at which the system takes and gives audio.")
-        return partial(through_function, through, options.sample_rate, missing, progress)
-    if folder is None:
-        raise DaltError("A `command` needs an `output_folder` for its audio.")
-    how = options.reuse_audio, options.jobs, options.timeout
-    return Command(Program.parse(through), folder / f"{name}_audio", missing, *how, progress)
-
-
-def _material(
-    system: System, maker: object, own: Sequence[Path], options: TakeOptions, problems: Problems
 ) -> Material:
-    carrier = plain_carrier(options.carrier or "")
-    if isinstance(maker, Command) and maker.program.takes == "text":
-        if system.audio is not None:
-            raise DaltError("A command with {text} reads no audio. Leave out --audio-folder.")
+    """Make and check one system's audio. Its earlier result is given up only once that is done."""
+    if system.noise and system.condition.snr_db is not None:
+        material = system.noise.add_to(material, system.condition.snr_db)
+    staged = None
+    if callable(system.process):
+        rate = options.sample_rate or 0
+        material = run_function(system.process, rate, material, settings.missing, progress)
+    elif options.folder:
+        command = Command(
+            program=system.process,
+            missing=settings.missing,
+            reuse_audio=options.reuse_audio,
+            jobs=options.jobs,
+            timeout=options.timeout,
+            progress=progress,
+        )
+        material, staged = command.stage(material, options.folder / f"{system.name}_audio")
+    _keep_other_systems_result(system, workspace, material, settings, options)
+
+    if staged:  # each staged file has been checked already
+        workspace.begin(options.overwrite, ask_anew=panel.held)
+        staged.swap_in()
+    problems = Problems()
+    material = clips.check(material, problems, [plan.trials for plan in workspace.earlier])
+    problems.raise_any()
+    if not staged:
+        workspace.begin(options.overwrite, ask_anew=panel.held)
+    return material
+
+
+def _find_material(
+    audio: AudioInput | None,
+    systems: Sequence[System],
+    options: TakeOptions,
+    problems: Problems,
+    progress: Progress,
+) -> Material:
+    """The design, and the recordings to test or to give to the systems."""
+    process, noise = systems[0].process, systems[0].noise
+    carrier, language = plain_carrier(options.carrier or ""), options.language or "en"
+    if isinstance(process, Program) and process.takes == "text":
+        if audio is not None or noise:
+            raise DaltError(
+                "A command with {text} reads no audio. Leave out --audio-folder and --noise."
+            )
+        if options.design is None and language_code(language) != "en":
+            _corpus_folder(language, progress)
         return gather_words(options.design, options.language, options.subset, carrier)
-    if system.audio is None and not maker:
+
+    makes_audio = process is not None or noise is not None
+    if audio is None and is_rhyme(options.design):
+        audio = RHYME_AUDIO
+    elif audio is None and makes_audio:
+        audio = _corpus_folder(language, progress)
+    elif audio is None:
         raise DaltError("Give the recordings with --audio-folder DIR, or try --demo.")
-    return gather(
-        fetched_design(options.language or "en").parent if system.audio is None else system.audio,
+    outputs = []
+    if makes_audio and options.folder:
+        outputs = [options.folder / f"{system.name}_audio" for system in systems]
+    material = gather(
+        audio,
         design=options.design,
         language=options.language,
         subset=options.subset,
         carrier=carrier,
         sample_rate=options.sample_rate,
-        ignoring=own,
+        ignoring=outputs,
         problems=problems,
     )
+    return as_inputs(material, Missing(options.missing), problems) if makes_audio else material
 
 
-def load_stored(
-    store: Path,
-    *,
-    models: Sequence[str],
-    dtype: Dtype,
-    settings: Mapping[str, Any],
-    design: str | None,
-    subset: Path | None,
-    source: Path | None,
-) -> Run:
-    """A run from stored answers alone. Whatever is given must be true of it."""
-    run = load_run(store, models=models, dtype=dtype, settings=settings)
-    plan = run.plan
-    if source:
-        _refuse_other_source(plan, str(source.resolve()))
-    if not describes(Design(plan.design, plan.trials, plan.n_whole), design, subset):
-        raise DaltError(
-            f"The run in {store} has other trials ({len(plan.trials):,} of {plan.design}). "
-            "Leave out --design and --subset, or run without --skip-asr."
+def _corpus_folder(language: str, progress: Progress) -> Path:
+    from dalt_eval.sources.corpus import ensure_corpus  # its HTTP client is slow to import
+
+    return ensure_corpus(language, progress=progress).parent
+
+
+def _write_results(
+    results: Sequence[Result], folder: Path, curve: Sequence[Path], problems: Problems
+) -> None:
+    """Write each result's tables, and a series' `curve`, which is a table and a figure."""
+    replaced: list[Path] = []
+    for result in results:
+        write_tables(result, folder)
+        replaced += table_paths(folder, result.name)
+    if results and curve:
+        table, figure = curve
+        Sweep.of(results).write(table, figure)
+        if not problems.messages:
+            replaced += curve
+        else:
+            problems.messages.append(f"The others are tested, and their curve is in {table}.")
+            if outdated(table).exists():
+                problems.messages[-1] += f" The earlier curve is kept as {outdated(table)}."
+    for file in replaced:
+        outdated(file).unlink(missing_ok=True)
+
+
+def _keep_other_systems_result(
+    system: System,
+    workspace: Workspace,
+    material: Material,
+    settings: Settings,
+    options: TakeOptions,
+) -> None:
+    """A system with no name of its own may not replace the result of another.
+
+    For instance, every Kaldi recipe ends in a folder called `wav`.
+    """
+    if options.name is not None or not workspace.earlier:
+        return
+    earlier = workspace.earlier[0]
+    _refuse_other_source(earlier, material.source)
+    if not material.source:  # functions and arrays can be told apart only by their audio
+        trials = Clips(settings).check(material, Problems()).design.trials
+        is_same = (
+            trials[SAME_AUDIO].to_numpy().tolist() == earlier.trials[SAME_AUDIO].to_numpy().tolist()
         )
-    return replace(run, plan=replace(plan, name=store.stem))
-
-
-def system_name(system: System) -> str:
-    """As typed, or else the folder's. It becomes part of file names, so it cannot be a path."""
-    name, audio, through = system
-    if not isinstance(audio, Path | str | Mapping | None):
-        raise DaltError("The audio is a folder, a wav.scp, or a dict of arrays by file name.")
-    if name is None and isinstance(through, str):
-        raise DaltError("--command needs a --name for the system.")
-    if name is None and (through or isinstance(audio, Mapping)):
-        return "system"
-    if name is None and isinstance(audio, Path | str):
-        place = Path(audio).absolute()
-        place = place.parent if place.suffix == ".scp" else place
-        name = place.resolve().name if place.name == ".." else place.name
-    if name is None:
-        raise DaltError("Say which system: give --audio-folder, or --name. Or try --demo.")
-    if not name.strip(". ") or re.search(r"[/\\]", name) or not name.isprintable():
-        raise DaltError(f"{name!r} cannot name a system. Give a --name without a path separator.")
-    if len(name.encode()) > MAX_NAME_BYTES:
-        raise DaltError(f"The name {name[:30]!r}... is over {MAX_NAME_BYTES} bytes. Shorten it.")
-    return name
+    elif system.noise:
+        has_same_inputs = (
+            material.design.trials["input_path"].isin(earlier.trials["input_path"]).any()
+        )
+        is_same = has_same_inputs and earlier.condition == system.condition
+    else:
+        is_same = True
+    if not is_same:
+        raise DaltError(
+            f"{workspace.path} holds the result of other audio. Give this system a name: a new "
+            f"one, or {system.condition.series or system.name!r} to replace that."
+        )
 
 
 def _refuse_other_source(earlier: Plan, source: str) -> None:
-    """Every Kaldi recipe ends in a folder called `wav`; none must pass for another."""
     if earlier.source != source:
         raise DaltError(
             f"The name {earlier.name!r} already holds the results of {earlier.source or 'arrays'}, "
             f"not of {source or 'arrays'}. To test this system, give it a --name: a new one, or "
             "that one to replace them. --skip-asr reports only what was tested."
         )
+
+
+def stored_result(
+    store: Path,
+    audio: Path | None,
+    models: Sequence[str],
+    dtype: Dtype,
+    settings: Mapping[str, Any],
+    options: TakeOptions,
+) -> Result:
+    """The result that `--skip-asr` reports. Every option that is given must be true of its run."""
+    run = load_run(store, models=models, dtype=dtype, settings=settings)
+    plan = run.plan
+    if audio:
+        _refuse_other_source(plan, str(audio.resolve()))
+    if not describes(
+        Design(plan.design, plan.trials, plan.n_whole), options.design, options.subset
+    ):
+        raise DaltError(
+            f"The run in {store} has other trials ({len(plan.trials):,} of {plan.design}). "
+            "Leave out --design and --subset, or run without --skip-asr."
+        )
+    run = replace(run, plan=replace(plan, name=store.stem))
+    return summarise(run, options.metric, options.mapping)

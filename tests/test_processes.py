@@ -2,7 +2,7 @@
 
 import random
 import re
-import resource
+import shutil
 import signal
 import tempfile
 import time
@@ -15,6 +15,8 @@ import pytest
 from simulators.random_models import save_tiny
 from simulators.stand_ins import write_system
 from tests.support.processes import finish, start, start_dying
+
+resource = pytest.importorskip("resource", reason="these tests need POSIX signals and limits")
 
 TABLES = ("system_answers.csv", "system_estimates.csv")
 
@@ -47,9 +49,9 @@ def assert_same_answers(folder, expected):
 
 
 def assert_shared(output):
-    """One report, and no answer given twice."""
+    """One report. Where the two ranks meet, each may repeat a batch or two of the other's."""
     assert output.count("Signature") == 1
-    assert sum(map(int, re.findall(r"(?:gave|computed) (\d+)", output))) == 96
+    assert 96 <= sum(map(int, re.findall(r"(?:gave|computed) (\d+)", output))) <= 96 + 16
 
 
 def test_a_run_killed_inside_a_transaction_resumes(command, uninterrupted, tmp_path, dalt):
@@ -70,11 +72,9 @@ def test_two_ranks_under_torchrun(command, uninterrupted, tmp_path):
 
 def test_a_killed_rank_is_made_up_for_by_the_one_that_lives(command, uninterrupted, tmp_path):
     slurm = [{"SLURM_PROCID": str(n), "SLURM_STEP_NUM_TASKS": "2"} for n in range(2)]
-    dying = start_dying(1, *command, tmp_path, variables=slurm[0])
-    while not list(tmp_path.glob(".*/piece-*")) and dying.poll() is None:
-        time.sleep(0.05)
-    surviving = start(*command, tmp_path, variables=slurm[1])
-    assert (finish(dying)[0], finish(surviving)[0]) == (-signal.SIGKILL, 0)
+    assert finish(start_dying(3, *command, tmp_path, variables=slurm[0]))[0] == -signal.SIGKILL
+    code, output = finish(start(*command, tmp_path, variables=slurm[1]))
+    assert (code, "reused 8 stored answers" in output) == (0, True), output
     assert_same_answers(tmp_path, uninterrupted)
 
 
@@ -159,6 +159,38 @@ if os.geteuid() == 0:
     os.seteuid(65_534)
 dalt_eval.cli.main.dalt()
 """
+
+
+def test_skip_asr_reports_from_a_read_only_folder(bench):
+    expected = bench.json()["signature"]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(shutil.copytree(bench.results, name, dirs_exist_ok=True))
+        (folder / "system.db").chmod(0o444)
+        folder.chmod(0o555)
+        given = ["--skip-asr", "--name", "system", "--output-folder", folder]
+        process = start("take-the-test", *given, entry=("-c", UNPRIVILEGED), cwd=folder)
+        code, output = finish(process)
+    assert (code, expected in output, "read-only" in output) == (0, True, True), output
+
+
+# The signal arrives while a library that the commands need is being imported.
+STARTING = """
+import signal, sys
+
+class Slow:
+    def find_spec(self, name, *more):
+        if name == "typer":
+            signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Slow())
+from dalt_eval.cli.main import take_the_test
+take_the_test(["--demo"])
+"""
+
+
+def test_ctrl_c_during_start_up_ends_quietly():
+    assert finish(start(entry=("-c", STARTING))) == (130, "")
 
 
 def test_a_read_only_output_folder_gets_a_message():

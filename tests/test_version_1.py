@@ -53,7 +53,9 @@ def test_a_writer_upgrades_a_store_and_takes_in_a_dead_ranks_shard(stored):
     (stored / ".finished.db.writers").mkdir()
     (stored / "interrupted.db").rename(stored / ".finished.db.writers/rank-1-of-2.db")
     with open_workspace(stored / "finished.db") as workspace:
-        assert len(workspace.answers()) == 108 + 8
+        workspace.begin()
+        assert len(workspace.answers) == 108 + 8
+        workspace.finish(workspace.earlier[0])
     assert summarise(load_run(stored / "finished.db")).score == pytest.approx(58 / 108)
 
 
@@ -63,8 +65,9 @@ def test_a_plan_is_stored_under_the_same_keys_as_ever(stored):
     old, new = json.loads(text), json.loads(plan_json.to_json(plan_json.from_json(text)))
     for model in new["models"]:
         del model["method"], model["libraries"], model["null_sound"]
-    del new["condition"], new["notes"], new["command"], new["trials"]["snr_db"]
-    del new["trials"]["start_s"], new["trials"]["end_s"]
+        model["spellings"] = {phrase: text for phrase, (text,) in model["spellings"].items()}
+    del new["condition"], new["notes"], new["command"]
+    new["trials"] = {column: new["trials"][column] for column in old["trials"]}
     assert new == old
 
 

@@ -8,18 +8,24 @@ import json
 from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import pandas as pd
+from pydantic import PlainSerializer, PlainValidator
 
 from dalt_eval.answers.decision import NullSound
 from dalt_eval.base.settings import Settings
-from dalt_eval.trials.columns import Status
+from dalt_eval.trials.columns import Status, trials_from_columns
 
 # Raise METHOD_VERSION when a change to the code changes answers. Stored runs keep their own.
 METHOD_VERSION = 2
 
 type Texts = tuple[str, ...]  # a word as spelt for a model; several only under the acoustic rule
+type Trials = Annotated[
+    pd.DataFrame,
+    PlainValidator(trials_from_columns),
+    PlainSerializer(lambda trials: {name: cells.tolist() for name, cells in trials.items()}),
+]
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ class Plan:
     design: str
     n_whole: int  # the design's trials before any subset was taken
     settings: Settings
-    trials: pd.DataFrame  # see `trials.columns`
+    trials: Trials  # see `trials.columns`
     models: tuple[ModelUse, ...]
     notes: tuple[str, ...] = ()  # remarks on the audio and the models, printed beside the score
     command: str = ""  # the user's command line, if it made the audio

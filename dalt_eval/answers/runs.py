@@ -1,8 +1,7 @@
 """A finished run: its plan and a table of its answers. Reading one needs no audio or torch."""
 
-import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,30 +21,29 @@ from dalt_eval.base.settings import Settings
 from dalt_eval.trials.columns import ABSENT, SAME_AUDIO
 
 
-@dataclass(frozen=True)
+@dataclass
 class Effort:
-    """What this process did to complete a run."""
+    """How many of a run's answers this process computed, and how long that took."""
 
     n_new: int
     n_reused: int
     loading_seconds: float = 0.0
     scoring_seconds: float = 0.0
 
-    def __add__(self, other: "Effort") -> "Effort":
-        return Effort(*map(operator.add, astuple(self), astuple(other)))
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """`answers` has a row for each model and trial that counts: the columns of `plan.trials`,
-    those that `stats.voting` reads, `model`, and `pair` (its two words, in alphabetical order).
-    An `item` names the same trial in every run of a design.
+    """A finished test of one system.
+
+    `answers` has a row for each model and each trial that counts. It has the columns of
+    `plan.trials`, and also `model`, `vote`, `log_odds`, `pair` (the two words in alphabetical
+    order) and `item` (a name for the trial that is the same in every run of the design).
     """
 
     plan: Plan
     answers: pd.DataFrame
     effort: Effort
-    samples: Mapping[str, Samples] | None = None  # by audio_digest, if no file holds them
+    samples: Mapping[str, Samples] | None = None  # the clips by digest, if no file holds them
 
     def __repr__(self) -> str:
         sizes = counted(len(self.plan.trials), "trial"), counted(len(self.plan.models), "model")
@@ -58,6 +56,7 @@ def assemble(
     effort: Effort,
     samples: Mapping[str, Samples] | None = None,
 ) -> Run:
+    """Join a plan's trials with their stored answers. A trial with no sound counts as chance."""
     target, alternative = plan.trials["target"], plan.trials["alternative"]
     trials = plan.trials.assign(
         item=plan.trials["recording"] + " " + alternative,
@@ -89,9 +88,9 @@ def load_run(
     """
     path, dtype = Path(path), Dtype(dtype)
     with open_store(path) as store, store.connection:
-        store.connection.execute("BEGIN")  # a run may start between two reads
+        store.connection.execute("BEGIN")  # one transaction, in case a run starts meanwhile
         stored, plans = store.answers(), store.plans()
-        is_unfinished = store.unfinished() is not None
+        is_unfinished = store.is_unfinished()
     if not plans or (is_unfinished and plans[0].keys <= stored.keys()):
         raise DaltError(
             f"The latest run in {path} has not finished. Run `take-the-test` on the audio again; "
@@ -102,7 +101,8 @@ def load_run(
     plan = _with_settings(path, plans, settings) if settings else plans[0]
     if models or dtype != Dtype.AUTO:
         names = expand(models) or [model.name for model in plan.models]
-        if plan.settings.language != "en":  # an ensemble is those of it that know the language
+        if plan.settings.language != "en":
+            # An ensemble's models that lack the language sat the test out, so do not ask for them.
             heard = {model.name for other in plans for model in other.models}
             names = [n for n in names if n in heard or n in models] or names
         plan = replace(plan, models=tuple(_find_model(path, plan, plans, n, dtype) for n in names))
@@ -120,10 +120,13 @@ def _check_complete(path: Path, plan: Plan, stored: Mapping[bytes, Answer]) -> N
 
 def _with_settings(path: Path, plans: Sequence[Plan], given: Mapping[str, Any]) -> Plan:
     wanted = Settings.parse(**given)
-    names = [name for name in given if name != "missing"]  # that applies as answers are counted
-    fitting = (p for p in plans if all(vars(p.settings)[n] == vars(wanted)[n] for n in names))
-    if not (plan := next(fitting, None)):
-        has = ", ".join(f"{name} = {vars(plans[0].settings)[name]}" for name in names)
+    # `missing` changes only how answers are counted, so any run can be reported under any value.
+    names = [name for name in given if name != "missing"]
+    for plan in plans:
+        if all(getattr(plan.settings, name) == getattr(wanted, name) for name in names):
+            break
+    else:
+        has = ", ".join(f"{name} = {getattr(plans[0].settings, name)}" for name in names)
         raise DaltError(f"{path} has no run with those settings; its latest has {has}.")
     if "missing" not in given:
         return plan

@@ -1,8 +1,11 @@
-"""The SQLite file of answers. A transaction a batch, and no WAL, which network disks break."""
+"""The SQLite file that holds a system's answers, and the plan of each of its runs.
+
+Each batch is one transaction. There is no write-ahead log, because network disks break it.
+"""
 
 import json
 import sqlite3
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -15,7 +18,7 @@ from dalt_eval.base.files import note_input
 APPLICATION_ID = int.from_bytes(b"DALT")
 FORMAT_VERSION = 3
 BUSY_SECONDS = 30  # how long a reader and the writer wait for each other
-# Makes a store, or brings one of format 1 up to date.
+# This script makes a new store, and brings one of an earlier format up to date.
 SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS answers (
@@ -32,59 +35,68 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
+type Row = tuple[bytes, str, int, float, str]  # a row of the table `answers`
+
 
 class Store:
-    """Answers are never deleted, so no failure can cost the old ones."""
+    """An open store. Answers are never deleted, so a failed run cannot cost the old ones."""
 
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self.connection, self.path = connection, path
 
-    def answers(self, after_row: int = 0, but_of: Container[str] = ()) -> dict[bytes, Answer]:
-        query = "SELECT key, model, vote, log_odds FROM answers WHERE rowid > ?"
-        rows = self.connection.execute(query, [after_row])
-        return {key: Answer(vote, odds) for key, model, vote, odds in rows if model not in but_of}
-
-    def last_row(self) -> int:
-        """An answer that is saved later, even in place of another, gets a higher one."""
-        return _ask(self.connection, "SELECT coalesce(max(rowid), 0) FROM answers")
+    def answers(self, except_of: Container[str] = ()) -> dict[bytes, Answer]:
+        """Every answer by its key, except those of the models named."""
+        rows = self.connection.execute("SELECT key, model, vote, log_odds FROM answers")
+        return {
+            key: Answer(vote, odds) for key, model, vote, odds in rows if model not in except_of
+        }
 
     def plans(self) -> list[Plan]:
-        """The latest first."""
+        """The plan of every run, the latest first."""
         rows = self.connection.execute("SELECT plan FROM plans ORDER BY id DESC")
         try:
             return [plan_json.from_json(text) for (text,) in rows]
         except (ValueError, KeyError, TypeError) as error:
             raise _damaged(self.path, "a run's record is unreadable") from error
 
-    def unfinished(self) -> int | None:
-        """While a run has started and not finished, the last row before its answers."""
-        if _ask(self.connection, "PRAGMA user_version") == 1:
-            return None
-        return self.connection.execute("SELECT min(after_row) FROM unfinished").fetchone()[0]
+    def is_unfinished(self) -> bool:
+        """Whether a run has started on this store and not finished."""
+        if any(writers_folder(self.path).glob("unfinished*")):  # the mark of a launcher's ranks
+            return True
+        if _one_value(self.connection, "PRAGMA user_version") == 1:
+            return False
+        return bool(_one_value(self.connection, "SELECT count(*) FROM unfinished"))
 
-    def mark_unfinished(self, after_row: int | None) -> None:
+    def set_unfinished(self, is_unfinished: bool) -> None:
         with self.connection as transaction:
             transaction.execute("DELETE FROM unfinished")
-            if after_row is not None:
-                transaction.execute("INSERT INTO unfinished VALUES (?)", [after_row])
+            if is_unfinished:
+                transaction.execute("INSERT INTO unfinished VALUES (0)")
 
     def save(self, model: str, answers: Mapping[bytes, Answer]) -> None:
-        rows = ((key, model, a.vote, a.log_odds, _evidence(a)) for key, a in answers.items())
+        self.save_rows(to_rows(model, answers))
+
+    def save_rows(self, rows: Iterable[Row]) -> None:
         with self.connection as transaction:
             transaction.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", rows)
 
     def save_plan(self, plan: Plan) -> None:
-        """Make it the latest."""
+        """Save the plan as that of the latest run."""
         text = plan_json.to_json(plan)
         with self.connection as transaction:
             transaction.execute("DELETE FROM plans WHERE plan = ?", [text])
             transaction.execute("INSERT INTO plans (plan) VALUES (?)", [text])
 
-    def take_in(self, other: Path) -> None:
-        """Copy the answers of another store."""
-        with open_store(other, create=True) as source, self.connection as transaction:
-            rows = source.connection.execute("SELECT * FROM answers")
-            transaction.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", rows)
+
+def to_rows(model: str, answers: Mapping[bytes, Answer]) -> Iterator[Row]:
+    for key, answer in answers.items():
+        scores = [score and [score.tokens, score.log_probs] for score in answer.scores]
+        yield key, model, answer.vote, answer.log_odds, json.dumps(scores)
+
+
+def writers_folder(store: Path) -> Path:
+    """The hidden folder beside a store, with its locks and the files of a launcher's ranks."""
+    return store.with_name(f".{store.name}.writers")
 
 
 @contextmanager
@@ -93,7 +105,7 @@ def open_store(path: Path, *, create: bool = False, check: bool = True) -> Itera
         raise DaltError(f"{path} does not exist. Run `take-the-test` to make it.")
     note_input(path)
     try:
-        # Even a reader opens it for writing where it may, to roll back what a killed run left.
+        # A reader too opens the file for writing if it may, to roll back what a killed run left.
         with closing(sqlite3.connect(path.absolute(), timeout=BUSY_SECONDS)) as connection:
             if check:
                 _check_is_store(connection, path, create)
@@ -108,36 +120,38 @@ def open_store(path: Path, *, create: bool = False, check: bool = True) -> Itera
 
 
 def check_database(connection: sqlite3.Connection, path: Path) -> bool:
-    """Refuse a database that is damaged, or a store that is too new. Says if it is a store."""
-    is_store = _ask(connection, "PRAGMA application_id") == APPLICATION_ID
-    if is_store and (version := _ask(connection, "PRAGMA user_version")) > FORMAT_VERSION:
+    """Refuse a damaged database, or a store of a newer format. Return whether it is a store."""
+    is_store = _one_value(connection, "PRAGMA application_id") == APPLICATION_ID
+    version = _one_value(connection, "PRAGMA user_version")
+    if is_store and version > FORMAT_VERSION:
         raise DaltError(
             f"{path} has format {version}, from a newer dalt-eval; this one reads up to format "
             f"{FORMAT_VERSION}. Upgrade to open it."
         )
-    if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+    (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
         raise _damaged(path, " ".join(verdict.split()))
     return is_store
 
 
+class EmptyStore(DaltError):
+    """A database with no tables, as a run leaves that was killed while it made its store."""
+
+
 def _check_is_store(connection: sqlite3.Connection, path: Path, create: bool) -> None:
-    if not _ask(connection, "SELECT count(*) FROM sqlite_master"):
+    if not _one_value(connection, "SELECT count(*) FROM sqlite_master"):
         if not create:
-            raise DaltError(f"{path} holds no answers. Run `take-the-test` to fill it.")
+            raise EmptyStore(f"{path} holds no answers. Run `take-the-test` to fill it.")
     elif not check_database(connection, path):
         raise DaltError(
             f"{path} is another program's database. It is untouched; choose another file."
         )
-    if create and _ask(connection, "PRAGMA user_version") < FORMAT_VERSION:
+    if create and _one_value(connection, "PRAGMA user_version") < FORMAT_VERSION:
         connection.executescript(SCHEMA)
 
 
-def _ask(connection: sqlite3.Connection, query: str) -> int:
+def _one_value(connection: sqlite3.Connection, query: str) -> int:
     return connection.execute(query).fetchone()[0]
-
-
-def _evidence(answer: Answer) -> str:
-    return json.dumps([score and [score.tokens, score.log_probs] for score in answer.scores])
 
 
 def _damaged(path: Path, cause: object) -> DaltError:

@@ -1,116 +1,191 @@
-"""A store while a run writes to it, from one process or from the ranks of a launcher.
+"""A store while a run adds answers to it.
 
-Only the holder of the gate has the file open, which makes it safe on a network disk. Work is
-claimed by locks, which the system drops with their process: what a dead rank held is free again.
+A lone process writes straight to the store. The ranks of a launcher cannot, because on some
+cluster disks a lock holds only within one node, and SQLite relies on locks. So each rank writes
+its batches to files of its own, and the first rank to see every answer merges them into the store.
 """
 
+import json
+import secrets
+import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.plan import Plan
 from dalt_eval.answers.ranks import ALONE, Rank
-from dalt_eval.answers.store import Store, open_store
-from dalt_eval.base.errors import DaltError
-from dalt_eval.base.files import Busy, locked
+from dalt_eval.answers.store import EmptyStore, Row, Store, open_store, to_rows, writers_folder
+from dalt_eval.base.errors import ShareDone, counted
+from dalt_eval.base.files import locked, refuse_if_input, replacing, write_text
 
 
 class Workspace:
-    def __init__(self, path: Path, rank: Rank, outdated: Sequence[Path]) -> None:
-        self.path, self.rank, self._outdated = path, rank, outdated
-        self._locks = path.with_name(f".{path.name}.writers")
-        self.has_begun, self._has_peers, self._rows_read = False, False, 0
-        self._answers: dict[bytes, Answer] = {}
-        self.earlier: list[Plan] = []  # those of the store as it was opened, the latest first
+    """The store of a lone process. Nothing is written until `begin`."""
+
+    def __init__(self, path: Path, rank: Rank, tables: Sequence[Path]) -> None:
+        self.path = path
+        self.rank = rank
+        self.answers: dict[bytes, Answer] = {}  # the stored answers that this run may use
+        self.earlier: list[Plan] = []  # the plans of the store's earlier runs, the latest first
+        self.has_result = False  # whether the latest of those finished, and still stands
+        self._tables = tables
+        self._writers = writers_folder(path)
+        for table in tables:
+            refuse_if_input(table)
+        if path.exists():
+            with suppress(EmptyStore), open_store(path) as store:
+                self.earlier = store.plans()
+                self.has_result = bool(self.earlier) and not store.is_unfinished()
+
+    def begin(self, overwrite: bool = False, ask_anew: Collection[str] = ()) -> None:
+        """Mark the store unfinished, so that a stopped run is not mistaken for a result.
+
+        No stored answer is used of the models in `ask_anew`, or with `overwrite` of any model.
+        """
+        with open_store(self.path, create=True) as store:
+            store.set_unfinished(True)
+            self._set_tables_aside()
+            self._merge_leftovers(store)
+            self.answers = {} if overwrite else store.answers(except_of=ask_anew)
+
+    def save_plan(self, plan: Plan) -> None:
+        with self.editing() as store:
+            store.save_plan(plan)
+
+    def save(self, model: str, answers: Mapping[bytes, Answer]) -> None:
+        with self.editing() as store:
+            store.save(model, answers)
+        self.answers.update(answers)
+
+    def finish(self, plan: Plan) -> None:
+        """Make the plan, which is saved and has all its answers, the store's result."""
+        with self.editing() as store:
+            store.set_unfinished(False)
 
     @contextmanager
-    def store(self) -> Iterator[Store]:
-        with self._gate(), open_store(self.path, check=False) as store:
+    def editing(self) -> Iterator[Store]:
+        with open_store(self.path, check=False) as store:
             yield store
 
-    def begin(self, overwrite: bool, anew: Collection[str] = ()) -> None:
-        """From here until `finish`, nothing passes for this store's result.
+    def _set_tables_aside(self) -> None:
+        self.has_result = False
+        for table in self._tables:
+            with suppress(FileNotFoundError):  # there may be none, or another rank has moved it
+                if outdated(table).exists():  # that one is of the last run in which all went well
+                    table.unlink()
+                else:
+                    table.rename(outdated(table))
 
-        No earlier answer is used of the models in `anew`, or with `overwrite` of any.
-        """
-        with self.store() as store:
-            joined = store.unfinished() if self._has_peers else None
-            after_row = store.last_row() if joined is None else joined
-            store.mark_unfinished(after_row)
-            self._answers = {} if overwrite else store.answers(but_of=anew)
-            for file in filter(Path.exists, self._outdated):
-                file.replace(f"{file}.outdated")
-        self.has_begun, self._rows_read = True, after_row
+    def _merge_leftovers(self, store: Store) -> None:
+        """Take in the answers that the ranks of a stopped launch left in their own files."""
+        for file in self._writers.glob("rank-*.db"):  # in format 1, each rank had a store
+            with open_store(file, create=True) as other:
+                store.save_rows(other.connection.execute("SELECT * FROM answers"))
+            file.unlink()
+        for file in self._writers.glob("batch-*.json"):
+            store.save_rows(_read_batch(file))
+            file.unlink()
+        for mark in self._writers.glob("unfinished*"):
+            mark.unlink()
 
-    def answers(self) -> Mapping[bytes, Answer]:
-        """Those that this run may use, whichever rank gave them."""
-        with self.store() as store:
-            self._answers |= store.answers(self._rows_read)
-            self._rows_read = store.last_row()
-        return self._answers
 
-    @contextmanager
-    def claim(self, name: str, *, wait: bool = False) -> Iterator[bool]:
-        """Whether this process has what is named to itself, for the length of the block."""
-        with ExitStack() as held:
-            try:
-                held.enter_context(locked(self._locks / name, wait=wait))
-                is_ours = True
-            except Busy:
-                is_ours = False
-            yield is_ours
+class _RankWorkspace(Workspace):
+    """The store of one of a launcher's ranks. The store's file is only ever replaced whole."""
 
-    def finish(self, plan: Plan) -> bool:
-        """Whether it falls to this process to report: it does to the first rank that gets here."""
-        with self.store() as store:
-            if store.unfinished() is None and store.plans()[0].keys == plan.keys:
-                return False
+    def begin(self, overwrite: bool = False, ask_anew: Collection[str] = ()) -> None:
+        self._mark = self._writers / "unfinished"
+        self._mark.touch()
+        self._set_tables_aside()
+        # Under `overwrite` the files get another name, so that no earlier launch's file is used.
+        self._prefix = "batch-anew-" if overwrite or ask_anew else "batch-"
+        self._files_read: set[Path] = set()
+        self._new_rows: list[Row] = []
+        self._n_own_answers = 0
+        self._read_new_batches()  # before the store: a merge deletes these files last
+        if self.path.exists() and not overwrite:
+            with suppress(EmptyStore), open_store(self.path) as store:
+                self.answers = store.answers(except_of=ask_anew) | self.answers
+
+    def save_plan(self, plan: Plan) -> None:
+        """The plan is saved by the rank that merges."""
+
+    def save(self, model: str, answers: Mapping[bytes, Answer]) -> None:
+        self._n_own_answers += len(answers)
+        if not self._mark.exists():
+            raise self._share_done()
+        rows = [[key.hex(), *rest] for key, *rest in to_rows(model, answers)]
+        name = f"{self._prefix}{self.rank.index}-{secrets.token_hex(8)}.json"
+        write_text(self._writers / name, json.dumps(rows))
+        self._read_new_batches()
+        if not answers.keys() <= self.answers.keys():  # a merge has just deleted the file
+            raise self._share_done()
+
+    def finish(self, plan: Plan) -> None:
+        """Raise `ShareDone` in all but one rank: only one of them can rename the mark."""
+        try:
+            merging = self._mark.replace(self._writers / "unfinished-merging")
+        except FileNotFoundError:
+            raise self._share_done() from None
+        with self.editing() as store:
+            store.save_rows(self._new_rows)
             store.save_plan(plan)
-            store.mark_unfinished(None)
-            for file in self._outdated:
-                Path(f"{file}.outdated").unlink(missing_ok=True)
-        return True
+            store.set_unfinished(False)
+        for file in [*self._writers.glob("batch-*.json"), merging]:
+            file.unlink(missing_ok=True)
 
     @contextmanager
-    def _joined(self) -> Iterator[None]:
-        peer = f"-of-{self.rank.count}.lock"
-        own = f"rank-{self.rank.index}{peer}"
-        with ExitStack() as held:
-            with self._gate():
-                others = [p.name for p in self._locks.glob("rank-*.lock") if self._is_held(p.name)]
-                if any(other == own or not other.endswith(peer) for other in others):
-                    raise DaltError(
-                        f"Another run is writing to {self.path}. Wait, or choose another name."
-                    )
-                self._has_peers = bool(others)
-                with open_store(self.path, create=True) as store:
-                    for shard in self._locks.glob("*.db"):  # format 1 had one for each rank
-                        store.take_in(shard)
-                        shard.unlink()
-                    self.earlier = store.plans()
-                held.enter_context(locked(self._locks / own))
-            yield
+    def editing(self) -> Iterator[Store]:
+        with replacing(self.path, is_update=True) as copy:
+            if self.path.exists():
+                shutil.copyfile(self.path, copy)
+            with open_store(copy, create=True) as store:
+                yield store
 
-    def _gate(self) -> AbstractContextManager[None]:
-        return locked(self._locks / "gate", wait=True)
+    def _read_new_batches(self) -> None:
+        for file in set(self._writers.glob(f"{self._prefix}*.json")) - self._files_read:
+            self._files_read.add(file)
+            with suppress(FileNotFoundError):
+                rows = _read_batch(file)
+                self._new_rows += rows
+                self.answers |= {key: Answer(vote, odds) for key, _, vote, odds, _ in rows}
 
-    def _is_held(self, name: str) -> bool:
-        with self.claim(name) as is_ours:
-            return not is_ours
+    def _share_done(self) -> ShareDone:
+        given = counted(self._n_own_answers, "answer")
+        return ShareDone(f"Rank {self.rank.index} gave {given}; another rank reports the result.")
+
+
+def outdated(table: Path) -> Path:
+    """Where a table is kept from the start of a run until a new one has been written."""
+    return Path(f"{table}.outdated")
+
+
+def _read_batch(file: Path) -> list[Row]:
+    rows = json.loads(file.read_bytes())
+    return [
+        (bytes.fromhex(key), model, vote, odds, scores) for key, model, vote, odds, scores in rows
+    ]
 
 
 @contextmanager
 def open_workspace(
-    path: Path | None, rank: Rank = ALONE, outdated: Sequence[Path] = ()
+    path: Path | None, rank: Rank = ALONE, tables: Sequence[Path] = ()
 ) -> Iterator[Workspace]:
-    """Refuses at once if another run is writing. `outdated` files are set aside when it begins.
+    """Open a store for a run, or refuse at once if another run is writing to it.
 
-    With a path of None, nothing is kept.
+    `tables` are the files made from the store's result, which are renamed while it has none.
+    With a path of None, the store is a temporary one.
     """
     with ExitStack() as held:
         path = path or Path(held.enter_context(tempfile.TemporaryDirectory()), "answers.db")
-        workspace = Workspace(path, rank, outdated)
-        held.enter_context(workspace._joined())
-        yield workspace
+        busy = f"Another run is writing to {path}. Wait, or choose another name."
+        writers, same_launch = writers_folder(path), f"-of-{rank.count}.lock"
+        with locked(writers / "gate", wait=True):  # one process at a time tries the others' locks
+            held.enter_context(locked(writers / f"rank-{rank.index}{same_launch}", busy))
+            for lock in writers.glob("rank-*.lock"):
+                if not lock.name.endswith(same_launch):
+                    with locked(lock, busy):
+                        pass
+        kind = Workspace if rank.count == 1 else _RankWorkspace
+        yield kind(path, rank, tables)

@@ -1,9 +1,9 @@
 """Putting questions to one loaded model, in batches."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import batched, islice
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import batched, groupby, islice
 
 from dalt_backends.contract import Backend, Request, TextScore
 from dalt_eval.answers.decision import Answer, acoustic_score, decide, is_close_call
@@ -12,64 +12,82 @@ from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.base.choices import Scoring
 from dalt_eval.base.errors import DaltError
 
-SECONDS_PER_PLACE = 4  # a longer clip takes several places in a batch
-PRIOR_BYTES = 1_000  # of text in one pass over the null sound; bounds the memory of the logits
+SECONDS_PER_PLACE = 4  # a clip that is longer than this takes several places in a batch
+PRIOR_BYTES = 1_000  # of text in one pass over the null sound, which bounds the logits' memory
 
-type Scores = dict[str, TextScore | None]  # of one clip, by text
+type Scores = dict[str, TextScore | None]  # one clip's score for each text
+
+
+class OutOfMemory(DaltError):
+    def __init__(self, model: str) -> None:
+        super().__init__(
+            f"{model} does not fit in memory, even one clip at a time. Free the device, or choose "
+            "another with `--device`. The answers so far are saved."
+        )
+
+
+def longest_first(questions: Iterable[Question], lengths: Mapping[str, int]) -> list[Question]:
+    """Order questions by the length of their clips, so that memory runs out at the start.
+
+    The order is the same on every run, so a resumed run forms the same batches.
+    """
+    return sorted(questions, key=lambda q: (-lengths[q.audio_digest], q.audio_digest))
 
 
 def ask(
     backend: Backend,
     model: str,
-    questions: Sequence[Question],
+    questions: Iterable[Question],
     samples: Mapping[str, Samples],
     *,
     scoring: Scoring,
     prior: Mapping[str, TextScore] | None = None,
     batch_size: int,
 ) -> Iterator[dict[bytes, Answer]]:
-    """The answers, a batch at a time. A recording is heard once, however many trials it serves.
+    """Yield the answers by their keys, a batch at a time.
 
-    Where approximate scores make a close call, it is heard again exactly.
+    Questions on one clip that come together share one pass of the model. Where the approximate
+    scores of `--fast` make a close call, the clip is heard again exactly.
     """
 
-    def answers(asked: Sequence[Question], *, exact: bool) -> Iterator[dict[Question, Answer]]:
-        groups = by_clip(asked, samples)
-        texts = [sorted({text for q in g for text in q.target + q.alternative}) for g in groups]
-        requests = [
-            Request(samples[group[0].audio_digest], tuple(own), exact)
-            for group, own in zip(groups, texts, strict=True)
-        ]
-        waiting = iter(groups)
-        for batch in score_in_batches(backend, model, requests, batch_size):
-            yield {
-                q: answer_to(q, heard, prior, scoring)
-                for heard, group in zip(batch, islice(waiting, len(batch)), strict=True)
-                for q in group
-            }
+    def answer(asked: Iterable[Question], *, exact: bool) -> Iterator[dict[Question, Answer]]:
+        in_flight: deque[list[Question]] = deque()  # the questions of each clip that awaits scores
 
-    for found in answers(questions, exact=False):
-        close = [question for question, answer in found.items() if is_close_call(answer, scoring)]
-        for again in answers(close, exact=True):
-            found |= again
-        yield {question.key: answer for question, answer in found.items()}
+        def requests() -> Iterator[Request]:
+            for digest, of_clip in groupby(asked, key=lambda question: question.audio_digest):
+                in_flight.append(list(of_clip))
+                texts = {text for q in in_flight[-1] for text in q.target + q.alternative}
+                yield Request(samples[digest], tuple(sorted(texts)), exact)
+
+        for batch in score_in_batches(backend, model, requests(), batch_size):
+            answers = {}
+            for scores in batch:
+                for question in in_flight.popleft():
+                    answers[question] = answer_to(question, scores, prior, scoring)
+            yield answers
+
+    for answers in answer(questions, exact=False):
+        close_calls = [q for q, found in answers.items() if is_close_call(found, scoring)]
+        for exact_answers in answer(close_calls, exact=True):
+            answers |= exact_answers
+        yield {question.key: found for question, found in answers.items()}
 
 
 def answer_to(
     question: Question, heard: Scores, prior: Mapping[str, TextScore] | None, scoring: Scoring
 ) -> Answer:
-    def word(texts: Texts) -> TextScore | None:
+    def word_score(texts: Texts) -> TextScore | None:
         if not prior:
             return heard[texts[0]]
         return acoustic_score([heard[text] for text in texts], [prior[text] for text in texts])
 
-    return decide(word(question.target), word(question.alternative), scoring)
+    return decide(word_score(question.target), word_score(question.alternative), scoring)
 
 
 def hear_prior(backend: Backend, model: ModelUse) -> dict[str, TextScore]:
-    """Its score for each text on the null sound, if it has one.
+    """A model's score for each text on the null sound, if the scoring rule needs that.
 
-    Every text is asked, answered or not, so that a resumed run rounds as the first did.
+    All texts are scored even in a resumed run, so that its batches round as the first run's did.
     """
     if not model.null_sound:
         return {}
@@ -77,8 +95,9 @@ def hear_prior(backend: Backend, model: ModelUse) -> dict[str, TextScore]:
     n_at_once = math.ceil(PRIOR_BYTES / max(len(text.encode()) for text in texts))
     sound = model.null_sound.samples
     requests = [Request(sound, part, exact=True) for part in batched(texts, n_at_once)]
-    batches = score_in_batches(backend, model.name, requests, batch_size=1)
-    prior = {text: score for (heard,) in batches for text, score in heard.items() if score}
+    prior = {}
+    for (scores,) in score_in_batches(backend, model.name, requests, batch_size=1):
+        prior |= {text: score for text, score in scores.items() if score}
     if len(prior) < len(texts):
         raise DaltError(
             f"{model.name} gives no probabilities on faint noise, which the acoustic rule needs. "
@@ -88,57 +107,49 @@ def hear_prior(backend: Backend, model: ModelUse) -> dict[str, TextScore]:
 
 
 def score_in_batches(
-    backend: Backend, model: str, requests: Sequence[Request], batch_size: int
+    backend: Backend, model: str, requests: Iterable[Request], batch_size: int
 ) -> Iterator[list[Scores]]:
-    """In the order given, which should be from long to short. A batch that fails is halved."""
+    """Score the requests in the order given. If a batch fails, go on with batches half its size."""
     from dalt_backends.hardware import free_memory, is_out_of_memory, own_precision
 
-    waiting = list(requests)
+    upcoming = iter(requests)
+    waiting = list(islice(upcoming, batch_size))
     while waiting:
-        places = max(len(waiting[0].samples) / SAMPLE_RATE / SECONDS_PER_PLACE, 1)
-        batch = waiting[: max(int(batch_size / places), 1)]
+        longest_seconds = max(len(request.samples) for request in waiting) / SAMPLE_RATE
+        places_a_clip = max(longest_seconds / SECONDS_PER_PLACE, 1)
+        batch = waiting[: max(int(batch_size / places_a_clip), 1)]
         try:
             with own_precision():
                 found = backend.score(batch)
         except (RuntimeError, MemoryError) as error:
-            # The CPU's allocator and cuBLAS raise no class of their own, so try a smaller batch.
+            # The CPU's allocator and cuBLAS report a lack of memory as a plain RuntimeError,
+            # so any such error gets another try with a smaller batch.
             if len(batch) == 1 and is_out_of_memory(error):
-                raise out_of_memory(model) from error
+                raise OutOfMemory(model) from error
             if len(batch) == 1:
                 cause = str(error).strip().partition("\n")[0]
                 raise DaltError(
                     f"{model} fails even on one clip ({cause}). Check it with `dalt doctor`. "
                     "The answers so far are saved."
                 ) from error
-            batch_size, found = math.ceil(len(batch) // 2 * places), []
-        if found:
-            yield [_checked(model, *scored) for scored in zip(batch, found, strict=True)]
-            del waiting[: len(batch)]
-        else:
-            free_memory()  # only now: the exception held the batch's tensors
-
-
-def by_clip(questions: Sequence[Question], samples: Mapping[str, Samples]) -> list[list[Question]]:
-    """Longest first, so that memory runs out at the start. A resumed run forms the same batches."""
-    groups = defaultdict(list)
-    for question in questions:
-        groups[question.audio_digest].append(question)
-    return [groups[d] for d in sorted(groups, key=lambda digest: (-len(samples[digest]), digest))]
-
-
-def out_of_memory(model: str) -> DaltError:
-    return DaltError(
-        f"{model} does not fit in memory, even one clip at a time. Free the device, or choose "
-        "another with `--device`. The answers so far are saved."
-    )
+            batch_size = math.ceil(len(batch) // 2 * places_a_clip)
+            found = None
+        if found is None:
+            free_memory()  # outside the handler, because the exception held the batch's tensors
+            continue
+        yield [
+            _checked(model, request, scores) for request, scores in zip(batch, found, strict=True)
+        ]
+        del waiting[: len(batch)]
+        waiting += islice(upcoming, max(batch_size - len(waiting), 0))
 
 
 def _checked(model: str, request: Request, scores: Sequence[TextScore | None]) -> Scores:
-    heard = dict(zip(request.texts, scores, strict=True))
-    for text, score in heard.items():
+    by_text = dict(zip(request.texts, scores, strict=True))
+    for text, score in by_text.items():
         if score and not math.isfinite(sum(score.log_probs)):
             raise DaltError(
                 f"{model} gave probabilities that are not numbers, for {text!r}. "
                 "Try `--dtype float32`, and check the model with `dalt doctor`."
             )
-    return heard
+    return by_text

@@ -1,52 +1,69 @@
-"""What a download or a run is about to cost, said while there is still time to choose another."""
+"""How long a download or a run will take, said while there is still time to choose another."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from statistics import fmean
 
-from dalt_eval.base.ensembles import ENSEMBLES, KNOWN_MODELS
-from dalt_eval.base.errors import counted
+from dalt_backends.contract import Checkpoint
+from dalt_eval.base.ensembles import KNOWN_MODELS
+from dalt_eval.base.progress import Progress
 
-LONG_SECONDS = 60
+LONG_SECONDS = 60  # a shorter wait is not announced
 MEGABITS_A_SECOND = 100
-GFLOP_A_CORE_SECOND = (250, 60)  # with bfloat16 instructions, and with AVX2 alone
-FAST_SHARE = 0.15  # of the exact path's time, as measured for large-v3-turbo
-LEAN_GFLOP = sum(KNOWN_MODELS[name].gflop_per_trial for name in ENSEMBLES["lean"])
-LEAN_GAIN = 3  # below this, it is not worth another download
+BEST_GFLOP_A_CORE_SECOND = 350  # as measured on a CPU with bfloat16 instructions
+FAST_SHARE = 0.15  # the time of `--fast` as a share of the exact time, for large-v3-turbo
+MEASURING_SECONDS = 5  # of batches, from which the rest of a run is forecast
 
 
-class Work(NamedTuple):
-    """What one model has left to do."""
+def gflop_a_clip(checkpoint: Checkpoint, *, fast: bool = False) -> float:
+    """A model's arithmetic for one word. An unknown model counts as the average of its family."""
+    if known := KNOWN_MODELS.get(checkpoint.name):
+        gflop = known.gflop_per_trial
+    else:
+        family = [m for m in KNOWN_MODELS.values() if m.family == checkpoint.family.name]
+        gflop = fmean(model.gflop_per_trial for model in family or KNOWN_MODELS.values())
+    return gflop * FAST_SHARE if fast and checkpoint.family.has_fast_path else gflop
 
-    n_recordings: int
-    gflop_per_trial: float
-    is_approximate: bool
+
+def least_cpu_seconds(gflop: float, n_cores: int) -> float:
+    return gflop / (BEST_GFLOP_A_CORE_SECOND * n_cores)
 
 
 def download_notice(n_bytes: int) -> str:
-    """Empty for a short one."""
+    """A line on how long a download will take, or "" if it is a short one."""
     seconds = 8 * n_bytes / 1e6 / MEGABITS_A_SECOND
-    wait = f"about {_duration(seconds)} at {MEGABITS_A_SECOND} Mbit/s"
-    return f"Downloading {n_bytes / 1e9:.1f} GB: {wait}." if seconds >= LONG_SECONDS else ""
-
-
-def cpu_notice(work: Sequence[Work], n_cores: int, *, may_be_lean: bool) -> str:
-    """Empty for a short run. There is none for a GPU, since none has been timed."""
-
-    def span(gflop: float) -> str:
-        return _duration(*(gflop / (rate * n_cores) for rate in GFLOP_A_CORE_SECOND))
-
-    gflop = sum(n * cost * (FAST_SHARE if is_fast else 1) for n, cost, is_fast in work)
-    if gflop / (min(GFLOP_A_CORE_SECOND) * n_cores) < 2 * LONG_SECONDS:
+    if seconds < LONG_SECONDS:
         return ""
-    n_recordings = max(own.n_recordings for own in work)
-    text = f"{counted(len(work), 'model')} on {counted(n_recordings, 'recording')}: "
-    text += f"about {span(gflop)} on {counted(n_cores, 'core')}. A stopped run resumes."
-    if may_be_lean and gflop > LEAN_GAIN * (lean := n_recordings * LEAN_GFLOP):
-        text += f" `--models lean` would take {span(lean)}."
-    return text
+    wait = f"about {duration(seconds)} at {MEGABITS_A_SECOND} Mbit/s"
+    return f"Downloading {n_bytes / 1e9:.1f} GB: {wait}."
 
 
-def _duration(*seconds: float) -> str:
-    """One time, or a range in one unit."""
-    unit, size = ("h", 3_600) if min(seconds) >= 3_600 else ("min", 60)
-    return " to ".join(dict.fromkeys(f"{max(round(s / size), 1):,}" for s in seconds)) + f" {unit}"
+class Forecast:
+    """Times a run's first batches, and then says once how long the rest will take."""
+
+    def __init__(self, gflop: float, progress: Progress) -> None:
+        self._gflop_left = gflop
+        self._progress = progress
+        self._batches: list[tuple[float, float]] = []
+        self._is_made = False
+
+    def add_batch(self, gflop: float, seconds: float) -> None:
+        if self._is_made:
+            return
+        self._gflop_left -= gflop
+        self._batches.append((gflop, seconds))
+        measured = self._batches[1:]  # the first batch also pays for warming up
+        measured_seconds = sum(seconds for _, seconds in measured)
+        if measured_seconds < MEASURING_SECONDS:
+            return
+        self._is_made = True
+        seconds_left = self._gflop_left * measured_seconds / sum(gflop for gflop, _ in measured)
+        if seconds_left >= LONG_SECONDS:
+            self._progress.note(
+                f"At the pace of the first batches, about {duration(seconds_left)} to go. "
+                "A stopped run resumes."
+            )
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 2 * 3_600:
+        return f"{round(seconds / 3_600):,} h"
+    return f"{max(round(seconds / 60), 1)} min"

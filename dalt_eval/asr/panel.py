@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -17,8 +16,8 @@ from dalt_backends.checkpoint import GatedModel, HubUnreachable, NoSuchModel
 from dalt_backends.contract import Backend, Checkpoint, Options
 from dalt_backends.families.own import Scorer
 from dalt_eval.answers.ranks import ALONE, Rank
-from dalt_eval.asr.batches import out_of_memory
-from dalt_eval.asr.forecast import download_notice
+from dalt_eval.asr.batches import OutOfMemory
+from dalt_eval.asr.forecast import download_notice, duration, least_cpu_seconds
 from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.choices import Dtype
 from dalt_eval.base.ensembles import ENSEMBLES, KNOWN_MODELS, PUBLISHED, expand
@@ -27,20 +26,23 @@ from dalt_eval.base.progress import Progress, no_progress
 
 CPU_BATCH_SIZE = 8
 GPU_BATCH_SIZE = 64
+EAR = "ear"  # the bundled model
+HOUR = 3_600
+MAX_FALLBACK_SECONDS = 600  # the longest run that goes on on the CPU, when a GPU cannot be used
 
 type Model = str | Path | tuple[Any, Any] | Scorer  # the pair is (model, processor)
 type Models = Model | Iterable[Model]
 
 
 class Panel:
-    """Some ASR models, and where they run.
+    """An ensemble of ASR models, and the device that they run on.
 
     A model is an ensemble's name, a Hub id, a folder, a loaded `(model, processor)`, or an object
     with a `name` and a method `score(samples, texts)` that gives each text's log-probability.
-    The last two run where and as they are, and each test asks them anew.
+    The last two run where and as they are. Each test asks them anew, since they may have changed.
 
-    With `keep_loaded` they stay in memory between tests, as a training loop wants.
-    Without it, one is held at a time.
+    With `keep_loaded` the models stay in memory between tests, as a training loop wants.
+    Without it, only one is in memory at a time.
     """
 
     @forgiving
@@ -54,30 +56,36 @@ class Panel:
         keep_loaded: bool = True,
         rank: Rank = ALONE,
     ) -> None:
-        is_one = isinstance(models, str | Scorer) or in_memory.is_loaded(models)
-        given: list[Any] = [*models] if isinstance(models, Iterable) and not is_one else [models]
+        is_one_model = isinstance(models, str | Scorer) or in_memory.is_loaded(models)
+        given: list[Any] = [models]
+        if isinstance(models, Iterable) and not is_one_model:
+            given = list(models)
         typed = [str(model) for model in given if isinstance(model, str | Path)]
-        held = [model for model in given if not isinstance(model, str | Path)]
-        self.held = dict(zip(map(in_memory.name_of, held), held, strict=True))
+        objects = [model for model in given if not isinstance(model, str | Path)]
+        self.held = {in_memory.name_of(model): model for model in objects}  # the caller's objects
         self.names = [*expand(typed), *self.held]
-        if len(set(self.names)) < len(expand(typed)) + len(held):
+        if len(set(self.names)) < len(expand(typed)) + len(objects):
             raise DaltError(f"Two models share a name, among {', '.join(self.names)}. Rename one.")
-        # Those that only an ensemble names may sit out a test in a language that they lack.
-        self.optional = {*expand(typed)} - {*expand(n for n in typed if n.lower() not in ENSEMBLES)}
-        self.doubts: dict[tuple[str, ...], list[str]] = {}  # so that a model is tried only once
         if not self.names or (batch_size is not None and batch_size < 1):
             raise DaltError("A panel needs at least one model, and a batch size of at least 1.")
+        # An ensemble's models, and `ear`, sit out a language that they lack. Others are an error.
+        named_singly = expand(name for name in typed if name.lower() not in ENSEMBLES)
+        self.may_sit_out = set(expand(typed)) - set(named_singly) | {EAR}
+        self.clean_word_warnings: dict[tuple[str, ...], list[str]] = {}
         self.requested_dtype = Dtype(dtype)
-        self._device, self._has_named_device, self.rank = device, False, rank
-        self._batch_size, self._keep_loaded = batch_size, keep_loaded
+        self.rank = rank
+        self._requested_device = device
+        self._has_announced = False
+        self._batch_size = batch_size
+        self._keep_loaded = keep_loaded
         self._loaded: dict[tuple[str, str, Options], Backend] = {}
 
     @cached_property
     def device(self) -> str:
-        """Asking this imports torch, which a run with nothing left to do never needs."""
+        """The device is picked on first use, because that imports torch, which a rerun can skip."""
         from dalt_backends.hardware import pick_device
 
-        return pick_device(self._device, self.rank.local_index)
+        return pick_device(self._requested_device, self.rank.local_index)
 
     @property
     def hardware(self) -> str:
@@ -86,15 +94,36 @@ class Panel:
         return f"{self.device} ({describe(self.device)})"
 
     def check_named_device(self, problems: Problems) -> None:
-        if self._device.lower() not in ("auto", "cpu"):
+        if self._requested_device.lower() not in ("auto", "cpu"):
             with problems.collecting():
                 _ = self.device
 
-    def name_device(self, progress: Progress) -> None:
-        """Once, before the first model is downloaded or loaded."""
-        if not self._has_named_device:
-            progress.note(f"Running on {self.hardware}.")
-        self._has_named_device = True
+    def announce(self, gflop: float, progress: Progress) -> None:
+        """Say once which device will do this much arithmetic, and if it is a CPU, whether it can.
+
+        Where torch cannot use the machine's GPU, a short run goes on, and a long one stops.
+        """
+        from dalt_backends.hardware import gpu_fault, n_threads
+
+        if self._has_announced:
+            return
+        seconds = least_cpu_seconds(gflop, n_threads()) if self.device == "cpu" else 0
+        is_fallback = self.device == "cpu" and self._requested_device.lower() == "auto"
+        fault = gpu_fault(self.rank.local_index) if is_fallback else None
+        if fault and seconds > MAX_FALLBACK_SECONDS:
+            raise DaltError(
+                f"On the CPU this would take at least {duration(seconds)}. {fault}\n"
+                "Or run on the CPU all the same, with `--device cpu`."
+            )
+        self._has_announced = True
+        progress.note(f"Running on {self.hardware}.")
+        if fault:
+            progress.note("torch cannot use this machine's GPU. `dalt doctor` says what to do.")
+        if seconds > HOUR:
+            progress.note(
+                f"This will take at least {duration(seconds)}. In English, `--models lean` takes "
+                "minutes, and `--models ear` seconds."
+            )
 
     @property
     def batch_size(self) -> int:
@@ -105,8 +134,9 @@ class Panel:
             return [str(checkpoint.held[0].dtype).removeprefix("torch.")]
         if checkpoint.family.needs_float32 or checkpoint.held is not None:
             return [Dtype.FLOAT32]
-        is_auto = self.requested_dtype == Dtype.AUTO
-        return [Dtype.FLOAT32, Dtype.BFLOAT16] if is_auto else [self.requested_dtype]
+        if self.requested_dtype == Dtype.AUTO:
+            return [Dtype.FLOAT32, Dtype.BFLOAT16]
+        return [self.requested_dtype]
 
     def best_dtype(self, checkpoint: Checkpoint) -> str:
         from dalt_backends.hardware import pick_dtype
@@ -151,7 +181,7 @@ class Panel:
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
         from dalt_backends.hardware import is_out_of_memory, own_precision
 
-        if checkpoint.held is not None:  # nothing is loaded, and it may change before the next test
+        if checkpoint.held is not None:  # the caller's own model is not cached, as it may change
             return families.load(checkpoint, options)
         key = checkpoint.name, checkpoint.revision, options
         if key not in self._loaded:
@@ -160,7 +190,7 @@ class Panel:
                     self._loaded[key] = families.load(checkpoint, options)
             except (RuntimeError, MemoryError) as error:
                 if is_out_of_memory(error):
-                    raise out_of_memory(checkpoint.name) from error
+                    raise OutOfMemory(checkpoint.name) from error
                 raise
         return self._loaded[key]
 
@@ -198,7 +228,7 @@ def _locate(model: Any) -> Checkpoint:
 
 
 def _nearest(name: str) -> str:
-    """A hint, if a known name is close. Publishers do not count: they would make all look alike."""
+    """Suggest a known model whose name, without its publisher, is close to a mistyped one."""
     known = {Path(other).name.lower(): other for other in (*ENSEMBLES, *KNOWN_MODELS)}
     close = get_close_matches(Path(name).name.lower(), known, n=1, cutoff=0.8)
     return f" Did you mean {known[close[0]]}?" if close and known[close[0]] != name else ""
@@ -206,11 +236,3 @@ def _nearest(name: str) -> str:
 
 def pending_bytes(found: Iterable[Checkpoint]) -> int:
     return sum(size for checkpoint in found for size in checkpoint.pending.values())
-
-
-def cost(checkpoint: Checkpoint) -> float:
-    """GFLOP a trial. An unknown model is taken for an average one of its family, or of all."""
-    if known := KNOWN_MODELS.get(checkpoint.name):
-        return known.gflop_per_trial
-    kin = [m for m in KNOWN_MODELS.values() if m.family == checkpoint.family.name]
-    return fmean(m.gflop_per_trial for m in kin or KNOWN_MODELS.values())

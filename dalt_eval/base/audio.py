@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,19 +31,20 @@ DEAD_CHANNEL_DB = 40.0  # a channel this far below the loudest carries no signal
 class Audio:
     samples: Samples  # mono, at SAMPLE_RATE
     source_rate: int
-    digest: str  # of the decoded source, so tags, names and lossless formats do not change it
+    digest: str  # a hash of the decoded samples, which tags, names and lossless formats leave alike
     is_silent: bool  # an empty clip is silent too
-    peak: float = 0.0  # of the source, where 1 is full scale
-    clipped_share: float = 0.0  # of its samples with sound, those at that peak
+    peak: float = 0.0  # the largest sample before levelling, where 1 is full scale
+    clipped_share: float = 0.0  # the share of the samples with sound that lie at the peak
 
     @property
     def seconds(self) -> float:
         return len(self.samples) / SAMPLE_RATE
 
 
-def find_audio(folder: Path) -> list[Path]:
-    """The audio files at any depth, sorted. Follows links; leaves out what is hidden."""
-    found, visited = [], set()
+def find_audio(folder: Path, ignoring: Iterable[Path] = ()) -> list[Path]:
+    """The audio files at any depth, sorted. Links are followed, and hidden names left out."""
+    found = []
+    visited = {os.path.realpath(path) for path in ignoring}
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
         if real in visited:
@@ -50,11 +52,11 @@ def find_audio(folder: Path) -> list[Path]:
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
-    found = sorted(path for path in found if path.suffix.lower() in AUDIO_SUFFIXES)
-    for path in found:
-        check_unicode(path.absolute())
-    return found
+        files = (Path(parent, name) for name in names if not name.startswith("."))
+        found += [path for path in files if path.suffix.lower() in AUDIO_SUFFIXES]
+    for path in [folder.absolute(), *found]:
+        check_unicode(path)
+    return sorted(found, key=lambda path: path.parts)
 
 
 def read_audio(path: Path, *, level_dbfs: float | None, max_seconds: float) -> Audio:
@@ -64,7 +66,7 @@ def read_audio(path: Path, *, level_dbfs: float | None, max_seconds: float) -> A
 
 
 def read_mono(path: Path, max_seconds: float) -> tuple[Samples, int]:
-    """At the file's own rate and level."""
+    """Decode a file to mono at its own rate and level, and return that rate too."""
     samples, rate = decode(path, max_seconds)
     return mix(to_frames(str(path), samples, rate, max_seconds)), rate
 
@@ -91,7 +93,7 @@ def from_samples(
 
 
 def to_array(name: str, samples: Any) -> NDArray[Any]:
-    """A copy. A tensor may be on any device, be in bfloat16 or have a gradient."""
+    """Copy samples into an array. A tensor may be on any device, in bfloat16 or in a graph."""
     if hasattr(samples, "detach"):
         samples = samples.detach().cpu()
         samples = samples.float() if samples.is_floating_point() else samples
@@ -102,13 +104,14 @@ def to_array(name: str, samples: Any) -> NDArray[Any]:
 
 
 def to_frames(name: str, samples: Any, rate: int, max_seconds: float) -> NDArray[np.float32]:
-    """As (frames, channels), from that, from (frames,) or from a batch of one, as (1, frames)."""
+    """Check samples, which may be mono or a batch of one, and return (frames, channels)."""
     frames = samples if isinstance(samples, np.ndarray) else to_array(name, samples)
     while frames.ndim > 1 and len(frames) == 1 and frames.size > MAX_CHANNELS:
         frames = frames[0]
     if frames.dtype == np.uint8:
         frames = (frames ^ 128).view(np.int8)
-    if frames.dtype.kind == "i" and frames.itemsize <= 4:
+    if frames.dtype.kind == "i":
+        _check_integers(name, frames)
         frames = frames / np.float32(-float(np.iinfo(frames.dtype).min))
     if frames.dtype.kind != "f" or frames.ndim not in (1, 2):
         raise RefusedAudio(name, f"expected samples, not {frames.dtype} of shape {frames.shape}")
@@ -121,8 +124,24 @@ def to_frames(name: str, samples: Any, rate: int, max_seconds: float) -> NDArray
     return frames
 
 
+def _check_integers(name: str, samples: NDArray[Any]) -> None:
+    """Integers are scaled by the range of their type, which a wider type would make silent."""
+    if samples.itemsize <= 2:
+        return
+    peak = max(int(samples.max(initial=0)), -int(samples.min(initial=0)))
+    if samples.itemsize > 4 or 0 < peak <= 2**15:
+        raise RefusedAudio(
+            name,
+            f"holds {samples.dtype} samples that reach only {peak:,}. If they are 16-bit samples, "
+            "give them as int16; or give floats from -1 to 1",
+        )
+
+
 def active_level_dbfs(samples: Samples) -> float:
-    """RMS over the frames near the loudest. One starts at every sample, so trimming is moot."""
+    """The level of the speech: the RMS of the 20 ms frames that are nearly as loud as the loudest.
+
+    A frame starts at every sample, so the level does not change when silence is trimmed.
+    """
     energy = np.cumsum(np.pad(np.square(samples, dtype=np.float64), LEVEL_FRAME))
     power = (energy[LEVEL_FRAME:] - energy[:-LEVEL_FRAME]) / LEVEL_FRAME
     loudest = power.max()
@@ -132,7 +151,7 @@ def active_level_dbfs(samples: Samples) -> float:
 
 
 def encoded(samples: Samples, container: str) -> bytes:
-    """A 16-bit WAV or FLAC file for a page. It is turned down, since clipping would add a fault."""
+    """Encode a clip as 16-bit WAV or FLAC for a page, turning it down if it would clip."""
     file, peak = io.BytesIO(), np.abs(samples).max(initial=1)
     soundfile.write(file, samples / peak, SAMPLE_RATE, "PCM_16", format=container)
     return file.getvalue()
@@ -151,7 +170,8 @@ def mix(frames: NDArray[np.float32]) -> Samples:
     covariance = np.cov(frames, rowvar=False, bias=True)
     power = covariance.diagonal()
     is_live = power >= power.max() * 10 ** (-DEAD_CHANNEL_DB / 10)
-    reference = np.argmax(power >= power.max() / 2)  # the first loud one, so rounding cannot pick
+    # Take the first loud channel, since rounding could make either of two equal ones the loudest.
+    reference = np.argmax(power >= power.max() / 2)
     weights = np.where(covariance[reference] < 0, -1, 1) * is_live / is_live.sum()
     return frames @ weights.astype(np.float32)
 

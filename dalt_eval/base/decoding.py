@@ -1,4 +1,4 @@
-"""From a file to its samples: all of them, or an error."""
+"""Decoding an audio file. Either all of its samples are read, or there is an error."""
 
 import mmap
 import re
@@ -16,14 +16,15 @@ from dalt_eval.base.files import note_input
 MAX_SAMPLES = 2**28  # over all channels: 1 GB once decoded
 PLACEHOLDER_BYTES = 10**9  # a WAV that was streamed claims 0 bytes, or at least this many
 MAX_TRAILING_BYTES = 1_024  # padding or a tag, after the last chunk
-PADDING_FRAMES = 3
+PADDING_FRAMES = 3  # how many of its own frames a lossy encoder may add
 LENGTH_ROUNDING_SECONDS = 0.002
 ONE_PIECE_ONLY = re.compile(rb"FORM....AIF[FC]|\0\0\0.ftyp\w\w\w", re.DOTALL)  # AIFF and M4A
+MP3_LENGTH_TAG = re.compile(rb"(?:Xing|Info)\0\0\0[\x01\x03\x07\x0f](....)", re.DOTALL)
 OPTIONS = {
     # No playlists, which would make a file's content open other files and hosts.
     "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,caf,flac,matroska,mov,mp3,nistsphere,ogg,w64,"
     "wav,wv",
-    "max_probe_packets": "1",  # more makes a short WAV seven times slower to open
+    "max_probe_packets": "1",  # probing more makes a short WAV seven times slower to open
 }
 
 
@@ -73,12 +74,13 @@ def _decode(path: Path, file: BinaryIO, max_seconds: float) -> tuple[NDArray[np.
         if not container.streams.audio or not container.streams.audio[0].codec_context:
             raise UnreadableAudio(path, "holds no audio that can be decoded")
         stream = container.streams.audio[0]
-        codec, pieces, n_frames = stream.codec_context, [], 0
+        codec, pieces, n_frames, n_packets = stream.codec_context, [], 0, 0
         codec.options = {"err_detect": "crccheck+explode"} if codec.codec.lossless else {}
         rate, channels = codec.sample_rate, codec.channels
         for packet in container.demux(stream):
             if packet.is_corrupt and not is_riff:
                 raise UnreadableAudio(path, "cut short or damaged")
+            n_packets += packet.size > 0
             for frame in _frames(packet):
                 if n_frames and (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
                     raise UnreadableAudio(path, "its sample rate or channels change midway")
@@ -87,7 +89,9 @@ def _decode(path: Path, file: BinaryIO, max_seconds: float) -> tuple[NDArray[np.
                 pieces.append(array.T if frame.format.is_planar else array.reshape(-1, channels))
                 n_frames += frame.samples
                 check_size(str(path), n_frames, channels, rate, max_seconds)
-        stated = _stated_seconds(container, head)
+        if container.format.name == "mp3":
+            _check_mp3_tags(path, file, n_packets)
+        stated = _stated_seconds(container)
         # A lossy file's stated length may count the encoder's padding.
         padding = 0 if codec.codec.lossless else PADDING_FRAMES * max(map(len, pieces), default=0)
     if n_frames + padding < (stated - LENGTH_ROUNDING_SECONDS) * rate:
@@ -97,10 +101,10 @@ def _decode(path: Path, file: BinaryIO, max_seconds: float) -> tuple[NDArray[np.
     return (np.concatenate(pieces) if pieces else np.zeros((0, 1), np.float32)), rate
 
 
-def _stated_seconds(container: av.container.InputContainer, head: bytes) -> float:
-    """0 where the file states none: FFmpeg's guess from the bit rate proves nothing."""
+def _stated_seconds(container: av.container.InputContainer) -> float:
+    """The length in a file's header, or 0 in formats where FFmpeg may estimate it instead."""
     stream = container.streams.audio[0]
-    if container.format.name in ("aac", "ac3", "amr", "mp3") and not re.search(b"Xing|Info", head):
+    if container.format.name in ("aac", "ac3", "amr", "mp3"):
         return 0
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
@@ -126,7 +130,7 @@ def check_size(name: str, frames: int, channels: int, rate: int, max_seconds: fl
 
 
 def _check_chunks(path: Path, file: BinaryIO) -> None:
-    """FFmpeg takes a WAV's samples up to its stated length or its end, and minds neither."""
+    """Refuse a WAV that is shorter or longer than its header says. FFmpeg reads both unwarned."""
     position, size = 12, path.stat().st_size
     while size - position >= 8:
         file.seek(position)
@@ -143,6 +147,14 @@ def _check_chunks(path: Path, file: BinaryIO) -> None:
         position += 8 + length + length % 2
 
 
+def _check_mp3_tags(path: Path, file: BinaryIO, n_packets: int) -> None:
+    """Each piece of an MP3 may have a tag with its number of frames. All those must be there."""
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        stated = sum(int.from_bytes(count) for count in MP3_LENGTH_TAG.findall(content))
+    if n_packets < stated - 1:  # some encoders count the frame that holds the tag
+        raise UnreadableAudio(path, f"cut short or damaged: {n_packets} of {stated} MP3 frames")
+
+
 def _check_not_joined(path: Path, file: BinaryIO) -> None:
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         if ONE_PIECE_ONLY.search(content, 1):
@@ -150,7 +162,7 @@ def _check_not_joined(path: Path, file: BinaryIO) -> None:
 
 
 def _check_last_page(path: Path, file: BinaryIO) -> None:
-    """An Ogg stream's length is read from its last page, so a stream cut short looks whole."""
+    """Refuse an Ogg stream with no closing page. FFmpeg would take the rest for the whole."""
     file.seek(max(0, path.stat().st_size - 2**16))
     page = file.read().rpartition(b"OggS")[2].ljust(23, b"\0")
     is_last, n_segments = page[1] & 4, page[22]

@@ -105,10 +105,6 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if _is_formula(cell) else cell
 
 
-class Busy(DaltError):
-    """Another process holds a lock."""
-
-
 @contextmanager
 def locked(path: Path, busy_message: str = "", *, wait: bool = False) -> Iterator[None]:
     """Hold a file lock. The system drops it when the process ends, so it cannot go stale."""
@@ -119,7 +115,7 @@ def locked(path: Path, busy_message: str = "", *, wait: bool = False) -> Iterato
             path.parent.mkdir(parents=True, exist_ok=True)
             held.enter_context(FileLock(path, fallback_to_soft=False).acquire(blocking=wait))
         except Timeout as error:
-            raise Busy(busy_message) from error
+            raise DaltError(busy_message) from error
         except OSError as error:
             raise CannotWrite(
                 f"Cannot write in {path.parent}: {error.strerror or error}. Choose another output "

@@ -1,5 +1,6 @@
 """Commands that prepare audio for a test."""
 
+import secrets
 from pathlib import Path
 from typing import Annotated
 
@@ -7,12 +8,14 @@ import typer
 
 from dalt_eval.base import places
 from dalt_eval.base.errors import DaltError, counted, listing
-from dalt_eval.cli.parsing import App, CsvOption
+from dalt_eval.cli.parsing import App, CsvOption, examples
+
+SEED_BITS = 96  # too many to find by trying
 
 app = App()
 
 
-@app.command()
+@app.command(epilog=examples("dalt anonymize words anonymized --seed 0"))
 def anonymize(
     source: Annotated[Path, typer.Argument(metavar="IN", help="A file, or a folder of them.")],
     destination: Annotated[Path, typer.Argument(metavar="OUT", help="Gets the same names.")],
@@ -23,7 +26,13 @@ def anonymize(
             show_default="drawn for each file, from 0.5 to 0.9",
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(help="With a file's name, fixes its alpha.")] = 0,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            help="Gives the same alphas again. Whoever knows it can work them out.",
+            show_default="drawn at random",
+        ),
+    ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace files in OUT that hold other audio.")
     ] = False,
@@ -34,6 +43,10 @@ def anonymize(
     from dalt_eval.cli import printing
     from dalt_eval.systems.mcadams import anonymize_files
 
+    if seed is None:
+        seed = secrets.randbits(SEED_BITS)
+        if alpha is None:
+            printing.remark(f"To repeat or resume this run, give --seed {seed}. Keep it secret.")
     with printing.progress_bars() as progress:
         result = anonymize_files(
             source, destination, alpha=alpha, seed=seed, overwrite=overwrite, progress=progress
@@ -53,7 +66,7 @@ def anonymize(
         raise DaltError(listing(headline, result.failures))
 
 
-@app.command()
+@app.command(epilog=examples("dalt words --plain"))
 def words(
     language: Annotated[
         str | None, typer.Option(metavar="CODE", help="en, or that of a fetched corpus.")
@@ -75,12 +88,12 @@ def words(
     if csv:
         write_csv(csv, table)
     if plain:
-        printing.say("\n".join(table["word"].unique()))
+        printing.say_verbatim("\n".join(table["word"].unique()))
     else:
         printing.show(table)
 
 
-@app.command("export-kaldi")
+@app.command("export-kaldi", epilog=examples("dalt export-kaldi --output-folder data/dalt"))
 def export_kaldi(
     output_folder: Annotated[
         Path | None,
@@ -101,7 +114,7 @@ def export_kaldi(
     ] = False,
     csv: CsvOption = None,
 ) -> None:
-    """Write the corpus as a Kaldi data folder, for VoicePrivacy recipes."""
+    """Write the corpus as a Kaldi data folder, for VoicePrivacy."""
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli import printing
     from dalt_eval.trials import kaldi

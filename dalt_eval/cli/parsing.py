@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 OUTPUT_OPTIONS = ("csv", "output", "latex", "markdown", "plot", "save_answers")
 NEVER_OUTPUTS = {".db", ".xlsx", *AUDIO_SUFFIXES}  # suffixes that none of those options writes
 
-MODELS_HELP = "Hub ids, local folders, or an ensemble: published, lean, open, small."
+MODELS_HELP = "ear, an ensemble (published, lean, open, small), Hub ids or local folders."
 METRIC_HELP = "How all the models' answers are added up into one score."
 SCORING_HELP = "How one model chooses between the two words."
 DEVICE_HELP = "auto, cpu or cuda:N."

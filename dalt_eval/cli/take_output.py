@@ -1,5 +1,6 @@
-"""The result of `take-the-test` on a terminal."""
+"""Printing the result of `take-the-test`."""
 
+import errno
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,58 +10,72 @@ import pandas as pd
 from dalt_eval.answers.runs import Effort
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.errors import attributed, counted
+from dalt_eval.base.files import CannotWrite
 from dalt_eval.cli.printing import remark, say, say_verbatim, show
 from dalt_eval.report.sweep import Sweep
-from dalt_eval.scores.exports import to_json
+from dalt_eval.scores.exports import to_json, write_tables
 from dalt_eval.scores.result import Result, is_approximate
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 from dalt_eval.stats.intervals import with_intervals
 
 ESTIMATE = ["estimated_human_intelligibility", "estimate_low", "estimate_high"]
-OWN_SYSTEM = """
-To test your own system:
-  uv run dalt fetch corpus
-  uv run take-the-test --name mine --models lean --command 'my-anonymizer {input} {output}'
-or, if you have its output already:
-  uv run take-the-test --name mine --models lean --audio-folder path/to/output"""
 
 
-def print_results(results: Sequence[Result], as_json: bool, sweep: Sweep | None = None) -> None:
-    """One system, the demo's two side by side, or a sweep's one under another."""
+def print_results(results: Sequence[Result], as_json: bool, series: str = "") -> None:
+    """Print one system, the demo's systems side by side, or a series' one under another."""
+    first = results[0]
+    plan = first.run.plan
     for result in results:
         remark(f"{result.name}: {describe_effort(result.run.effort)}")
     if as_json:
-        documents = ",\n".join(map(to_json, results))
-        say_verbatim(
-            documents
-            if len(results) == 1 and not sweep
-            else f"[\n{textwrap.indent(documents, '  ')}\n]"
-        )
+        documents = ",\n".join(to_json(result) for result in results)
+        is_list = len(results) > 1 or bool(series)
+        say_verbatim(f"[\n{textwrap.indent(documents, '  ')}\n]" if is_list else documents)
         return
-    first = results[0]
-    plan, metric = first.run.plan, first.metric
-    subject = f"Sweep over {sweep.setting}" if sweep else " and ".join(r.name for r in results)
-    title = f"{subject}: {metric}"
-    title += f" of {counted(len(plan.models), 'model')}, language {plan.settings.language}"
-    show(
-        _values(sweep) if sweep else _groups(results),
-        title=f"\n{title}{' (approximate)' * is_approximate(plan)}",
-    )
-    if len(plan.models) > 1 and not sweep:
-        show(pd.DataFrame({r.name: r.model_scores for r in results}).reset_index())
-    if metric != Metric.LOG_LIKELIHOOD_RATIO:
+
+    if series and plan.condition.setting:
+        subject = f"Sweep over {plan.condition.setting}"
+    else:
+        subject = series or " and ".join(result.name for result in results)
+    if plan.condition.noise:
+        subject += f" in noise ({plan.condition.noise})"
+    title = f"\n{subject}: {first.metric} of {counted(len(plan.models), 'model')}"
+    title += f", language {plan.settings.language}"
+    if is_approximate(plan):
+        title += " (approximate)"
+    show(Sweep.of(results).readable() if series else _groups(results), title=title)
+    if len(plan.models) > 1 and not series:
+        show(pd.DataFrame({result.name: result.model_scores for result in results}).reset_index())
+
+    if first.metric != Metric.LOG_LIKELIHOOD_RATIO:
         say("0 is chance and 1 is all correct; 0.80 is 90% correct.")
     say(
         f"Brackets: 95% intervals over word pairs, for these talkers; none under {MIN_PAIRS} pairs."
     )
     for note in attributed({result.name: result.notes for result in results}):
         say(note)
-    say(f"Signature: {first.signature}")
+    of_first = f" of {first.name}" if len({result.signature for result in results}) > 1 else ""
+    say_verbatim(f"Signature{of_first}: {first.signature}")
 
 
-def print_saved(results: Sequence[Result], folder: Path) -> None:
+def print_saved(results: Sequence[Result], folder: Path, series: str = "") -> None:
+    if series:
+        remark(f"Saved: {folder / series}_sweep.csv and .pdf, and each system's store and tables")
+        return
     for result in results:
         remark(f"Saved: {folder / result.name}.db, _estimates.csv and _answers.csv")
+
+
+def rewrite_tables(result: Result, folder: Path) -> None:
+    """Write the tables of a stored run again, unless its folder is read-only."""
+    try:
+        write_tables(result, folder)
+    except CannotWrite as error:
+        if getattr(error.__cause__, "errno", None) not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        remark(f"{folder} is read-only, so its tables are left as they were.")
+    else:
+        print_saved([result], folder)
 
 
 def describe_effort(effort: Effort) -> str:
@@ -70,16 +85,8 @@ def describe_effort(effort: Effort) -> str:
     return f"{reused} in {effort.scoring_seconds:.1f} s (loading: {effort.loading_seconds:.1f} s)."
 
 
-def _values(sweep: Sweep) -> pd.DataFrame:
-    rows = sweep.table
-    table = pd.DataFrame({sweep.setting: sweep.values})
-    table["ASR score"] = with_intervals(rows[["score", "low", "high"]], sign=" ")
-    if any(result.mapping for result in sweep.results):
-        table["human estimate"] = with_intervals(rows[ESTIMATE])
-    return table
-
-
 def _groups(results: Sequence[Result]) -> pd.DataFrame:
+    """A row for all trials, for each position of the consonant, and for each feature."""
     first = results[0].estimates
     group = first["test_type"].where(first["level"] == "test_type", first["feature"])
     table = pd.DataFrame({"group": group, "trials": first["n_trials"]})
@@ -87,7 +94,9 @@ def _groups(results: Sequence[Result]) -> pd.DataFrame:
         rows = result.estimates
         heading = "ASR score" if len(results) == 1 else result.name
         table[heading] = with_intervals(rows[["ASR_score", "ASR_low", "ASR_high"]], sign=" ")
-        if result.mapping:
-            estimate = with_intervals(rows[ESTIMATE])
-            table["human estimate"] = (estimate + " " + rows["estimate_note"]).str.strip()
+        if result.estimate_source:
+            heading = "human estimate" if len(results) == 1 else f"{result.name}, human estimate"
+            table[heading] = (
+                with_intervals(rows[ESTIMATE]) + " " + rows["estimate_note"]
+            ).str.strip()
     return table

@@ -1,15 +1,18 @@
-"""Models over the study's items, into tables laid out as the study's own."""
+"""Putting the study's items to models, and saving the answers in tables like the study's own."""
 
-from collections.abc import Iterable
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dalt_backends.checkpoint import Checkpoint
 from dalt_eval.answers.runs import Run
-from dalt_eval.answers.workspace import Workspace, open_workspace
-from dalt_eval.asr.answering import Entry, answer
+from dalt_eval.answers.store import EmptyStore, open_store
+from dalt_eval.answers.workspace import open_workspace
 from dalt_eval.asr.panel import Models, Panel, as_panel
+from dalt_eval.asr.running import run_on_audio
 from dalt_eval.base import places
 from dalt_eval.base.choices import CarrierPhrase, Metric, Missing, Scoring
 from dalt_eval.base.errors import DaltError, Problems
@@ -50,48 +53,64 @@ def run_eval(
     material = _material(study, with_carrier, samples, carrier_metadata)
     settings = _settings(with_carrier, scoring=scoring, missing=missing)
 
-    with open_workspace(database, panel.rank) as workspace:
-        problems, found = Problems(), panel.locate(Problems())
-        tables = [table_name(model.name, with_carrier).casefold() for model in found]
-        alike = [m.name for m, t in zip(found, tables, strict=True) if tables.count(t) > 1]
-        problems.add("Models that would share a table", alike, "Rename one of the folders.")
-        replaced = _made_otherwise(workspace, found, with_carrier, settings.scoring)
-        if not overwrite:
-            headline = f"Tables of {database} made by another rule or revision"
-            problems.add(headline, replaced, "Choose another --database, or pass --overwrite.")
-        run = answer(
-            [Entry(database.stem, material, workspace)],
-            panel,
-            settings,
-            overwrite=overwrite,
-            problems=problems,
-            progress=progress,
-        )[0]
-        _write_tables(workspace, run, with_carrier, replaced)
+    problems = Problems()
+    checkpoints = panel.locate(Problems())  # `run_on_audio` reports a model that is not found
+    tables = [table_name(model.name, with_carrier).casefold() for model in checkpoints]
+    alike = [
+        m.name for m, table in zip(checkpoints, tables, strict=True) if tables.count(table) > 1
+    ]
+    problems.add("Models that would share a table", alike, "Rename one of the folders.")
+    outdated = _made_otherwise(database, checkpoints, with_carrier, settings.scoring)
+    if not overwrite:
+        headline = f"Tables of {database} made by another rule or revision"
+        problems.add(headline, outdated, "Choose another --database, or pass --overwrite.")
+    with _answered(database, material, panel, settings, overwrite, problems, progress) as done:
+        run, connection = done
+        _write_tables(connection, run, with_carrier, outdated)
     return run
 
 
 def answer_study(
     panel: Panel, study: Path, with_carrier: bool, scoring: Scoring, fast: bool, progress: Progress
 ) -> Run:
-    """As `run_eval`, and sharing its stored answers, but it writes none of its tables."""
+    """Answer every item for `fit-mapping`. This shares `run_eval`'s answers, but not its tables."""
     material = _material(_data_folder(study), with_carrier, None, None)
-    settings, database = _settings(with_carrier, scoring=scoring, fast=fast), database_path(study)
+    settings = _settings(with_carrier, scoring=scoring, fast=fast)
+    database = database_path(study)
+    with _answered(database, material, panel, settings, False, Problems(), progress) as (run, _):
+        return run
+
+
+@contextmanager
+def _answered(
+    database: Path,
+    material: Material,
+    panel: Panel,
+    settings: Settings,
+    overwrite: bool,
+    problems: Problems,
+    progress: Progress,
+) -> Iterator[tuple[Run, sqlite3.Connection]]:
+    """Get the answers, and yield them with an open transaction on their database."""
     with open_workspace(database, panel.rank) as workspace:
-        with workspace.store() as store:
-            store.connection.execute(INDEX_SCHEMA)  # marks it as no store of `take-the-test`
-        return answer(
-            [Entry(database.stem, material, workspace)],
+        run = run_on_audio(
+            database.stem,
+            material,
+            workspace,
             panel,
             settings,
-            overwrite=False,
-            problems=Problems(),
+            overwrite=overwrite,
+            problems=problems,
             progress=progress,
-        )[0]
+        )
+        with workspace.editing() as store, store.connection as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            connection.execute(INDEX_SCHEMA)  # this table tells it from a store of `take-the-test`
+            yield run, connection
 
 
 def database_path(study: Path, chosen: Path | None = None) -> Path:
-    """Beside the study's database, and never that one."""
+    """The database for our answers. By default it is beside the study's own, and never that one."""
     folder = _data_folder(study)
     if chosen and chosen.resolve() == (folder / ASR_DATABASE).resolve():
         raise DaltError(f"{chosen} is the study's own database. Choose another --database.")
@@ -117,37 +136,38 @@ def _data_folder(study: Path) -> Path:
 
 
 def _made_otherwise(
-    workspace: Workspace, models: Iterable[Checkpoint], with_carrier: bool, scoring: Scoring
+    database: Path, models: Iterable[Checkpoint], with_carrier: bool, scoring: Scoring
 ) -> list[str]:
-    """The tables that exist, but by another rule, model or revision, so cannot be added to."""
-    with workspace.store() as store:
-        store.connection.execute(INDEX_SCHEMA)
-        query = f"SELECT table_name, model, revision, scoring FROM {RUN_EVAL_TABLES}"
-        made = {name.casefold(): how for name, *how in store.connection.execute(query)}
+    """These models' tables that another rule, model or revision made, so cannot be added to."""
+    made = {}
+    if database.is_file():
+        with suppress(EmptyStore), open_store(database) as store:
+            has_index = "SELECT 1 FROM sqlite_master WHERE name = ?"
+            if store.connection.execute(has_index, [RUN_EVAL_TABLES]).fetchone():
+                query = f"SELECT table_name, model, revision, scoring FROM {RUN_EVAL_TABLES}"
+                made = {name.casefold(): how for name, *how in store.connection.execute(query)}
     wanted = {table_name(m.name, with_carrier): [m.name, m.revision, scoring] for m in models}
     return [name for name, how in wanted.items() if made.get(name.casefold(), how) != how]
 
 
 def _write_tables(
-    workspace: Workspace, run: Run, with_carrier: bool, replaced: Iterable[str]
+    connection: sqlite3.Connection, run: Run, with_carrier: bool, outdated: Iterable[str]
 ) -> None:
-    """In one transaction, and only for a finished run. Items of other lists stay in a table."""
+    """Write each model's answers to its table. Rows for the items of other lists stay there."""
     answers, plan = answer_table(run), run.plan
     setting = CarrierPhrase.WITH if with_carrier else CarrierPhrase.WITHOUT
     layout = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items())
     layout += f", UNIQUE ({', '.join(ITEM_COLUMNS)})"
-    with workspace.store() as store, store.connection as connection:
-        connection.execute("BEGIN IMMEDIATE")
-        for name in replaced:
-            connection.execute(f'DROP TABLE IF EXISTS "{name}"')
-        for model in plan.models:
-            name = table_name(model.name, with_carrier)  # letters, digits and _ only
-            rows = answers.loc[answers["model"] == model.name, list(COLUMNS)].astype(object)
-            connection.execute(f'CREATE TABLE IF NOT EXISTS "{name}" ({layout})')
-            insert = f'INSERT OR REPLACE INTO "{name}" VALUES ({", ".join("?" * len(COLUMNS))})'
-            connection.executemany(insert, rows.to_numpy().tolist())
-            line = signature(replace(plan, models=(model,)), Metric.HARD_VOTING)
-            connection.execute(
-                f"INSERT OR REPLACE INTO {RUN_EVAL_TABLES} VALUES (?, ?, ?, ?, ?, ?)",
-                [name, model.name, model.revision, setting, plan.settings.scoring, line],
-            )
+    for name in outdated:
+        connection.execute(f'DROP TABLE IF EXISTS "{name}"')
+    for model in plan.models:
+        name = table_name(model.name, with_carrier)  # it has only letters, digits and _
+        rows = answers.loc[answers["model"] == model.name, list(COLUMNS)].astype(object)
+        connection.execute(f'CREATE TABLE IF NOT EXISTS "{name}" ({layout})')
+        insert = f'INSERT OR REPLACE INTO "{name}" VALUES ({", ".join("?" * len(COLUMNS))})'
+        connection.executemany(insert, rows.to_numpy().tolist())
+        line = signature(replace(plan, models=(model,)), Metric.HARD_VOTING)
+        connection.execute(
+            f"INSERT OR REPLACE INTO {RUN_EVAL_TABLES} VALUES (?, ?, ?, ?, ?, ?)",
+            [name, model.name, model.revision, setting, plan.settings.scoring, line],
+        )

@@ -1,108 +1,136 @@
-"""A user's program as the system: on each recording, on their folder, or on each word's text."""
+"""Running a user's program: on each recording, on their folder, or on each word's text."""
 
 import os
 import re
 import shlex
 import shutil
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
+
+import soundfile
 
 from dalt_backends.spelling import in_carrier
 from dalt_eval.base.audio import find_audio
 from dalt_eval.base.choices import Missing
-from dalt_eval.base.decoding import AudioFault, decode
+from dalt_eval.base.decoding import AudioFault
 from dalt_eval.base.errors import DaltError, Problems, counted, listing
+from dalt_eval.base.names import bare_name
 from dalt_eval.base.progress import Progress, no_progress
-from dalt_eval.systems.audio_folder import AudioFolder, claimed, record_path
+from dalt_eval.systems.audio_folder import AudioFolder, digest
+from dalt_eval.systems.outputs import (
+    HOPELESS_AFTER,
+    compare_with_inputs,
+    judge_failures,
+    talkers_of,
+)
 from dalt_eval.systems.program import CallFailed, Program, call
+from dalt_eval.trials.clips import read_waveform
 from dalt_eval.trials.design import recording_keys
 from dalt_eval.trials.matching import Recording, match
-from dalt_eval.trials.material import Material, require_inputs
+from dalt_eval.trials.material import Material
 
-HOPELESS_AFTER = 20  # failures before any success
-MAX_SECONDS = 3_600
-GO_ON = "To go on, run it again with --reuse-audio, which keeps the output of finished calls."
+
+class _Input(NamedTuple):
+    """What the program is given for one output."""
+
+    source: Recording | str  # a recording, or a text to speak
+    talker: str = ""
 
 
 @dataclass(frozen=True)
 class Command:
-    program: Program
-    folder: Path  # gets the output
+    """A program, and how it is run. With no program, each output is a copy of its input."""
+
+    program: Program | None
     missing: Missing = Missing.STOP
     reuse_audio: bool = False
     jobs: int = 1
-    timeout: float | None = None  # seconds, for one call
+    timeout: float | None = None  # in seconds, for one call
     progress: Progress = no_progress
 
-    def __post_init__(self) -> None:
-        if self.jobs < 1 or (self.timeout is not None and not self.timeout > 0):
-            raise DaltError("--jobs must be 1 or more, and --timeout above 0.")
-        if self.jobs > 1 and self.program.takes == "input_dir":
-            raise DaltError("With {input_dir} the program runs once. Leave out --jobs.")
+    def stage(self, material: Material, path: Path) -> tuple[Material, AudioFolder]:
+        """Make the audio for the folder at `path`, which is not changed until `swap_in`.
 
-    def __call__(self, material: Material) -> Material:
-        """The material with the program's output for its recordings."""
-        sources = _texts(material) if self.program.takes == "text" else self._files(material)
-        names = _output_names(sources.values(), self.folder)
-        outputs, failures, n_kept = self.run({names[source]: source for source in sources.values()})
-        kept = f"Kept {counted(n_kept, 'recording')} that the command made earlier."
-        notes = [kept] if n_kept else []
-        if failures:
-            headline = f"The command failed on {len(failures):,} of {len(names):,} files"
-            causes = [f"{name}: {why}" for name, why in failures.items()]
-            if not outputs:
-                raise DaltError(listing(headline, causes[:3], "Correct it."))
-            if self.missing == Missing.STOP:
-                advice = "Correct it, or count these against it: `--missing chance --reuse-audio`."
-                raise DaltError(listing(headline, causes, advice))
-            notes.append(listing(headline, causes))
-        made = {key: outputs[names[s]] for key, s in sources.items() if names[s] in outputs}
-        return replace(
-            material,
-            recordings={key: Recording(str(path), path) for key, path in made.items()},
-            source=str(self.folder.resolve()),
-            notes=(*material.notes, *notes),
-            command=self.program.line,
+        Return the material with the recordings that it will have then, and the folder.
+        """
+        name_of, inputs = self._inputs(material, path)
+        folder = AudioFolder(
+            path,
+            self.program.words if self.program else (),
+            {name: _input_digest(given) for name, given in inputs.items()},
+            self.reuse_audio,
         )
+        notes = []
+        if folder.staged:
+            notes.append(f"Kept {counted(len(folder.staged), 'recording')} that were made earlier.")
+        left = {name: inputs[name] for name in sorted(inputs.keys() - folder.staged.keys())}
+        if self.program is None:
+            failures = _copy_inputs(left, folder)
+        elif self.program.takes == "input_dir":
+            failures = self._run_on_folders(self.program, left, folder)
+        else:
+            failures = self._run_on_each(self.program, left, folder)
+        advice = "`--missing chance --reuse-audio`"
+        notes += judge_failures("command", failures, len(inputs), self.missing, advice)
+        folder.check_room()
 
-    def run(self, inputs: Mapping[str, Path | str]) -> tuple[dict[str, Path], dict[str, str], int]:
-        """By the output's name, the files and the failures; and how many files were kept."""
-        with claimed(self.folder):
-            folder = AudioFolder(self.folder, self.program.words, inputs, self.reuse_audio)
-            n_kept, before = len(folder.outputs), self.program.named_files()
-            left = {name: inputs[name] for name in sorted(inputs.keys() - folder.outputs.keys())}
-            make = self._all_at_once if self.program.takes == "input_dir" else self._one_by_one
-            try:
-                failures = make(left, folder) if left else {}
-            finally:
-                if changed := sorted(dict(before.items() - self.program.named_files().items())):
-                    record_path(self.folder).unlink(missing_ok=True)
-        if changed:
-            raise DaltError(
-                f"{changed[0]} changed during the run, which mixes two systems. Run it again. "
-                "If the program itself writes that file, end its name in .log."
-            )
-        return folder.outputs, failures, n_kept
+        staged, final = {}, {}
+        for key, name in name_of.items():
+            if file := folder.staged.get(name):
+                place = path / f"{name}{file.suffix}"
+                staged[key] = Recording(place.name, file)
+                final[key] = Recording(str(place), place)
+        has_inputs = self.program is not None and self.program.takes != "text"
+        if has_inputs:
+            notes += compare_with_inputs(material.recordings, staged)
+        made = replace(
+            material,
+            recordings=final,
+            source=str(path.resolve()),
+            notes=(*material.notes, *notes),
+            command=self.program.line if self.program else "",
+            was_compared=has_inputs,
+        )
+        return made, folder
 
-    def _one_by_one(self, inputs: Mapping[str, Path | str], folder: AudioFolder) -> dict[str, str]:
-        advance = self.progress(f"Making {self.folder.name}", len(inputs))
-        failures, stop, keeping = {}, threading.Event(), threading.Lock()
+    def _inputs(self, material: Material, path: Path) -> tuple[dict[str, str], dict[str, _Input]]:
+        """The name of each recording's output, and the input of each name."""
+        if self.program and self.program.takes == "text":
+            texts = _texts(material)
+            name_of = {key: text.replace(" ", "_") for key, text in texts.items()}
+            return name_of, {name_of[key]: _Input(text) for key, text in texts.items()}
+        name_of = _output_names(material, path)
+        talkers = talkers_of(material) if self.program and self.program.takes_talker else {}
+        inputs = {
+            name_of[key]: _Input(recording, talkers.get(key, ""))
+            for key, recording in material.recordings.items()
+        }
+        return name_of, inputs
+
+    def _run_on_each(
+        self, program: Program, inputs: Mapping[str, _Input], folder: AudioFolder
+    ) -> dict[str, str]:
+        """Call the program once for each input, and return why each call failed that did."""
+        advance = self.progress(f"Making {folder.path.name}", len(inputs))
+        failures, lines, stop = {}, {}, threading.Event()
 
         def make(name: str) -> CallFailed | None:
-            with folder.draft() as scratch:
-                draft = scratch / f"{Path(name).name}.wav"
+            source, talker = inputs[name]
+            with folder.scratch() as scratch:
+                given = source if isinstance(source, str) else _copy(source, scratch / "in" / name)
+                output = scratch / f"{Path(name).name}.wav"
+                lines[name] = program.arguments(given, output, talker)
                 try:
-                    said = self._call(inputs[name], draft, name, stop)
-                    _check_output(draft, said)
+                    said = self._call(lines[name], name, stop)
+                    _check_output(output, said)
                 except CallFailed as failure:
                     return failure
-                with keeping:
-                    folder.keep(name, draft)
+                folder.stage(name, output)
             return None
 
         pool = ThreadPoolExecutor(self.jobs)
@@ -110,11 +138,10 @@ class Command:
             for name, failure in zip(inputs, pool.map(make, inputs), strict=True):
                 if failure:
                     failures[name] = str(failure)
-                if len(failures) == HOPELESS_AFTER and not folder.outputs:
-                    line = self.program.arguments(inputs[name], self.folder / f"{name}.wav")
+                if len(failures) == HOPELESS_AFTER and not folder.staged:
                     raise DaltError(
                         f"The command failed on each of the first {HOPELESS_AFTER} files. The last:"
-                        f"\n  {shlex.join(line)}\n  {failure}"
+                        f"\n  {shlex.join(lines[name])}\n  {failure}"
                     )
                 advance(1)
         finally:
@@ -122,69 +149,139 @@ class Command:
             pool.shutdown(cancel_futures=True)
         return failures
 
-    def _all_at_once(self, inputs: Mapping[str, Path | str], folder: AudioFolder) -> dict[str, str]:
-        """The program gets copies, so it can harm no original."""
-        self.progress.note(f"Running the command on {counted(len(inputs), 'recording')}.")
-        with folder.draft() as given, folder.spared(self.progress) as made:
-            for name, source in inputs.items():
-                (given / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, given / f"{name}{Path(source).suffix}")
+    def _run_on_folders(
+        self, program: Program, inputs: Mapping[str, _Input], folder: AudioFolder
+    ) -> dict[str, str]:
+        """Call the program on one folder of all the inputs, or with {talker} on one a talker."""
+        by_talker: dict[str, dict[str, Recording]] = defaultdict(dict)
+        for name, (source, talker) in inputs.items():
+            assert isinstance(source, Recording)
+            by_talker[talker][name] = source
+        failures: dict[str, str] = {}
+        for talker, recordings in by_talker.items():
+            self.progress.note(f"Running the command on {counted(len(recordings), 'recording')}.")
+            made = folder.lasting_scratch()
             try:
-                said = self._call(given, made, "the folder", threading.Event())
+                failures |= self._run_on_folder(program, recordings, talker, made, folder)
+            except DaltError as error:
+                n_left = len(find_audio(made))
+                if not n_left:
+                    raise
+                left = f"Until the next run, {made} has {counted(n_left, 'unused recording')}."
+                raise DaltError(f"{error}\n{left}") from error
+        return failures
+
+    def _run_on_folder(
+        self,
+        program: Program,
+        recordings: Mapping[str, Recording],
+        talker: str,
+        made: Path,
+        folder: AudioFolder,
+    ) -> dict[str, str]:
+        with folder.scratch() as given:
+            for name, recording in recordings.items():
+                _copy(recording, given / name)
+            try:
+                arguments = program.arguments(given, made, talker)
+                said = self._call(arguments, "the folder", threading.Event())
             except CallFailed as failure:
                 raise DaltError(f"The command failed: {failure}") from None
-            names, problems = dict(zip(recording_keys([*inputs]), inputs, strict=True)), Problems()
-            found = match(names, [Recording(str(p), p) for p in find_audio(made)], problems)
+            names = dict(zip(recording_keys(list(recordings)), recordings, strict=True))
+            problems = Problems()
+            outputs = match(names, [Recording(str(p), p) for p in find_audio(made)], problems)
             problems.raise_any()
-            for key, output in found.items():
-                folder.keep(names[key], Path(output.label))
-        return {
-            name: f"no output has its name{said}" for name in inputs if name not in folder.outputs
-        }
+            failures = {}
+            for key, name in names.items():
+                try:
+                    if key not in outputs:
+                        raise CallFailed(f"no output has its name{said}")
+                    _check_output(Path(outputs[key].label), said)
+                    folder.stage(name, Path(outputs[key].label))
+                except CallFailed as failure:
+                    failures[name] = str(failure)
+        return failures
 
-    def _call(self, source: Path | str, target: Path, name: str, stop: threading.Event) -> str:
-        on_slow = partial(_say_slow, self.progress, name)
-        return call(self.program.arguments(source, target), self.timeout, stop, on_slow)
+    def _call(self, arguments: list[str], name: str, stop: threading.Event) -> str:
+        def say_it_is_slow(state: str) -> None:
+            self.progress.note(f"The command is still on {name}, after {state}")
 
-    def _files(self, material: Material) -> dict[str, Path | str]:
-        require_inputs(material, self.missing)
-        if material.is_in_memory or any(audio.segment for audio in material.recordings.values()):
-            raise DaltError("--command takes whole files, not arrays or Kaldi segments.")
-        return {key: Path(audio.label) for key, audio in material.recordings.items()}
-
-
-def _say_slow(progress: Progress, name: str, state: str) -> None:
-    progress.note(f"The command is still on {name}, after {state}")
+        return call(arguments, self.timeout, stop, say_it_is_slow)
 
 
-def _texts(material: Material) -> dict[str, Path | str]:
-    trials = material.design.trials[["recording", "carrier", "target"]].to_numpy()
-    texts = {key: in_carrier(carrier, word, material.language) for key, carrier, word in trials}
-    if unfit := [text for text in texts.values() if not re.fullmatch(r"\w[\w '’-]*", text)]:
-        raise DaltError(f"{unfit[0]!r} is no plain word, so it is given to no program. Correct it.")
-    return {**texts}
+def _copy_inputs(inputs: Mapping[str, _Input], folder: AudioFolder) -> dict[str, str]:
+    with folder.scratch() as scratch:
+        for name, (source, _) in inputs.items():
+            assert isinstance(source, Recording)
+            folder.stage(name, _copy(source, scratch / name))
+    return {}
 
 
-def _output_names(sources: Iterable[Path | str], folder: Path) -> dict[Path | str, str]:
-    """A file's path below the inputs' common folder, without its suffix; or the text."""
-    sources = list(sources)
-    absolute = {p: Path(os.path.normpath(p.absolute())) for p in sources if isinstance(p, Path)}
-    if not absolute:
-        return {text: str(text).replace(" ", "_") for text in sources}
-    if inside := [path for path in absolute if path.resolve().is_relative_to(folder.resolve())]:
-        raise DaltError(f"The input {inside[0]} is within the output {folder}. Use another --name.")
-    root = os.path.commonpath([path.parent for path in absolute.values()])
-    names: dict[Path | str, str] = {
-        p: full.relative_to(root).with_suffix("").as_posix() for p, full in absolute.items()
-    }
-    uses = Counter(names.values())
-    if clashes := [str(path) for path, name in names.items() if uses[name] > 1]:
-        raise DaltError(listing("These inputs would share an output", clashes, "Keep one of each."))
-    return names
+def _copy(recording: Recording, stem: Path) -> Path:
+    """Copy a recording for the program, so that it cannot harm the original. Add the suffix."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    if recording.is_whole_file:
+        original = Path(recording.label)
+        return Path(shutil.copyfile(original, f"{stem}{original.suffix}"))
+    frames, rate = read_waveform(recording)
+    soundfile.write(f"{stem}.wav", frames, rate, "PCM_16")
+    return Path(f"{stem}.wav")
+
+
+def _input_digest(given: _Input) -> str:
+    if isinstance(given.source, str):
+        content = given.source.encode()
+    elif given.source.is_whole_file:
+        content = Path(given.source.label).read_bytes()
+    else:
+        frames, rate = read_waveform(given.source)
+        content = frames.tobytes() + str(rate).encode()
+    return digest(content + given.talker.encode())
 
 
 def _check_output(path: Path, said: str) -> None:
     try:
-        decode(path, MAX_SECONDS)
+        read_waveform(Recording(path.name, path))
     except AudioFault as error:
         raise CallFailed(f"exit status 0, but no usable output ({error.fault}){said}") from error
+
+
+def _texts(material: Material) -> dict[str, str]:
+    """What a synthesizer is to say for each recording."""
+    trials = material.design.trials[["recording", "carrier", "target"]].to_numpy()
+    texts = {key: in_carrier(carrier, word, material.language) for key, carrier, word in trials}
+    for text in texts.values():
+        if not re.fullmatch(r"\w[\w '’-]*", text):
+            raise DaltError(f"{text!r} is no plain word, so it is given to no program. Correct it.")
+    return texts
+
+
+def _output_names(material: Material, folder: Path) -> dict[str, str]:
+    """Name each recording's output as its input file is named below the inputs' common folder.
+
+    Arrays and Kaldi segments have no file of their own, and are named as in the design.
+    """
+    trials = material.design.trials.drop_duplicates("recording").set_index("recording")
+    trials = trials.loc[list(material.recordings)]
+    files = {
+        key: Path(os.path.normpath(path)) for key, path in trials["input_path"].items() if path
+    }
+    _refuse_inputs_within(folder, files.values())
+    if len(set(files.values())) == len(trials):
+        root = os.path.commonpath([file.parent for file in files.values()])
+        names = {key: f.relative_to(root).with_suffix("").as_posix() for key, f in files.items()}
+    else:
+        plain = trials["filename"].map(bare_name).str.replace(r"[^\w+-]+", "_", regex=True)
+        names = plain.to_dict()
+    uses = Counter(name.casefold() for name in names.values())
+    clashes = [material.recordings[key].name for key, n in names.items() if uses[n.casefold()] > 1]
+    if clashes:
+        raise DaltError(listing("These inputs would share an output", clashes, "Keep one of each."))
+    return names
+
+
+def _refuse_inputs_within(folder: Path, inputs: Iterable[Path]) -> None:
+    real_folder = folder.resolve()
+    for path in inputs:
+        if path.resolve().is_relative_to(real_folder):
+            raise DaltError(f"The input {path} is within the output {folder}. Use another --name.")

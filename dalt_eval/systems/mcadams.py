@@ -29,9 +29,9 @@ HOP = SAMPLE_RATE // 100  # 10 ms
 FRAME = 2 * HOP
 WINDOW = np.sin(np.pi * np.arange(FRAME) / FRAME)  # the square root of a periodic Hann window
 FRAMES_AT_ONCE = 1_000  # bounds the memory that a long recording takes
-NOISE_FLOOR = 1e-9  # of a frame's energy; keeps the poles of a pure tone inside the unit circle
+NOISE_FLOOR = 1e-9  # added to a frame's energy, to keep a pure tone's poles inside the unit circle
 ALPHA_RANGE = (0.5, 0.9)
-STEP = 2**-15  # of 16-bit audio
+STEP = 2**-15  # one step of 16-bit audio
 MAX_SECONDS = 3_600
 MAX_THREADS = 8
 
@@ -53,7 +53,7 @@ def anonymize(samples: Samples, alpha: float) -> Samples:
     padded = np.pad(samples.astype(np.float64), (HOP, HOP + -len(samples) % HOP))
     frames = sliding_window_view(padded, FRAME)[::HOP]
     hops = np.zeros((len(frames) + 1, HOP))
-    sounding = np.flatnonzero(frames[:, 1:].any(axis=1))  # the window starts at zero
+    sounding = np.flatnonzero(frames[:, 1:].any(axis=1))  # the window mutes a frame's first sample
     if not len(sounding):
         return np.zeros(len(samples), np.float32)
     for start in range(0, len(sounding), FRAMES_AT_ONCE):
@@ -68,8 +68,8 @@ def anonymize(samples: Samples, alpha: float) -> Samples:
     return result * np.float32(min(gain, (1 - STEP) / np.abs(result).max()))
 
 
-def draw_alpha(name: str, seed: int = 0) -> float:
-    """An utterance's alpha. It depends on the seed and the name, less folder and suffix, alone."""
+def draw_alpha(name: str, seed: int) -> float:
+    """A file's alpha, which depends only on the seed and on its name without folder and suffix."""
     key = os.fsencode(f"{seed} {unicodedata.normalize('NFC', Path(name).stem)}")
     low, high = ALPHA_RANGE
     return low + (high - low) * int.from_bytes(hashlib.sha256(key).digest()[:8]) / 2**64
@@ -80,14 +80,17 @@ def anonymize_files(
     destination: Path,
     *,
     alpha: float | None = None,
-    seed: int = 0,
+    seed: int,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> Anonymized:
-    """Anonymize a file, or a folder at any depth. Without `alpha`, each file draws its own."""
+    """Anonymize a file, or a folder at any depth.
+
+    Without `alpha`, each file draws its own. Whoever knows the seed can work those out.
+    """
     if alpha is not None:
         _check_alpha(alpha)
-    outputs = _plan(source, destination)
+    outputs = _output_paths(source, destination)
     advance = progress("Anonymizing", len(outputs))
 
     def work(path: Path) -> tuple[str, str, float, float] | str:
@@ -118,7 +121,7 @@ def _check_alpha(alpha: float) -> None:
 
 
 def _lpc(frames: Frames) -> Frames:
-    """The autocorrelation method. Rows are (1, a1, ..., a20)."""
+    """Each frame's LPC coefficients (1, a1, ..., a20), by the autocorrelation method."""
     lags = np.vecdot(_with_past(frames), frames[:, :, None], axis=1)[:, ::-1]
     distance = np.abs(np.subtract.outer(np.arange(ORDER), np.arange(ORDER)))
     normal = lags[:, distance] * (1 + NOISE_FLOOR * np.eye(ORDER))
@@ -139,7 +142,7 @@ def _warp_poles(polynomials: Frames, alpha: float) -> Frames:
 
 
 def _filter(numerators: Frames, denominators: Frames, frames: Frames) -> Frames:
-    """Each frame through its own filter. The recursion steps through all frames together."""
+    """Filter each frame with its own filter. For speed, one loop over time serves all frames."""
     residual = np.einsum("ftk,fk->tf", _with_past(frames), numerators[:, ::-1])
     output = np.concatenate([np.zeros((ORDER, len(frames))), residual])
     feedback = np.ascontiguousarray(denominators[:, :0:-1].T)
@@ -153,8 +156,8 @@ def _with_past(frames: Frames) -> NDArray[np.float64]:
     return sliding_window_view(np.pad(frames, ((0, 0), (ORDER, 0))), ORDER + 1, axis=1)
 
 
-def _plan(source: Path, destination: Path) -> dict[Path, Path]:
-    """Where each input goes. No output is an input, or would be one on the next run."""
+def _output_paths(source: Path, destination: Path) -> dict[Path, Path]:
+    """The output path of each input. No output may be an input, now or on the next run."""
     if source.is_dir():
         if destination.resolve().is_relative_to(source.resolve()):
             raise DaltError(f"{destination} is within the input {source}. Choose a folder outside.")
@@ -184,7 +187,10 @@ def _lossless(path: Path) -> Path:
 
 
 def _save(path: Path, samples: Samples, overwrite: bool) -> None:
-    """A rerun finds its own output and goes on; swapped arguments do not destroy the originals."""
+    """Write an output, unless a file with other audio is there.
+
+    So a rerun accepts its own earlier output, and swapped arguments do not destroy the originals.
+    """
     if overwrite or not path.exists():
         write_audio(path, samples)
         return
@@ -194,4 +200,4 @@ def _save(path: Path, samples: Samples, overwrite: bool) -> None:
             return
     except DaltError:
         pass
-    raise DaltError(f"{path}: exists with other content; --overwrite replaces it")
+    raise DaltError(f"{path}: exists with other audio. Give its --seed, or --overwrite")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,53 +17,24 @@ from dalt_eval.trials.columns import OPTIONAL, REQUIRED
 
 ANY_WORDS = "words"  # the label of a design that takes any number of recordings a word
 RHYME = "rhyme"  # the label of the bundled design
-MIN_ENGLISH_SHARE = 0.7  # the English sets have 0.98 or more, and the others 0.43 or less
+# The corpus's Mandarin table writes this syllable with a character that is only read as bang1.
+CORRECT_CHARACTERS = {("帮", "bang4"): "棒"}
 TALKER_LANGUAGES = {"EN": "en", "DE": "de", "FR": "fr", "ES": "es", "CN": "zh"}
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """The trials of a test; `columns` lists what `trials` holds."""
+    """The trials of a test. `dalt_eval.trials.columns` lists their columns."""
 
     label: str
     trials: pd.DataFrame
     n_whole: int  # trials before any subset was taken
-    notes: tuple[str, ...] = ()  # to be said beside the score
+    notes: tuple[str, ...] = ()  # remarks on the design, printed beside the score
 
     @property
     def filenames(self) -> dict[str, str]:
-        """By recording."""
+        """Each recording's file name."""
         return dict(zip(self.trials["recording"], self.trials["filename"], strict=True))
-
-    @property
-    def language(self) -> str | None:
-        """What the corpus's talker ids say."""
-        prefixes = self.trials["talker"].str.upper().str.extract(r"^([A-Z]{2})_")[0]
-        prefixes = prefixes[:0] if self.label == ANY_WORDS else prefixes  # those are voices' names
-        languages = sorted(set(prefixes.map(TALKER_LANGUAGES).dropna()))
-        if len(languages) > 1:
-            raise DaltError(
-                f"The talker ids of {self.label} mix the languages {', '.join(languages)}. "
-                "Test one language at a time."
-            )
-        return languages[0] if languages else None
-
-
-def check_english(design: Design) -> None:
-    """For a design of which nothing says the language."""
-    pairs = english_pairs()
-    texts = {*design.trials["target"], *design.trials["alternative"]}
-    words = {word for text in texts for word in text.split()}
-    if not (others := words - {*pairs["word_a"], *pairs["word_b"]}):
-        return
-    from spellchecker import SpellChecker
-
-    unknown = sorted(others - SpellChecker().known(others))
-    if len(unknown) > (1 - MIN_ENGLISH_SHARE) * len(words):
-        raise DaltError(
-            f"The words of {design.label} do not look English, such as {', '.join(unknown[:5])}. "
-            "Say which language they are in with --language (`en`, if they are meant as English)."
-        )
 
 
 def english_pairs() -> pd.DataFrame:
@@ -72,18 +43,19 @@ def english_pairs() -> pd.DataFrame:
 
 
 def digest(trials: pd.DataFrame) -> str:
-    """Names a set of trials, whatever their order and the files' prefixes."""
+    """A short hash of a set of trials, whatever their order and the files' prefixes."""
     rows = sorted(map("\t".join, trials[["recording", *REQUIRED[1:]]].to_numpy()))
     return hashlib.sha256("\n".join(rows).encode()).hexdigest()[:8]
 
 
 def read_design(source: Path | pd.DataFrame) -> Design:
-    path = source if isinstance(source, Path) else Path("DataFrame")
-    table = (
-        read_table(path, REQUIRED) if source is path else as_table(source, REQUIRED, "The design")
-    )
+    if isinstance(source, Path):
+        path, table = source, read_table(source, REQUIRED)
+    else:
+        path, table = Path("DataFrame"), as_table(source, REQUIRED, "The design")
     if table.empty:
         raise DaltError(f"{path} has a header but no trials.")
+    notes = (*_correct_characters(table), *_two_readings(table))
     trials = table[list(REQUIRED)].copy()
     for column in REQUIRED[1:]:
         trials[column] = trials[column].str.lower().str.split().str.join(" ")
@@ -105,11 +77,27 @@ def read_design(source: Path | pd.DataFrame) -> Design:
         rows = [f"row {row}: {name}" for row, name in filled["filename"][is_wrong].items()]
         problems.add(f"{path} {fault}", rows, "Correct or remove these rows.")
     problems.raise_any()
-    return Design(path.name, trials.reset_index(drop=True), len(trials), _two_readings(table))
+    return Design(path.name, trials.reset_index(drop=True), len(trials), notes)
+
+
+def _correct_characters(table: pd.DataFrame) -> Iterator[str]:
+    """Correct the table's known wrong characters in place, and yield a note on each."""
+    for (wrong, pinyin), right in CORRECT_CHARACTERS.items():
+        n_trials = 0
+        for word in ("target", "alternative"):
+            if f"latin_{word}" in table:
+                is_wrong = (table[word] == wrong) & (table[f"latin_{word}"] == pinyin)
+                table.loc[is_wrong, word] = right
+                n_trials += int(is_wrong.sum())
+        if n_trials:
+            yield (
+                f"The design writes {pinyin} as {wrong}, which has another tone. It is corrected "
+                f"to {right} in {counted(n_trials, 'trial')}."
+            )
 
 
 def _two_readings(table: pd.DataFrame) -> tuple[str, ...]:
-    """Listeners also see the pinyin, but a model gets only the character."""
+    """A note on characters that stand for two syllables, since models do not get the pinyin."""
     uses = Counter[tuple[str, str]]()
     for word in ("target", "alternative"):
         if f"latin_{word}" in table:
@@ -124,7 +112,7 @@ def _two_readings(table: pd.DataFrame) -> tuple[str, ...]:
 
 
 def recording_keys(filenames: Sequence[str]) -> list[str]:
-    """An id stands for a recording only if no other name in the design has it."""
+    """The key of each file: its 32-hex id if no other file has that id, or else its plain name."""
     ids = {plain_name(name): split_at_id(name)[1] for name in filenames}
     uses = Counter(ids.values())
     keys = {name: hex_id if hex_id and uses[hex_id] == 1 else name for name, hex_id in ids.items()}

@@ -3,20 +3,20 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.names import HEX_RUN, base_name, plain_name, split_at_id
-from dalt_eval.trials.columns import OPTIONAL, REQUIRED
 from dalt_eval.trials.design import ANY_WORDS, Design, english_pairs, recording_keys
 from dalt_eval.trials.matching import Recording, distinct
 
 ENGLISH_DALT = "english-dalt"
 RECORDINGS_PER_WORD = 6
-WHOLE_VOICE_SHARE = 0.9  # of the words
+
+type NamesAndTalkers = dict[str, list[tuple[str, str]]]  # the files of each word
 
 
 def design_from_names(found: Sequence[Recording], *, any_number: bool) -> Design:
@@ -24,22 +24,21 @@ def design_from_names(found: Sequence[Recording], *, any_number: bool) -> Design
 
     A word with too few files gets stand-in names, so that its trials are reported as missing.
     """
-    pairs = english_pairs()
-    sides = [
-        (
-            row[f"word_{own}"],
-            row[f"word_{other}"],
-            row["feature"],
-            row["location"],
-            "",
-            "",
-            row[f"consonant_{own}_sampa"],
-            row[f"consonant_{other}_sampa"],
-        )
-        for row in pairs.to_dict("records")
+    sides = pd.DataFrame(
+        {
+            "target": pair[f"word_{own}"],
+            "alternative": pair[f"word_{other}"],
+            "feature": pair["feature"],
+            "location": pair["location"],
+            "talker": "",
+            "gender": "",
+            "target_consonant": pair[f"consonant_{own}_sampa"],
+            "alternative_consonant": pair[f"consonant_{other}_sampa"],
+        }
+        for pair in english_pairs().to_dict("records")
         for own, other in ("ab", "ba")
-    ]
-    words = {side[0] for side in sides}
+    )
+    words = set(sides["target"])
     files = _by_any_name(found, words) if any_number else _by_corpus_name(found, words)
     if not files:
         raise DaltError(
@@ -47,23 +46,14 @@ def design_from_names(found: Sequence[Recording], *, any_number: bool) -> Design
             "Names are <word>_<32 hex>, or hold the word for `--design words`. "
             "For other material, give its table with `--design`."
         )
-    if not any_number and (
-        extra := sorted(w for w in files if len(files[w]) > RECORDINGS_PER_WORD)
-    ):
-        headline = (
-            f"The English DALT has {RECORDINGS_PER_WORD} recordings a word, but there are more"
-        )
-        counts = [f"{word}: {len(files[word])}, such as {files[word][-1]}" for word in extra]
-        raise DaltError(listing(headline, counts, "`--design words` takes any number a word."))
-    expected = 1 if any_number else RECORDINGS_PER_WORD
-    for word in words:
-        absent = range(len(files[word]) + 1, expected + 1)
-        files[word] += [f"{word} (recording {n} of {expected})" for n in absent]
-    rows = [(name, *side) for side in sides for name in files[side[0]]]
-    trials = pd.DataFrame(rows, columns=[*REQUIRED, *OPTIONAL])
+    filenames = _names_by_voice(files, words) if any_number else _six_names_a_word(files, words)
+    rows = [
+        {"filename": filename} | side | {"talker": talker}
+        for side in sides.to_dict("records")
+        for filename, talker in filenames[side["target"]]
+    ]
+    trials = pd.DataFrame(rows)
     trials["recording"] = recording_keys(trials["filename"].tolist())
-    if any_number:
-        trials = _with_gaps(trials.assign(talker=_voices(trials)))
     return Design(ANY_WORDS if any_number else ENGLISH_DALT, trials, len(trials))
 
 
@@ -81,33 +71,62 @@ def word_design(design: Design | None = None) -> Design:
     return Design(ANY_WORDS, trials, len(trials))
 
 
-def _voices(trials: pd.DataFrame) -> pd.Series:
-    """What a name holds besides its word, if other words' names hold that too."""
-    rests = [
-        re.sub(rf"(?<![a-z]){word}(?![a-z])(?=[^/]*$)", "", HEX_RUN.sub("", plain_name(name)))
-        for name, word in zip(trials["filename"], trials["target"], strict=True)
-    ]
-    voices = pd.Series(rests).str.replace(r"[\W_]*/[\W_]*", "/", regex=True).str.strip("/_-. ")
-    is_shared = trials["target"].groupby(voices).transform("nunique") > 1
-    return voices.where(is_shared & ~voices.str.startswith("(recording"), "")
+def _six_names_a_word(files: Mapping[str, list[str]], words: set[str]) -> NamesAndTalkers:
+    if too_many := sorted(word for word in files if len(files[word]) > RECORDINGS_PER_WORD):
+        headline = (
+            f"The English DALT has {RECORDINGS_PER_WORD} recordings a word, but there are more"
+        )
+        counts = [f"{word}: {len(files[word])}, such as {files[word][-1]}" for word in too_many]
+        raise DaltError(listing(headline, counts, "`--design words` takes any number a word."))
+    filenames = {}
+    for word in words:
+        present = files.get(word, [])
+        numbers = range(len(present) + 1, RECORDINGS_PER_WORD + 1)
+        absent = [f"{word} (recording {number} of {RECORDINGS_PER_WORD})" for number in numbers]
+        filenames[word] = [(name, "") for name in present + absent]
+    return filenames
 
 
-def _with_gaps(trials: pd.DataFrame) -> pd.DataFrame:
-    """Where voices each say the whole list, a word that one lacks is missing, not left out."""
-    kinds = trials.drop_duplicates(["target", "alternative"])
-    said = trials[trials["talker"] != ""].groupby("talker")["target"].agg(set)
-    if max(map(len, said), default=0) < WHOLE_VOICE_SHARE * kinds["target"].nunique():
-        return trials
-    parts = [trials[~trials["filename"].str.contains(" (recording ", regex=False)]]
-    for voice, words in said.items():
-        lacking = kinds[~kinds["target"].isin(words)]
-        names = lacking["target"] + f" (by {voice})"
-        parts.append(lacking.assign(filename=names, recording=names, talker=voice))
-    return pd.concat(parts, ignore_index=True)
+def _names_by_voice(files: Mapping[str, list[str]], words: set[str]) -> NamesAndTalkers:
+    """Every voice must say every word. A word that a voice lacks gets a stand-in name.
+
+    What a file's name holds besides its word is a voice, if another word's name holds it too. A
+    folder beside the voices' folders is a voice even if it holds a single word.
+    """
+    rest_of = {name: _without_word(name, word) for word, names in files.items() for name in names}
+    words_of: dict[str, set[str]] = defaultdict(set)
+    for word, names in files.items():
+        for name in names:
+            words_of[rest_of[name]].add(word)
+    voices = {rest for rest, said in words_of.items() if len(said) > 1}
+    in_folders = {rest for name, rest in rest_of.items() if "/" in name}
+    if voices & in_folders:
+        voices |= in_folders
+
+    filenames = {}
+    for word in words:
+        own = [
+            (name, rest_of[name] if rest_of[name] in voices else "") for name in files.get(word, [])
+        ]
+        for voice in sorted(voices):
+            if word not in words_of[voice]:
+                own.append((f"{word} (by {voice})" if voice else f"{word} (no file)", voice))
+        filenames[word] = own or [(f"{word} (no file)", "")]
+    return filenames
+
+
+def _without_word(name: str, word: str) -> str:
+    """A file's name without its word, its id and its suffix: `anna` for `anna/back.wav`."""
+    folder, _, base = HEX_RUN.sub("", plain_name(name)).rpartition("/")
+    base = "".join(part for part in re.split("([a-z]+)", base) if part != word)
+    return re.sub(r"[\W_]*/[\W_]*", "/", f"{folder}/{base}").strip("/_-. ")
 
 
 def _by_corpus_name(found: Sequence[Recording], words: set[str]) -> dict[str, list[str]]:
-    """`<word>_<32 hex>`, with any prefix or suffix. The word is the last one before the id."""
+    """The files of each word, from names like `<word>_<32 hex>` with any prefix or suffix.
+
+    A file's word is the last DALT word before its id.
+    """
     word_of: dict[str, str] = {}
     for name in (name for audio in found for name in dict.fromkeys([audio.name, audio.label])):
         before, hex_id = split_at_id(name)
@@ -123,19 +142,19 @@ def _by_corpus_name(found: Sequence[Recording], words: set[str]) -> dict[str, li
 
 
 def _by_any_name(found: Sequence[Recording], words: set[str]) -> dict[str, list[str]]:
-    """A name that holds one word, such as `voice1/back.wav` or `back_ryan.wav`."""
+    """The files of each word, from names such as `anna/back.wav` or `back_ryan.wav`."""
 
     def words_in(name: str) -> list[str]:
         return sorted(words.intersection(re.findall(r"[a-z]+", HEX_RUN.sub("", base_name(name)))))
 
     found = distinct(found)
-    shared_folder = os.path.commonpath([Path(audio.label).absolute().parent for audio in found])
-    names = [
-        audio.name  # a Kaldi utterance's id
-        if audio.segment or not words_in(audio.label)
-        else Path(audio.label).absolute().relative_to(shared_folder).as_posix()
-        for audio in found
-    ]
+    shared_folder = os.path.commonpath({Path(audio.label).absolute().parent for audio in found})
+    names = []
+    for audio in found:
+        if audio.segment or not words_in(audio.label):
+            names.append(audio.name)  # the id of a Kaldi utterance may hold its word
+        else:
+            names.append(Path(audio.label).absolute().relative_to(shared_folder).as_posix())
     files, unclear = defaultdict(list), []
     for name in sorted(names):
         named = words_in(name)

@@ -17,29 +17,34 @@ type Waveform = tuple[Any, int]  # an array or a tensor of samples, and their ra
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """Audio that was handed in."""
+    """One piece of audio that the user gave: a file, a segment of a file, or an array."""
 
     name: str  # its Kaldi utterance id, its path, or an array's name
     source: Path | Waveform
-    segment: Segment | None = None  # of the file
+    segment: Segment | None = None  # the part of the file that is played
+
+    @property
+    def is_whole_file(self) -> bool:
+        return isinstance(self.source, Path) and not self.segment
 
     @property
     def label(self) -> str:
+        """The file's path as it was given, or the array's name."""
         return str(self.source) if isinstance(self.source, Path) else self.name
 
     @property
     def place(self) -> str:
-        """The label, whatever the working directory."""
+        """The file's absolute path, or the array's name."""
         return str(self.source.absolute()) if isinstance(self.source, Path) else self.name
 
 
 def find_recordings(place: Path, ignoring: Sequence[Path] = ()) -> list[Recording]:
-    """The audio below a folder and in its wav.scp, or in a wav.scp alone."""
+    """The audio in a folder and in its wav.scp, or in a wav.scp alone. Skips `ignoring` folders."""
     if place.is_file() and place.suffix == ".scp":
         found = [Recording(*utterance) for utterance in read_utterances(place)]
     elif place.is_dir():
-        files = [path for path in find_audio(place) if not any(_is_in(path, f) for f in ignoring)]
-        # Below the top, a list matters only if it is all there is, or if it cuts the files.
+        files = find_audio(place, ignoring)
+        # A wav.scp in a subfolder is used only if there is no audio file, or if it has segments.
         lists = [
             path
             for path in sorted(place.rglob(KALDI_LIST))
@@ -50,9 +55,9 @@ def find_recordings(place: Path, ignoring: Sequence[Path] = ()) -> list[Recordin
             listed = [Recording(*utterance) for utterance in read_utterances(kaldi_list)]
             _refuse_copied_list(kaldi_list, [Path(audio.label) for audio in listed], files)
             found += listed
-        cut = {os.path.realpath(audio.label) for audio in found if audio.segment}
-        whole = [path for path in files if not cut or os.path.realpath(path) not in cut]
-        found = [Recording(str(path), path) for path in whole] + found
+        if segmented := {os.path.realpath(audio.label) for audio in found if audio.segment}:
+            files = [path for path in files if os.path.realpath(path) not in segmented]
+        found = [Recording(str(path), path) for path in files] + found
     else:
         fault = "is not a folder" if place.exists() else "does not exist"
         raise DaltError(f"{place} {fault}. Give the folder of the recordings, or their wav.scp.")
@@ -64,13 +69,13 @@ def find_recordings(place: Path, ignoring: Sequence[Path] = ()) -> list[Recordin
 def match(
     filenames: Mapping[str, str], found: Sequence[Recording], problems: Problems
 ) -> dict[str, Recording]:
-    """The audio of each recording that has some. `filenames` is the design's, by recording."""
+    """Find the audio of each of a design's recordings, by its file name or by its 32-hex id."""
     by_name, by_id = defaultdict(list), defaultdict(list)
     for audio in found:
-        names = [audio.name, audio.label]  # a segment's own name goes before its file's
-        for name in {base_name(name) for name in names}:
+        for name in {base_name(name) for name in {audio.name, audio.label}}:
             by_name[name].append(audio)
-        for hex_id in set(possible_ids(names[0])) or set(possible_ids(names[1])):
+        # An id in a Kaldi utterance's name goes before one in the name of its file.
+        for hex_id in set(possible_ids(audio.name)) or set(possible_ids(audio.label)):
             by_id[hex_id].append(audio)
     namesakes = defaultdict(list)
     for recording, filename in filenames.items():
@@ -79,7 +84,7 @@ def match(
     matched, doubles = {}, []
     for recording, filename in filenames.items():
         named = by_name[base_name(filename)]
-        if len(namesakes[base_name(filename)]) > 1:  # the design tells them apart by folder
+        if len(namesakes[base_name(filename)]) > 1:  # files of one name differ by their folders
             named = [audio for audio in named if ends_with(audio.place, filename)]
         options = distinct([*named, *by_id[recording]])
         if len(options) > 1:
@@ -100,28 +105,26 @@ def advice_on_missing(n_missing: int, n_recordings: int) -> str:
 
 
 def distinct(found: Iterable[Recording]) -> list[Recording]:
-    """One of each file, however it was reached. A stale path yields to a file that exists."""
+    """Each recording once, by whichever path it was reached. Paths to no file are dropped."""
     found = list(found)
     if len(set(found)) < 2:
         return found[:1]
-    files = {
-        (
-            os.path.realpath(audio.source) if isinstance(audio.source, Path) else audio.name,
-            audio.segment,
-        ): audio
-        for audio in found
-        if not isinstance(audio.source, Path) or os.path.exists(audio.source)  # noqa: PTH110
-    }
-    return list(files.values()) or found[:1]
-
-
-def _is_in(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
+    by_place = {}
+    for audio in found:
+        if not isinstance(audio.source, Path):
+            by_place[audio.name, audio.segment] = audio
+        elif os.path.exists(audio.source):  # noqa: PTH110 - Path.exists raises on a long name
+            by_place[os.path.realpath(audio.source), audio.segment] = audio
+    return list(by_place.values()) or found[:1]
 
 
 def _refuse_copied_list(kaldi_list: Path, listed: Sequence[Path], files: Sequence[Path]) -> None:
-    """Recipes copy a data folder with its wav.scp, which then still lists the clean originals."""
-    in_list, in_folder = ({os.path.realpath(path) for path in paths} for paths in (listed, files))
+    """Refuse a wav.scp that lists audio elsewhere while its folder holds other audio.
+
+    Kaldi recipes copy a data folder with its wav.scp, which then still lists the clean originals.
+    """
+    in_list = {os.path.realpath(path) for path in listed}
+    in_folder = {os.path.realpath(path) for path in files}
     elsewhere = sorted(filter(os.path.isfile, in_list - in_folder))
     if elsewhere and (unlisted := sorted(in_folder - in_list)):
         raise DaltError(

@@ -12,14 +12,23 @@ from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.base.choices import Missing
 from dalt_eval.base.errors import DaltError, Problems, counted
+from dalt_eval.base.names import HEX_RUN
 from dalt_eval.base.settings import corpus_code, language_code
 from dalt_eval.base.tables import read_text
-from dalt_eval.resources import RHYME_DESIGN
-from dalt_eval.trials.design import ANY_WORDS, RHYME, Design, check_english, digest, read_design
+from dalt_eval.resources import DEMO_DESIGN, RHYME_DESIGN
+from dalt_eval.trials.design import ANY_WORDS, RHYME, Design, digest, read_design
 from dalt_eval.trials.english_dalt import ENGLISH_DALT, design_from_names, word_design
 from dalt_eval.trials.matching import Recording, distinct, find_recordings, match
 
 CORPUS_DESIGN = "test_design.csv"
+# The id of the first recording in each language's table, by which a copy of the table is known.
+FIRST_RECORDINGS = {
+    "en": "24b8e48760f64d1c8a03c36a195b7658",
+    "de": "749e81815a9f484bbc0754e7ef95e3c4",
+    "fr": "3f03e53075914d4f9a35e1399c167bf9",
+    "es": "c7e0483100584d51a499e667d8e70ae8",
+    "zh": "dbd791dc332e4294a8bfd69fbe0f271c",
+}
 
 type AudioInput = Path | str | Mapping[str, ArrayLike]
 type DesignInput = Path | str | pd.DataFrame | None
@@ -28,18 +37,15 @@ type Subset = Path | str | Iterable[Path | str]
 
 @dataclass(frozen=True, eq=False)
 class Material:
-    """A design, and the audio at hand for it, still unread."""
+    """A design, and the recordings that were found for it."""
 
     design: Design  # each trial with its `carrier`
     recordings: dict[str, Recording]  # by the trials' `recording`
-    source: str  # where they came from
+    source: str  # the folder that the recordings are in; "" if they are in memory
     language: str
     notes: tuple[str, ...] = ()
-    command: str = ""  # what made them, if we ran it
-
-    @property
-    def is_in_memory(self) -> bool:
-        return not all(isinstance(audio.source, Path) for audio in self.recordings.values())
+    command: str = ""  # the user's command line, if it made the recordings
+    was_compared: bool = False  # whether the recordings were compared with a system's inputs
 
 
 def gather(
@@ -53,6 +59,7 @@ def gather(
     ignoring: Sequence[Path] = (),
     problems: Problems,
 ) -> Material:
+    """Find the audio, choose its design, and match the two. `ignoring` are folders to pass over."""
     if not isinstance(audio, Mapping):
         found = find_recordings(Path(audio), ignoring)
     elif not audio:
@@ -64,7 +71,8 @@ def gather(
     whole = _choose_design(design, corpus_code(language or "en"), found)
     spoken, matched = _language(whole, language), match(whole.filenames, found, problems)
     notes = [*whole.notes]
-    if unused := _unmatched(found, matched):
+    is_demo = design is DEMO_DESIGN  # which plays only a few of the bundled recordings
+    if not is_demo and (unused := _unmatched(found, matched)):
         notes.append(
             f"Ignored {counted(len(unused), 'file')} that the design does not name, such as "
             f"{Path(unused[0]).name}."
@@ -106,28 +114,37 @@ def word_list(language: str | None = None, design: DesignInput = None) -> pd.Dat
     return trials[columns].sort_values(columns, ignore_index=True)
 
 
-def require_inputs(material: Material, missing: Missing) -> None:
-    """What a system is never given is not its failure, so cannot count against it."""
-    filenames, problems = material.design.filenames, Problems()
-    absent = [name for key, name in filenames.items() if key not in material.recordings]
+def as_inputs(material: Material, missing: Missing, problems: Problems) -> Material:
+    """Check that a system can be given every recording, and note each one's file in its trials.
+
+    A recording that a system is never given is not its failure, so cannot count against it.
+    """
+    design = material.design
+    absent = [name for key, name in design.filenames.items() if key not in material.recordings]
     if missing != Missing.SKIP or not material.recordings:
         problems.add("Missing inputs", absent, "Supply them, or choose a part with `--subset`.")
-    problems.raise_any()
+    paths = {
+        key: recording.place
+        for key, recording in material.recordings.items()
+        if isinstance(recording.source, Path)
+    }
+    input_paths = [paths.get(key, "") for key in design.trials["recording"]]
+    return replace(
+        material, design=replace(design, trials=design.trials.assign(input_path=input_paths))
+    )
 
 
-def describes(stored: Design, design: str | None, subset: Path | None) -> bool:
+def describes(stored: Design, design: DesignInput, subset: Subset | None) -> bool:
     """Whether these options describe the trials of a stored run."""
-    asked = stored
-    if design and design.lower() != ANY_WORDS:
-        asked = _read(design)
-    elif design and stored.label != ANY_WORDS:
+    if _is_any_words(design) and stored.label != ANY_WORDS:
         return False
+    asked = stored if design is None or _is_any_words(design) else _read(design)
     asked = _subset(asked, subset) if subset else asked
     return digest(asked.trials) == digest(stored.trials)
 
 
 def fetched_design(language: str) -> Path:
-    """The design that `dalt fetch corpus` left, with the recordings below its folder."""
+    """The path of the fetched corpus's design. Its recordings are below the same folder."""
     code = corpus_code(language)
     path = places.CORPUS / code / CORPUS_DESIGN
     if not path.is_file():
@@ -153,16 +170,38 @@ def _read(design: Path | str | pd.DataFrame) -> Design:
 
 
 def _language(design: Design, given: str | None) -> str:
-    if not given:
-        if not design.language:
-            check_english(design)
-        return design.language or "en"
-    if design.language not in (None, code := language_code(given)):
+    """The language that was given, or that of the corpus whose table this is, or else English."""
+    of_corpus = _corpus_language(design)
+    if given and of_corpus not in (None, language_code(given)):
         raise DaltError(
-            f"--language is {code}, but the talker ids of {design.label} say {design.language}. "
-            "Leave it out."
+            f"--language is {language_code(given)}, but {design.label} lists recordings of the "
+            f"DALT corpus in {of_corpus}. Leave it out."
         )
-    return code
+    if given or of_corpus:
+        return language_code(given or of_corpus or "")
+    words = {*design.trials["target"], *design.trials["alternative"]}
+    foreign = sorted(w for w in words if any(c.isalpha() and not c.isascii() for c in w))
+    if foreign:
+        raise DaltError(
+            f"The words of {design.label} have letters that English lacks, as in "
+            f"{', '.join(foreign[:3])}. Say which language they are in, with --language."
+        )
+    return "en"
+
+
+def _corpus_language(design: Design) -> str | None:
+    """The language of the public corpus whose recordings a design lists, known by their ids."""
+    if design.label in (ENGLISH_DALT, RHYME, ANY_WORDS):
+        return None
+    recordings = set(design.trials["recording"])
+    for language, first_id in FIRST_RECORDINGS.items():
+        if first_id in recordings:
+            return language
+    for table in sorted(places.CORPUS.glob(f"*/{CORPUS_DESIGN}")):
+        language = table.parent.name.removesuffix("-tonal")
+        if language in FIRST_RECORDINGS and recordings & {*HEX_RUN.findall(read_text(table))}:
+            return language
+    return None
 
 
 def _part(whole: Design, subset: Subset | None, carrier: str) -> Design:
@@ -172,6 +211,8 @@ def _part(whole: Design, subset: Subset | None, carrier: str) -> Design:
 
 def _unmatched(found: list[Recording], matched: Mapping[str, Recording]) -> list[str]:
     used = set(matched.values())
+    if used.issuperset(found):
+        return []
     return [audio.label for audio in distinct([*found, *used]) if audio not in used]
 
 

@@ -1,21 +1,26 @@
 """What is kept, what is reused, and what survives a failure."""
 
 import errno
+import os
 import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dalt_backends import checkpoint
 from dalt_backends.errors import BackendError
 from dalt_eval.answers.decision import Answer
-from dalt_eval.answers.store import FORMAT_VERSION
+from dalt_eval.answers.store import FORMAT_VERSION, open_store
 from dalt_eval.answers.workspace import open_workspace
 from dalt_eval.resources import DEMO_DESIGN
+from dalt_eval.trials import clips
 from simulators.stand_ins import noise, write_clip, write_empty_model
 
 
@@ -237,10 +242,52 @@ answers = st.builds(Answer, st.integers(-1, 1), st.floats(0, 1e300))
 
 
 @given(st.lists(st.dictionaries(st.binary(max_size=1), answers, max_size=4), max_size=4))
-def test_the_store_behaves_as_a_dictionary_and_knows_what_is_new(batches):
-    with open_workspace(None) as workspace, workspace.store() as store:
+def test_the_store_behaves_as_a_dictionary(batches):
+    with open_workspace(None) as workspace:
+        workspace.begin()
         for batch in batches:
-            before = store.last_row()
-            store.save("a'\"%;", batch)
-            assert store.answers(before) == batch
-        assert store.answers() == {key: a for batch in batches for key, a in batch.items()}
+            workspace.save("a'\"%;", batch)
+        expected = {key: answer for batch in batches for key, answer in batch.items()}
+        with open_store(workspace.path) as store:
+            assert store.answers() == workspace.answers == expected
+
+
+def test_a_model_that_cannot_be_had_leaves_no_store_and_costs_no_result(bench, monkeypatch):
+    assert bench.take("--models", "no model").code == 1
+    assert not (bench.results / "system.db").exists()
+
+    def refuse(checkpoint):
+        raise BackendError("The download failed.")
+
+    locate = checkpoint.locate
+    old = bench.json()
+    monkeypatch.setattr(checkpoint, "locate", lambda *a: replace(locate(*a), pending={"x": 1}))
+    monkeypatch.setattr(checkpoint, "cache_folder", lambda: bench.results)
+    monkeypatch.setattr("dalt_eval.asr.running.download", refuse)
+    for name in ("system", "new"):
+        assert "download failed" in bench.take("--scoring", "posterior", "--name", name).err
+    assert bench.json("--skip-asr")["signature"] == old["signature"]
+    assert not (bench.results / "new.db").exists()
+
+
+def test_a_rerun_decodes_only_files_whose_bytes_changed(bench, monkeypatch):
+    monkeypatch.setattr("dalt_eval.trials.clips.likely_mistakes", lambda *arguments: ())
+    expected, decoded, decode = bench.json(), [], clips.decode
+    monkeypatch.setattr(clips, "decode", lambda path, *a: decoded.append(path) or decode(path, *a))
+    assert (bench.json()["estimates"], decoded) == (expected["estimates"], [])
+
+    path = bench.files[0]  # the same name, size and date
+    before = path.stat()
+    write_clip(path, soundfile.read(path)[0][::-1])
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (effort(bench.json()), decoded) == ((1, 23), [path])
+
+
+def test_clips_that_do_not_fit_in_memory_are_read_again(bench, fake, monkeypatch):
+    bench.take("--name", "held")
+    monkeypatch.setattr(clips, "MAX_HELD_BYTES", 0)
+    bench.take()
+    assert bench.table("answers")["log_odds"].equals(bench.table("answers", "held")["log_odds"])
+    fake.before_batch = lambda requests: write_clip(bench.audio / shortest, noise(99))
+    shortest = min(bench.files, key=lambda path: path.stat().st_size).name
+    assert "changed during the run" in bench.take("--overwrite").err

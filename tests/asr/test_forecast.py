@@ -1,13 +1,14 @@
 import pytest
 
-from dalt_eval.asr import forecast
-from dalt_eval.asr.forecast import Work, cpu_notice, download_notice
-from dalt_eval.base.ensembles import ENSEMBLES, KNOWN_MODELS
+from dalt_eval.asr import panel
+from dalt_eval.asr.forecast import Forecast, download_notice
+from dalt_eval.base.progress import Progress
 from dalt_eval.cli.printing import progress_bars
 
 
-def work(ensemble, n_recordings=1_140):
-    return [Work(n_recordings, KNOWN_MODELS[m].gflop_per_trial, False) for m in ENSEMBLES[ensemble]]
+class Notes(Progress, list):
+    def note(self, text):
+        self.append(text)
 
 
 def test_only_a_long_download_is_announced():
@@ -15,26 +16,30 @@ def test_only_a_long_download_is_announced():
     assert not download_notice(150 * 10**6)
 
 
-def test_the_twelve_on_a_laptop_name_lean():
-    text = cpu_notice(work("published"), 2, may_be_lean=True)
-    assert "12 models on 1,140 recordings: about 5 to 22 h on 2 cores" in text
-    assert "`--models lean` would take 4 to 17 min" in text
+@pytest.mark.parametrize(("seconds_a_batch", "said"), [(3, ["about 10 min to go"]), (0.2, [])])
+def test_the_forecast_follows_the_first_batches_but_the_very_first(seconds_a_batch, said):
+    notes = Notes()
+    forecast = Forecast(203 * 800, notes)
+    for seconds in [100] + [seconds_a_batch] * 202:
+        forecast.add_batch(800, seconds)
+    assert len(notes) == len(said)
+    assert all(words in note for words, note in zip(said, notes, strict=True))
 
 
-@pytest.mark.parametrize(("ensemble", "may_be_lean"), [("lean", True), ("published", False)])
-def test_lean_is_named_only_where_it_helps(ensemble, may_be_lean):
-    text = cpu_notice(work(ensemble), 2, may_be_lean=may_be_lean)
-    assert text and "lean" not in text
+def test_a_run_of_hours_on_a_cpu_names_the_quicker_models_unless_all_is_stored(bench, monkeypatch):
+    monkeypatch.setattr(panel, "least_cpu_seconds", lambda gflop, n_cores: 5 * 3_600)
+    assert "at least 5 h. In English, `--models lean`" in bench.take("--device", "cpu").err
+    assert "at least" not in bench.take("--device", "cpu").err
 
 
-def test_a_short_run_is_not_announced():
-    assert not cpu_notice(work("small", 36), 2, may_be_lean=True)
-
-
-def test_a_run_gives_the_notice_unless_all_is_stored(bench, monkeypatch):
-    monkeypatch.setattr(forecast, "LONG_SECONDS", 1e-6)
-    assert "1 model on 24 recordings: about" in bench.take("--device", "cpu").err
-    assert "recordings: about" not in bench.take().err
+def test_where_torch_cannot_use_the_gpu_only_a_short_run_goes_on(bench, monkeypatch):
+    monkeypatch.setattr("dalt_backends.hardware.gpu_fault", lambda rank: "The driver is too old.")
+    short = bench.take()
+    assert (short.code, "cannot use this machine's GPU" in short.err) == (0, True)
+    monkeypatch.setattr(panel, "least_cpu_seconds", lambda gflop, n_cores: 3_000)
+    long = bench.take("--overwrite")
+    assert (long.code, "The driver is too old." in long.err) == (1, True)
+    assert bench.take("--overwrite", "--device", "cpu").code == 0
 
 
 def test_the_time_left_does_not_count_loading(capsys, monkeypatch):

@@ -147,7 +147,7 @@ def test_small_is_the_models_that_know_the_language(language, pair, dalt, fake, 
 
 
 def test_the_corpus_of_tones_is_tested_and_a_character_with_two_readings_is_named(bench, tmp_path):
-    rows = ["帮,档,bang4,dang4", "档,帮,dang4,bang4", "帮,档,bang1,dang", "八,爸,ba1,ba4"]
+    rows = ["好,档,hao4,dang4", "档,好,dang4,hao4", "好,档,hao3,dang", "八,爸,ba1,ba4"]
     folder = tmp_path / "data/corpus/zh-tonal"
     lines = [
         "filename,target,alternative,latin_target,latin_alternative,speaker_id,feature,location"
@@ -159,7 +159,7 @@ def test_the_corpus_of_tones_is_tested_and_a_character_with_two_readings_is_name
     given = ["--audio-folder", folder, "--models", bench.model, "--language", "zh-tonal"]
     said = " ".join(bench.dalt("take-the-test", *given).out.split())
     assert "design:zh-tonal-corpus" in said and "language zh " in said
-    assert "The design writes 帮 for bang1 (1 trial) and bang4 (2 trials). A model" in said
+    assert "The design writes 好 for hao3 (1 trial) and hao4 (2 trials). A model" in said
 
 
 def test_a_phone_model_sits_out_tones_that_it_writes_alike(dalt, fake, known, tmp_path):

@@ -4,26 +4,27 @@ import os
 import subprocess
 import sys
 
-# Kills itself inside its Nth transaction, after the rows are written and before the commit.
+# Kills itself as it saves its Nth batch, after the rows are written and before they are committed.
 DYING = """
 import os, signal, sys
 from dalt_eval.cli.main import dalt
-from dalt_eval.answers.store import Store
+from dalt_eval.answers import store, workspace
 
-save, saves_left = Store.save, int(sys.argv[1])
+save, to_rows, saves_left = store.Store.save, store.to_rows, int(sys.argv[1])
 
-class Dying(dict):
-    def items(self):
-        yield from super().items()
-        os.kill(os.getpid(), signal.SIGKILL)
-
-def save_or_die(store, model, answers):
+def rows_or_die(model, answers):
     global saves_left
     saves_left -= 1
-    store.connection.execute("PRAGMA cache_size = 0")  # so that the rows reach the file
-    save(store, model, answers if saves_left else Dying(answers))
+    yield from to_rows(model, answers)
+    if not saves_left:
+        os.kill(os.getpid(), signal.SIGKILL)
 
-Store.save = save_or_die
+def save_uncached(self, model, answers):
+    self.connection.execute("PRAGMA cache_size = 0")  # so that the rows reach the file
+    save(self, model, answers)
+
+store.Store.save = save_uncached
+store.to_rows = workspace.to_rows = rows_or_die
 dalt(sys.argv[2:])
 """
 

@@ -1,45 +1,49 @@
+"""A user's program as the system, through the command."""
+
+import hashlib
+import json
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
-from filelock import FileLock
 
-from dalt_eval.base.errors import DaltError
+from dalt_eval.answers.workspace import open_workspace
 from dalt_eval.systems import program
-from dalt_eval.systems.command import Command
-from dalt_eval.systems.program import Program
 from tests.support.processes import finish, start
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the anonymizers are shell scripts")
 
-OUT = Path("out")
 COMMAND = "sh anonymize.sh {input} {output}"
+ON_FOLDER = "sh anonymize.sh {input_dir} {output_dir}"
 COPY = 'cp "$1" "$2"'
 
 
-@pytest.fixture(autouse=True)
-def inputs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("in").mkdir()
-    clip("other.wav", 99)
-    return {str(number): clip(f"in/{number}.wav", number) for number in range(8)}
-
-
 def clip(name, level):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(name, np.full(200, level, np.int16), 16_000)
     return Path(name)
 
 
-def run(template, inputs, folder=OUT, **options):
-    return Command(Program.parse(template), folder, **options).run(inputs)
+def run(bench, command=COMMAND, *options):
+    return bench.take("--name", "mine", "--command", command, *options)
 
 
-def levels(outcome):
-    return [soundfile.read(path, dtype="int16")[0][0] for _, path in sorted(outcome[0].items())]
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("*.wav")}
+
+
+def made(bench):
+    return contents(bench.results / "mine_audio")
+
+
+def n_kept(result):
+    return sum(int(note.split()[1]) for note in result["notes"] if note.startswith("Kept"))
 
 
 def script(*lines):
@@ -53,30 +57,44 @@ def calls():
     return count
 
 
-def test_every_run_makes_its_audio_anew_unless_told_to_reuse_it(inputs):
+def test_every_run_makes_its_audio_anew_unless_told_to_reuse_it(bench):
     script('cp "$(cat weights)" "$2"')
-    for voice, level in (("in/3.wav", 3), ("other.wav", 99)):
-        Path("weights").write_text(voice)
-        assert (levels(run(COMMAND, inputs)), calls()) == ([level] * 8, 8)
-    (OUT / "2.wav").unlink()
-    clip("in/1.wav", 50)
-    assert (run(COMMAND, inputs, reuse_audio=True)[2], calls()) == (6, 2)
-    with pytest.raises(DaltError, match=r"another command: sh anonymize\.sh"):
-        run("cp {input} {output}", inputs, reuse_audio=True)
+    for voice in bench.files[:2]:
+        Path("weights").write_text(str(voice))
+        assert run(bench).code == 0
+        assert (set(made(bench).values()), calls()) == ({voice.read_bytes()}, 24)
+    (bench.results / "mine_audio" / bench.files[2].name).unlink()
+    clip(bench.files[3], 50)
+    assert (n_kept(through(bench, COMMAND, "--reuse-audio")), calls()) == (22, 2)
+    other = run(bench, "cp {input} {output}", "--reuse-audio")
+    assert "another command: sh anonymize.sh" in other.err
 
 
-def test_what_the_first_release_made_can_be_reused(inputs):
-    run("cp {input} {output}", inputs)
-    record = '{"version":1,"command":["cp","{input}","{output}"],"parts":{},"is_finished":true}'
-    (OUT / ".dalt-command/record.json").write_text(record)
-    assert run("cp {input} {output}", inputs, reuse_audio=True)[2] == 8
+@pytest.mark.parametrize("version", [1, 2])
+def test_what_an_earlier_release_made_is_reused_and_replaced(bench, version):
+    through(bench, "cp {input} {output}")
+    path = bench.results / "mine_audio/.dalt-command/record.json"
+    old = {"version": version, "command": ["cp", "{input}", "{output}"]}
+    if version == 1:
+        old |= {"parts": {}, "is_finished": True}
+    else:
+        digests = {f.stem: hashlib.sha256(f.read_bytes()).hexdigest()[:16] for f in bench.files}
+        old |= {"inputs": digests}
+    own = clip(bench.results / "mine_audio/my own.wav", 1)
+    for options, expected in (["--reuse-audio"], 24), ([], 0):
+        path.write_text(json.dumps(old))
+        assert n_kept(through(bench, "cp {input} {output}", *options)) == expected
+    assert own.exists()
 
 
-def test_a_name_is_one_argument_and_never_an_option_or_code():
-    names = ["-rf", "a b;touch x", "$(touch x)'\"", "{output}\\1", "é%s\n"]
-    odd = {name: clip(f"{name}.wav", level) for level, name in enumerate(sorted(names))}
+def test_a_name_is_one_argument_and_never_an_option_or_code(bench):
+    names = ["-rf", "a b;touch x", "$(touch x)'\"", "{output}1", "é%s"]
+    files = [clip(f"odd/{name}.wav", 100 + level) for level, name in enumerate(names)]
+    design = pd.read_csv(bench.design)[: len(names)].assign(filename=[f.name for f in files])
+    design.to_csv(bench.design)
     for command in ("cp {input} {output}", "dd if={input} of={output}"):
-        assert levels(run(command, odd)) == list(range(len(names)))
+        assert run(bench, command, "--audio-folder", "odd").code == 0
+        assert made(bench) == contents(Path("odd"))
     assert not Path("x").exists()
 
 
@@ -88,70 +106,139 @@ def test_a_name_is_one_argument_and_never_an_option_or_code():
         (f"{COPY}; kill -9 $$", ["signal 9"]),
         ("echo skipped >&2; exit", ["no such file", "skipped"]),
         ('head -c 99 "$1" > "$2"; exit', ["cut short"]),
+        (': > "$2"; exit', ["zero bytes"]),
         ("echo loading; sleep 60", ["stopped after", "loading"]),
     ],
 )
 def test_a_failure_is_described_leaves_no_output_and_is_tried_again(
-    inputs, monkeypatch, action, words
+    bench, monkeypatch, action, words
 ):
-    script(f'case "$BREAK$1" in yes*5.wav) {action};; esac', COPY)
+    script(f'case "$BREAK$1" in yes*bean_*) {action};; esac', COPY)
     monkeypatch.setenv("BREAK", "yes")
-    outputs, failures, _ = run(COMMAND, inputs, timeout=2)
-    assert list(failures) == ["5"]
-    assert all(word in failures["5"] for word in words)
-    assert len(failures["5"]) < 200
-    assert "5" not in outputs
-    assert not (OUT / "5.wav").exists()
+    said = run(bench, COMMAND, "--timeout", 2).err
+    failure = said.partition("failed on 1 of 24")[2]
+    assert all(word in failure for word in ["bean_", *words]), said
+    assert len(failure) < 330
+    assert made(bench) == {}
     monkeypatch.delenv("BREAK")
-    outcome = run(COMMAND, inputs, reuse_audio=True)
-    assert (levels(outcome), outcome[2]) == (list(range(8)), 7)
+    assert n_kept(through(bench, COMMAND, "--reuse-audio")) == 23
+    assert made(bench) == contents(bench.audio)
 
 
-def test_jobs_run_at_once(inputs):
+def test_jobs_run_at_once(bench):
     script('until [ "$(wc -l < calls)" -ge 4 ]; do sleep 0.02; done', COPY)
-    assert levels(run(COMMAND, inputs, jobs=4, timeout=30)) == list(range(8))
+    through(bench, COMMAND, "--jobs", 4, "--timeout", 30)
+    assert made(bench) == contents(bench.audio)
 
 
-@pytest.mark.parametrize("edited", ["anonymize.sh", "voice.npy"])
-def test_a_named_file_that_changes_during_the_run_is_an_error(inputs, edited):
-    Path("voice.npy").touch()
-    script(COPY, f'case "$1" in *3.wav) echo "#" >> {edited};; esac', "echo >> run.log")
-    Path("run.log").touch()
-    command = f"{COMMAND} --voice=voice.npy run.log"
-    with pytest.raises(DaltError, match=f"{edited} changed during the run"):
-        run(command, inputs)
-    script(COPY, "echo >> run.log")
-    assert run(command, inputs, reuse_audio=True)[2] == 0
+def test_a_program_may_write_a_file_that_its_line_names(bench):
+    Path("times.txt").touch()
+    script(COPY, 'date >> "$3"')
+    assert run(bench, f"{COMMAND} times.txt").code == 0
 
 
-def test_the_folder_never_mixes_two_systems(inputs):
-    run("cp {input} {output}", inputs)
-    script('case "$1" in *0.wav) exit 1;; esac', 'cp other.wav "$2"')
-    run(COMMAND, {key: inputs[key] for key in "01"})
-    assert [path.name for path in OUT.glob("*.wav")] == ["1.wav"]
+def test_the_folder_never_mixes_two_systems(bench):
+    through(bench, "cp {input} {output}")
+    script('case "$1" in *peen_*) cp "$1" "$2";; esac')
+    through(bench, COMMAND, "--missing", "chance")
+    assert [name[:5] for name in made(bench)] == ["peen_"]
 
 
-def test_a_hopeless_command_stops_early_and_destroys_nothing():
-    many = {f"{number:02}": clip(f"in/{number}.wav", number) for number in range(40)}
-    run("cp {input} {output}", many)
-    script("echo typo >&2; exit 2")
-    with pytest.raises(DaltError, match=r"(?s)first 20 files.*typo"):
-        run(COMMAND, many)
-    assert calls() < 30
-    assert len(list(OUT.glob("*.wav"))) == 40
+def test_a_rerun_deletes_nothing_of_the_users(bench):
+    through(bench, "cp {input} {output}")
+    folder = bench.results / "mine_audio"
+    own, linked = clip(folder / "own.wav", 1), clip("elsewhere/precious.wav", 2)
+    (folder / "link").symlink_to(linked.parent.absolute())
+    assert through(bench, "cp {input} {output}")["coverage"]["ok"] == 24
+    assert own.exists() and linked.exists() and (folder / "link").is_symlink()
 
 
-def test_refuses_a_folder_of_other_audio_or_of_a_live_run(inputs):
-    with pytest.raises(DaltError, match="did not make"):
-        run("cp {input} {output}", {"a": Path("other.wav")}, Path("in"))
-    with FileLock(OUT / ".dalt-command/lock"), pytest.raises(DaltError, match="Another run"):
-        run("cp {input} {output}", inputs)
+@pytest.mark.parametrize("kind", ["edited", "link", "unrecorded"])
+def test_a_file_of_the_users_under_one_of_our_names_is_not_replaced(bench, kind):
+    if kind != "unrecorded":
+        through(bench, "cp {input} {output}")
+    theirs = clip(bench.results / "mine_audio" / bench.files[0].name, 7)
+    if kind == "link":
+        theirs.unlink()
+        theirs.symlink_to(bench.files[0])
+    before = theirs.read_bytes()
+    script(COPY)
+    outcome = run(bench)
+    assert (outcome.code, theirs.name in outcome.err, theirs.read_bytes()) == (1, True, before)
+    assert not Path("calls").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "line"),
+    [
+        (COMMAND, f'[ "$(wc -l < calls)" = 1 ] && {COPY}'),
+        (COMMAND, "echo typo >&2; exit 2"),
+        (ON_FOLDER, 'for f in "$1"/*; do : > "$2/${f##*/}"; done'),
+        (ON_FOLDER, "exit 1"),
+    ],
+)
+def test_a_program_that_fails_leaves_the_earlier_audio_and_result(bench, command, line):
+    earlier = through(bench, "cp {input} {output}")
+    script(line)
+    failed = run(bench, command)
+    assert (failed.code, "are the earlier ones" in failed.err) == (1, True)
+    assert calls() < 24 or "wc" in line  # a hopeless command is stopped early
+    assert made(bench) == contents(bench.audio)
+    assert bench.table("estimates", "mine")["ASR_score"][0] == pytest.approx(earlier["score"])
+    assert bench.dalt("compare", bench.results / "mine.db").code == 0
+    assert n_kept(through(bench, "cp {input} {output}", "--reuse-audio")) == 24
+
+
+@pytest.mark.parametrize("line", ['mv "$1" "$2"', f'{COPY}; : > "$1"', 'ln -s "$1" "$2"'])
+def test_a_program_cannot_harm_its_inputs(bench, line):
+    originals = contents(bench.audio)
+    script(line)
+    assert through(bench)["coverage"]["ok"] == 24
+    assert contents(bench.audio) == made(bench) == originals
+
+
+def test_outputs_that_are_their_inputs_are_named(bench):
+    script(f'case "${{1##*/}}" in bean_*) {COPY};;', f'*) cp {bench.files[-1]} "$2";; esac')
+    said = " ".join(through(bench)["notes"])
+    assert "2 of 24 outputs are identical to their input, such as bean_" in said
+
+
+def test_a_live_run_keeps_its_folder_to_itself(bench):
+    with open_workspace(bench.results / "mine.db"):
+        assert "Another run" in run(bench, "cp {input} {output}").err
+
+
+def test_a_program_is_given_each_recordings_talker(bench):
+    script('echo "$3 $(ls "$1" | wc -l)" >> seen', 'cp -rT "$1" "$2"')
+    assert "speaker_id" in run(bench, COMMAND + " {talker}").err
+    pd.read_csv(bench.design).assign(speaker_id=["anna", "ben b"] * 12).to_csv(bench.design)
+    for command, expected in (
+        (COMMAND, ["anna 1"] * 12 + ["ben b 1"] * 12),
+        (ON_FOLDER, ["anna 12", "ben b 12"]),
+    ):
+        Path("seen").write_text("")
+        assert through(bench, command + " {talker}")["coverage"]["ok"] == 24
+        assert sorted(Path("seen").read_text().splitlines()) == expected
+
+
+def test_braces_that_are_the_programs_own_reach_it(bench):
+    script('echo "$3 $4" > seen', COPY)
+    through(bench, COMMAND + " {{print}} '${HOME}'")
+    assert Path("seen").read_text() == "{print} ${HOME}\n"
+
+
+def test_a_windows_path_keeps_its_backslashes(monkeypatch):
+    monkeypatch.setattr(program, "sys", type("Windows", (), {"platform": "win32"}))
+    line = rf'"{sys.executable}" C:\tools\anon.py "D:\my voices\a.pt" {{input}} {{output}}'
+    assert program.Program.parse(line).words[1:3] == (r"C:\tools\anon.py", r"D:\my voices\a.pt")
 
 
 @pytest.mark.parametrize(
     ("template", "cause"),
     [
-        ("", "lacks {input} and {output}"),
+        (" ", "lacks {input} and {output}"),
+        ("cp {input} {output} {rate}", "Nothing fills {rate}"),
+        ("cp {text} {output} {talker}", "has no {talker}"),
         ("cp {input} out.wav", "lacks {output}"),
         ("cp {input_dir} out", "lacks {output_dir}"),
         ("cp {input} {text} {output}", "mixes two forms"),
@@ -163,9 +250,9 @@ def test_refuses_a_folder_of_other_audio_or_of_a_live_run(inputs):
         ("no-such-program {input} {output}", "no executable"),
     ],
 )
-def test_a_faulty_command_line_is_refused(inputs, template, cause):
-    with pytest.raises(DaltError, match=cause):
-        run(template, inputs)
+def test_a_faulty_command_line_is_refused(bench, template, cause):
+    outcome = run(bench, template)
+    assert (outcome.code, cause in outcome.err) == (1, True), outcome.err
 
 
 def through(bench, command=COMMAND, *options):
@@ -208,7 +295,7 @@ def test_what_a_folder_program_made_in_vain_is_not_reused_but_stays(bench, endin
     script('cp "$1"/* "$2"', ending)
     options = ["--name", "mine", "--command", "sh anonymize.sh {input_dir} {output_dir}"]
     said = bench.take(*options).err
-    stays = bench.results / "mine_audio/.dalt-command/drafts/output"
+    (stays,) = bench.results.glob("mine_audio/.dalt-command/drafts/output*")
     assert str(stays) in said and len(list(stays.glob("*.wav"))) == 24
     script('cp "$1"/* "$2"; ls "$1" > seen')
     assert bench.take(*options, "--reuse-audio").code == 0
@@ -255,7 +342,7 @@ def test_a_slow_call_is_named_with_its_last_output(bench, monkeypatch):
     assert "warming up" in said
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", [15, 9])
 def test_a_stopped_run_ends_its_programs_and_goes_on_from_its_own_audio_alone(bench, how):
     script(COPY)
     through(bench)
@@ -267,10 +354,5 @@ def test_a_stopped_run_ends_its_programs_and_goes_on_from_its_own_audio_alone(be
     while state.exists() and time.time() < deadline:
         time.sleep(0.01)
     assert not state.exists()
-    assert (
-        bench.take(
-            "--name", "mine", "--skip-asr", "--audio-folder", bench.results / "mine_audio"
-        ).code
-        == 1
-    )
+    assert bench.dalt("compare", bench.results / "mine.db").code == 0  # the earlier result stands
     assert "Kept 4 recordings" in " ".join(through(bench, COMMAND, "--reuse-audio")["notes"])

@@ -7,7 +7,7 @@ import soundfile
 import soxr
 import torch
 
-from dalt_eval.api import DaltError, take_the_test
+from dalt_eval.api import DaltError, load_run, take_the_test
 
 
 @pytest.fixture
@@ -77,3 +77,64 @@ def test_a_result_prints_briefly(take):
     result = take(system=lambda samples: samples, sample_rate=16_000)
     assert repr(result).startswith(f"system: {result.score:.3f} [")
     assert len(repr(result) + repr(result.run)) < 600
+
+
+def test_a_function_that_raises_follows_missing(take):
+    def system(samples):
+        return samples[: 1 // (len(samples) - 6_000) + 5_000]
+
+    with pytest.raises(
+        DaltError, match=r"(?s)failed on 1 of 24.*bean_.*ZeroDivisionError"
+    ) as caught:
+        take(system=system, sample_rate=16_000)
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+    for missing, n_trials in (("chance", 24), ("skip", 23)):
+        result = take(system=system, sample_rate=16_000, missing=missing)
+        assert result.estimates.loc[0, ["n_heard", "n_trials"]].tolist() == [23, n_trials]
+        assert "ZeroDivisionError" in " ".join(result.notes)
+    with pytest.raises(DaltError, match="each of the first 20"):
+        take(system=lambda samples: 1 / 0, sample_rate=16_000, missing="chance")
+
+
+def test_an_unnamed_function_or_array_does_not_replace_anothers_result(bench, take):
+    options = {"sample_rate": 16_000, "output_folder": bench.results}
+    first = take(system=lambda samples: samples[::-1], **options)
+    with pytest.raises(DaltError, match="Give this system a name"):
+        take(system=lambda samples: -samples, **options)
+    with pytest.raises(DaltError, match="Give this system a name"):
+        take({path.name: soundfile.read(path)[0] for path in bench.files}, **options)
+    assert load_run(bench.results / "system.db").answers["vote"].equals(first.run.answers["vote"])
+    assert take(system=lambda samples: -samples, name="system", **options).run.effort.n_new == 24
+
+
+def test_a_function_that_takes_a_talker_is_given_it(bench, take):
+    design = pd.read_csv(bench.design).assign(speaker_id=["anna", "ben"] * 12)
+    seen = []
+
+    class Network(torch.nn.Module):
+        def forward(self, samples, talker):
+            seen.append((talker, len(samples) % 531))
+            return -samples
+
+    take(system=Network(), design=design, sample_rate=16_000)
+    assert set(seen) == {("anna", 6_000 % 531), ("ben", 6_077 % 531)}
+    with pytest.raises(DaltError, match="speaker_id"):
+        take(system=Network(), sample_rate=16_000)
+    assert take(system=lambda samples, talker=None: -samples, sample_rate=16_000).score is not None
+
+
+@pytest.mark.parametrize(
+    ("system", "remark"),
+    [
+        (lambda x: x if len(x) % 531 == 6_000 % 531 else -x, "12 of 24 outputs are identical"),
+        (lambda x: soxr.resample(x, 16_000, 24_000), "last 1.50 times as long"),
+        (lambda x: (x, 22_050), "or is it 16,000 Hz"),
+        (lambda x: np.pad(x, 2_000), None),
+        (lambda x: (soxr.resample(x, 16_000, 24_000), 24_000), None),
+        (lambda x: x[:5_000], None),
+    ],
+)
+def test_outputs_are_compared_with_their_inputs(take, system, remark):
+    said = [note for note in take(system=system, sample_rate=16_000).notes if "the system" in note]
+    assert len(said) == (remark is not None)
+    assert all(remark in note for note in said)

@@ -34,17 +34,32 @@ def test_each_value_is_a_system_and_each_model_loads_once(bench, fake, over, tmp
         assert (document["system"], document["command"]) == (f"cut-{row.value}", command)
 
 
-def test_a_failed_value_costs_no_other_and_leaves_no_old_result_or_audio(bench, fake, over):
+@pytest.mark.parametrize("failing", [4000, 6000])
+def test_a_failed_value_costs_no_other_and_nothing_earlier(bench, fake, over, failing):
     assert "Sweep over size" in over("size=4000,6000").out
-    Path("cut.sh").write_text(f'[ "$3" != 6000 ] || exit 1\n{CUT}')
+    earlier_curve = (bench.results / "cut_sweep.csv").read_text()
+    earlier_scores = bench.table("estimates", f"cut-{failing}")
+    Path("cut.sh").write_text(f'[ "$3" != {failing} ] || exit 1\n{CUT}')
     failed = over("size=4000,6000,8000")
-    assert failed.code == 1 and "cut-6000: The command failed" in failed.err
-    left = {path.stem.partition("_")[0] for path in bench.results.glob("*.[cp][sd][vf]")}
-    assert (left, fake.n_heard) == ({"cut-4000", "cut-8000"}, 72)
+    assert failed.code == 1 and f"cut-{failing}: The command failed" in failed.err
+    assert "are the earlier ones" in failed.err
+    assert set(bench.table("sweep", "cut")["value"]) == {4000, 6000, 8000} - {failing}
+    assert (bench.results / "cut_sweep.csv.outdated").read_text() == earlier_curve
+    assert bench.table("estimates", f"cut-{failing}").equals(earlier_scores)
+
     Path("cut.sh").write_text(CUT)
     Path("calls").unlink()
     assert over("size=4000,6000,8000", "--reuse-audio").code == 0
-    assert (set(Path("calls").read_text().split()), fake.n_heard) == ({"6000"}, 72)
+    assert (set(Path("calls").read_text().split()), fake.n_heard) == ({str(failing)}, 72)
+    assert not list(bench.results.glob("*.outdated"))
+
+
+def test_a_second_sweep_and_a_placeholder_that_nothing_fills_are_refused(bench, over):
+    assert "--sweep is given 2 times" in over("rate=1,2", "--sweep", "size=4000").err
+    for sweep_option in ([], ["--sweep", "size=4000"]):
+        command = ["--name", "cut", "--command", "sh cut.sh {input} {output} {rate} {size}"]
+        assert "Nothing fills {rate}" in bench.take(*command, *sweep_option).err
+    assert not Path("calls").exists()
 
 
 @pytest.mark.parametrize(

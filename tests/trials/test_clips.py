@@ -8,18 +8,19 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dalt_eval.api import DaltError, load_run
+from dalt_eval.api import DaltError, load_run, take_the_test
 from dalt_eval.base.audio import read_audio
 from dalt_eval.base.errors import Problems
 from dalt_eval.base.settings import Settings
-from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.resources import DEMO_DESIGN, RHYME_AUDIO
 from dalt_eval.systems.mcadams import anonymize
-from dalt_eval.trials.clips import read_clip, read_clips, read_scored_clip
+from dalt_eval.trials.clips import Clips, read_clip, read_scored_clip
 from dalt_eval.trials.matching import Recording
 from dalt_eval.trials.material import gather
 from simulators.stand_ins import noise, write_clip
 
-WORDS = {p.name: soundfile.read(p, dtype="float32")[0] for p in sorted(DEMO_AUDIO.glob("*.flac"))}
+NAMES = sorted(pd.read_csv(DEMO_DESIGN)["filename"])
+WORDS = {name: soundfile.read(RHYME_AUDIO / name, dtype="float32")[0] for name in NAMES}
 WORD = next(iter(WORDS.values()))
 
 
@@ -30,7 +31,7 @@ def heard(samples, level=-26):
 def notes(audio, design=DEMO_DESIGN, rate=16_000, carrier=""):
     options = {"design": design, "sample_rate": rate, "carrier": carrier}
     material = gather(audio, **options, problems=Problems())
-    return " ".join(read_clips(material, Settings.parse(), Problems())[2])
+    return " ".join(Clips(Settings.parse()).check(material, Problems()).notes)
 
 
 @pytest.mark.parametrize(
@@ -155,3 +156,14 @@ def test_a_changed_file_is_not_played_for_the_one_that_was_scored(bench):
     write_clip(bench.audio / trials["filename"][0], noise(99))
     with pytest.raises(DaltError, match="has changed"):
         read_scored_clip(pd.Series(trials.iloc[0]), -26)
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.int64])
+def test_16_bit_samples_in_a_wider_type_are_named(bench, kind):
+    audio = {path.name: soundfile.read(path, dtype="int16")[0].astype(kind) for path in bench.files}
+    with pytest.raises(DaltError, match=f"holds {np.dtype(kind)} samples that reach only"):
+        take_the_test(audio, bench.model, design=bench.design, sample_rate=16_000)
+
+
+def test_true_32_bit_samples_are_heard_as_their_floats():
+    np.testing.assert_allclose(heard((WORD * 2**31).astype(np.int32)), heard(WORD), atol=1e-6)

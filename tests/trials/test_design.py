@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dalt_eval.base.errors import DaltError, Problems
@@ -154,7 +155,7 @@ def test_the_corpus_designs_give_their_words_and_language(shared_data, name, cod
     options = {"sample_rate": 16_000, "design": path, "subset": None, "problems": Problems()}
     assert gather({"x": []}, language=None, **options).language == code
     assert gather({"x": []}, language=name, **options).language == code
-    with pytest.raises(DaltError, match=f"talker ids .* say {code}"):
+    with pytest.raises(DaltError, match=f"recordings of the DALT corpus in {code}"):
         gather({"x": []}, language="it", **options)
 
 
@@ -194,13 +195,63 @@ def test_a_kaldi_utterances_id_may_name_its_word(tmp_path):
     assert (len(material.recordings), set(material.design.trials["talker"])) == (190, {"anna"})
 
 
-@pytest.mark.parametrize(
-    "words", ["bein pein dorf torf dank tank", "丈 葬", "bande monde gère chère"]
-)
-def test_words_that_are_plainly_not_english_need_a_language(bench, words):
+@pytest.mark.parametrize("words", ["bein pein süß tank", "丈 葬", "bande monde gère chère"])
+def test_words_with_letters_that_english_lacks_need_a_language(bench, words):
     rows = [
         f"{bench.files[i].name},{w},{words.split()[i ^ 1]},v,i" for i, w in enumerate(words.split())
     ]
     bench.design.write_text("\n".join(["filename,target,alternative,feature,location", *rows]))
-    assert "do not look English" in bench.take().err
+    assert "letters that English lacks" in bench.take().err
     assert bench.json("--language", "de")["settings"]["language"] == "de"
+
+
+@pytest.mark.parametrize("options", [[], ["--language", "en"]])
+def test_neither_a_talkers_id_nor_a_rare_word_decides_the_language(bench, options):
+    table = pd.read_csv(bench.design).assign(speaker_id="ES_01")
+    table.assign(alternative=table["alternative"] + "xq").to_csv(bench.design)
+    assert bench.json(*options)["settings"]["language"] == "en"
+
+
+def test_a_part_of_a_fetched_corpus_has_that_corpuss_language(bench, tmp_path):
+    (tmp_path / "data/corpus/es").mkdir(parents=True)
+    pd.read_csv(bench.design).to_csv(tmp_path / "data/corpus/es/test_design.csv")
+    pd.read_csv(bench.design)[4:].to_csv(bench.design)
+    assert bench.json()["settings"]["language"] == "es"
+
+
+def test_the_corpuss_wrong_character_is_corrected(bench, fake):
+    rows = ["帮,档,bang4,dang4", "档,帮,dang4,bang4", "帮,裆,bang1,dang1"]
+    lines = [f"{path.name},{row},v,i" for path, row in zip(bench.files, rows, strict=False)]
+    header = "filename,target,alternative,latin_target,latin_alternative,feature,location"
+    bench.design.write_text("\n".join([header, *lines]), "utf-8")
+    assert "corrected to 棒 in 2 trials" in bench.take("--language", "zh").out
+    asked = sorted(request.texts for request in fake.batches[0])
+    assert asked == [("帮", "裆"), ("档", "棒"), ("档", "棒")]
+
+
+@given(st.lists(st.sets(st.sampled_from(WORDS), max_size=189), min_size=2, max_size=3))
+@settings(max_examples=10)
+def test_every_word_that_a_voice_lacks_is_missing(lacking):
+    lacking[0] -= set(WORDS[:2])
+    names = [
+        f"v{n}/{word}.wav" for n, own in enumerate(lacking) for word in WORDS if word not in own
+    ]
+    material = gather(dict.fromkeys(names, ()), design="words", sample_rate=1, problems=Problems())
+    absent = material.design.filenames.keys() - material.recordings.keys()
+    assert len(material.design.trials) == 192 * len(lacking)
+    assert len(absent) == sum(map(len, lacking))
+
+
+@pytest.mark.parametrize("pattern", ["v{take}/{word}.wav", "{word}_v{take}.wav"])
+def test_two_voices_that_each_lack_twenty_words(bench, tmp_path, pattern):
+    files = write_corpus(tmp_path / "tts", pattern, per_word=2)
+    for path in files[0:40:2] + files[101:141:2]:
+        path.unlink()
+    outcome = bench.take("--audio-folder", "tts", "--design", "words")
+    assert (outcome.code, "Missing recordings (40)" in outcome.err) == (1, True)
+
+
+def test_the_rhyme_set_is_tested_as_it_is_without_a_folder(bench):
+    options = ["take-the-test", "--design", "rhyme", "--models", bench.model]
+    assert "834 of 834 trials heard" in bench.dalt(*options).out
+    assert "design:rhyme#" in bench.dalt(*options, "--skip-asr").out

@@ -1,0 +1,93 @@
+"""The options of a test, and what follows from them: the system's name and its process."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
+from dalt_eval.base.choices import Metric, Missing, Scoring
+from dalt_eval.base.errors import DaltError
+from dalt_eval.systems.function import AudioFunction
+from dalt_eval.systems.series import Snrs, Values
+from dalt_eval.trials.design import RHYME
+from dalt_eval.trials.material import AudioInput, DesignInput, Subset, is_rhyme
+
+MAX_NAME_BYTES = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class TakeOptions:
+    """The options of `take-the-test`, which its `--help` explains."""
+
+    name: str | None = None
+    command: str | None = None
+    system: AudioFunction | None = None  # a function in place of a command
+    over: Values | None = None  # --sweep
+    noise: Path | str | None = None
+    snr: Snrs | None = None
+    output_folder: Path | str | None = None  # with None, nothing is written
+    design: DesignInput = None
+    subset: Subset | None = None
+    carrier: str | None = None
+    language: str | None = None
+    level_dbfs: float | str | None = DEFAULT_LEVEL_DBFS
+    missing: Missing | str = Missing.STOP
+    scoring: Scoring | str = Scoring.PUBLISHED
+    metric: Metric | str = Metric.HARD_VOTING
+    mapping: Path | str | None = None
+    fast: bool = False
+    overwrite: bool = False
+    reuse_audio: bool = False
+    jobs: int = 1
+    timeout: float | None = None
+    sample_rate: int | None = None  # that of arrays, and of what a function takes and gives
+
+    @property
+    def folder(self) -> Path | None:
+        return None if self.output_folder is None else Path(self.output_folder)
+
+
+def system_name(audio: AudioInput | None, options: TakeOptions) -> str:
+    """The name that was given, or else the folder's. It becomes part of file names."""
+    name = options.name
+    if not isinstance(audio, Path | str | Mapping | None):
+        raise DaltError("The audio is a folder, a wav.scp, or a dict of arrays by file name.")
+    if name is None and options.command:
+        raise DaltError("--command needs a --name for the system.")
+    if name is None and (options.system is not None or isinstance(audio, Mapping)):
+        return "system"
+    if name is None and isinstance(audio, Path | str):
+        place = Path(audio).absolute()
+        place = place.parent if place.suffix == ".scp" else place
+        name = place.resolve().name if place.name == ".." else place.name
+    if name is None and is_rhyme(options.design):
+        return RHYME
+    if name is None:
+        raise DaltError("Say which system: give --audio-folder, or --name. Or try --demo.")
+    if not name.strip(". ") or re.search(r"[/\\]", name) or not name.isprintable():
+        raise DaltError(f"{name!r} cannot name a system. Give a --name without a path separator.")
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise DaltError(f"The name {name[:30]!r}... is over {MAX_NAME_BYTES} bytes. Shorten it.")
+    return name
+
+
+def process_of(options: TakeOptions) -> str | AudioFunction | None:
+    """The user's command or function, if there is one, once its options are known to fit it."""
+    if options.command and options.system is not None:
+        raise DaltError("Give a `command` or a `system`, not both.")
+    if not options.command:
+        if options.reuse_audio or options.jobs != 1 or options.timeout:
+            raise DaltError("--reuse-audio, --jobs and --timeout need a --command.")
+        if options.system is not None and not callable(options.system):
+            raise DaltError("A `system` is a function. Give a command line as `command`.")
+        if options.system is not None and not options.sample_rate:
+            raise DaltError("Give the `sample_rate` at which the system takes and gives audio.")
+        return options.system
+    if options.folder is None:
+        raise DaltError("A `command` needs an `output_folder` for its audio.")
+    if options.jobs < 1 or (options.timeout is not None and not options.timeout > 0):
+        raise DaltError("--jobs must be 1 or more, and --timeout above 0.")
+    if options.jobs > 1 and "{input_dir}" in options.command:
+        raise DaltError("With {input_dir} the program gets a whole folder. Leave out --jobs.")
+    return options.command
