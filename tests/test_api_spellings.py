@@ -109,7 +109,7 @@ def test_every_path_may_begin_at_home(bench, tmp_path, monkeypatch):
     assert api.word_list(design="~/design.csv").equals(api.word_list(design=bench.design))
     api.write_report({"a": "~/out/a"}, "~/a.html", join="~/eer.csv", mapping="~/m.json")
     api.make_listening_test(["~/out/a"], 1, "~/test", consent="~/consent.txt")
-    with pytest.raises(api.DaltError, match=f"{home}/eer.csv is not a listener's file"):
+    with pytest.raises(api.DaltError, match=f"{home}/eer.csv holds no listener's answers"):
         api.score_listening_test("~/test", ["~/eer.csv"])
     bench.dalt("compare", "~/out/a", "--csv=~/a.csv")
     assert {path.suffix for path in home.glob("a.*")} == {".svg", ".html", ".csv"}

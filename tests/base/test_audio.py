@@ -149,11 +149,30 @@ def test_streamed_audio_is_read_whole(tmp_path, name, codec, form, n_pieces):
     assert read(path).seconds == pytest.approx(n_pieces, rel=0.06)
 
 
+@pytest.mark.parametrize("rate", [16_000, 44_100])
+def test_mp3s_with_length_tags_may_be_joined_but_not_cut(tmp_path, rate):
+    piece = write_clip(tmp_path / "a.mp3", tone(rate), rate).read_bytes()
+    assert b"Xing" in piece or b"Info" in piece
+    (tmp_path / "joined.mp3").write_bytes(piece * 3)
+    assert read(tmp_path / "joined.mp3").seconds == pytest.approx(3, rel=0.15)
+    (tmp_path / "cut.mp3").write_bytes(piece * 2 + piece[: len(piece) // 2])
+    with pytest.raises(UnreadableAudio, match="cut short"):
+        read(tmp_path / "cut.mp3")
+
+
+def test_a_wav_with_a_latin_1_tag_is_read(tmp_path):
+    content = write_clip(tmp_path / "a.wav", tone(16_000)).read_bytes()
+    tag = b"LIST" + struct.pack("<I", 18) + b"INFOIART" + struct.pack("<I", 6) + b"Andr\xe9\0"
+    tagged = content[8:36] + tag + content[36:]
+    (tmp_path / "a.wav").write_bytes(b"RIFF" + struct.pack("<I", len(tagged)) + tagged)
+    assert_is_the_tone(read(tmp_path / "a.wav"), 0.01)
+
+
 @pytest.mark.parametrize(
     ("case", "seconds"),
     [
         *{"piped_mp3": 3.9, "joined_mp3": 6.7, "joined_opus": 5.7}.items(),
-        *{"m4a": 5.7, "placeholder_length": 5.7}.items(),
+        *{"m4a": 5.7, "placeholder_length": 5.7, "joined_tagged_mp3": 6.1}.items(),
     ],
 )
 def test_real_streamed_files(shared_data, case, seconds):

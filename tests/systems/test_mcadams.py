@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,7 +33,7 @@ def test_equals_the_plain_method_across_silence_and_blocks(alpha, monkeypatch):
 
 def test_equals_the_plain_method_on_speech(shared_data):
     for path in sorted((shared_data / "rhyme/words").iterdir())[::100]:
-        samples, alpha = soundfile.read(path, dtype="float32")[0], mcadams.draw_alpha(path.name)
+        samples, alpha = soundfile.read(path, dtype="float32")[0], mcadams.draw_alpha(path.name, 0)
         assert_same_but_for_gain(mcadams.anonymize(samples, alpha), frame_by_frame(samples, alpha))
 
 
@@ -74,9 +76,9 @@ def test_refuses_an_alpha_out_of_range(alpha):
 
 
 def test_alphas_are_uniform_and_follow_the_seed():
-    alphas = [mcadams.draw_alpha(f"{number}.wav") for number in range(2_000)]
+    alphas = [mcadams.draw_alpha(f"{number}.wav", 0) for number in range(2_000)]
     assert stats.kstest(alphas, "uniform", (0.5, 0.4)).pvalue > 0.01
-    assert mcadams.draw_alpha("deep/0.flac") == alphas[0] != mcadams.draw_alpha("0.wav", seed=1)
+    assert mcadams.draw_alpha("deep/0.flac", 0) == alphas[0] != mcadams.draw_alpha("0.wav", seed=1)
 
 
 def test_a_folder_keeps_its_names_and_a_file_does_not_depend_on_its_neighbours(dalt, tmp_path):
@@ -84,12 +86,12 @@ def test_a_folder_keeps_its_names_and_a_file_does_not_depend_on_its_neighbours(d
     save(tmp_path / "in/top.WAV", np.tile(vowel()[:, None], 2), 48_000)
     save(tmp_path / "in/lossy.ogg")
     save(tmp_path / "in/empty.wav", np.zeros(0))
-    assert dalt("anonymize", "in", "out", "--csv", "alphas.csv").code == 0
+    assert dalt("anonymize", "in", "out", "--csv", "alphas.csv", "--seed", 0).code == 0
     table = pd.read_csv("alphas.csv")
     assert list(table.output) == ["out/a b/é.flac", "out/empty.wav", "out/lossy.wav", "out/top.WAV"]
     assert soundfile.info("out/top.WAV").frames == 1_600
 
-    assert dalt("anonymize", "in/a b/é.flac", "alone.wav").code == 0
+    assert dalt("anonymize", "in/a b/é.flac", "alone.wav", "--seed", 0).code == 0
     alone, original = soundfile.read("alone.wav")[0], soundfile.read("in/a b/é.flac")[0]
     np.testing.assert_allclose(soundfile.read("out/a b/é.flac")[0], alone, atol=2**-15)
     expected = mcadams.anonymize(original.astype(np.float32), table.alpha[0])
@@ -124,7 +126,8 @@ def test_never_writes_over_its_input(dalt, tmp_path, arguments):
 
 def test_a_rerun_goes_on_but_swapped_arguments_destroy_nothing(dalt, tmp_path):
     original = save(tmp_path / "in/a.wav").read_bytes()
-    assert dalt("anonymize", "in", "out").code == dalt("anonymize", "in", "out").code == 0
+    seed = re.search(r"--seed (\d+)", dalt("anonymize", "in", "out").err)[1]
+    assert dalt("anonymize", "in", "out", "--seed", seed).code == 0
     assert "--overwrite" in dalt("anonymize", "out", "in").err
     assert (tmp_path / "in/a.wav").read_bytes() == original
     first = (tmp_path / "out/a.wav").read_bytes()
@@ -137,3 +140,11 @@ def test_two_inputs_never_share_an_output(dalt, tmp_path):
     save(tmp_path / "in/a.ogg")
     assert "in/a.ogg -> out/a.wav" in dalt("anonymize", "in", "out").err
     assert not (tmp_path / "out").exists()
+
+
+def test_without_a_seed_a_files_name_does_not_give_its_alpha(dalt, tmp_path):
+    save(tmp_path / "in/a.wav")
+    for out in "ab":
+        assert dalt("anonymize", "in", out, "--csv", f"{out}.csv").code == 0
+    alphas = {pd.read_csv(f"{out}.csv").alpha[0] for out in "ab"}
+    assert len(alphas | {mcadams.draw_alpha("a.wav", 0)}) == 3
