@@ -50,6 +50,9 @@ class Workspace:
             self._merge_leftovers(store)
             self.answers = {} if overwrite else store.answers(except_of=ask_anew)
 
+    def catch_up(self) -> None:
+        """Add to `answers` what other ranks have answered. A lone process has none to add."""
+
     def save_plan(self, plan: Plan) -> None:
         with self.editing() as store:
             store.save_plan(plan)
@@ -103,10 +106,19 @@ class _RankWorkspace(Workspace):
         self._files_read: set[Path] = set()
         self._new_rows: list[Row] = []
         self._n_own_answers = 0
-        self._read_new_batches()  # before the store: a merge deletes these files last
+        self._n_rows_added = 0
+        # The batches are read before the store, because a merge deletes them after writing it.
+        self._read_new_batches()
+        # `answers` starts as the store's alone, so that all ranks share out the same questions.
         if self.path.exists() and not overwrite:
             with suppress(EmptyStore), open_store(self.path) as store:
-                self.answers = store.answers(except_of=ask_anew) | self.answers
+                self.answers = store.answers(except_of=ask_anew)
+
+    def catch_up(self) -> None:
+        self._read_new_batches()
+        for key, _, vote, log_odds, _ in self._new_rows[self._n_rows_added :]:
+            self.answers[key] = Answer(vote, log_odds)
+        self._n_rows_added = len(self._new_rows)
 
     def save_plan(self, plan: Plan) -> None:
         """The plan is saved by the rank that merges."""
@@ -118,12 +130,13 @@ class _RankWorkspace(Workspace):
         rows = [[key.hex(), *rest] for key, *rest in to_rows(model, answers)]
         name = f"{self._prefix}{self.rank.index}-{secrets.token_hex(8)}.json"
         write_text(self._writers / name, json.dumps(rows))
-        self._read_new_batches()
+        self.catch_up()
         if not answers.keys() <= self.answers.keys():  # a merge has just deleted the file
             raise self._share_done()
 
     def finish(self, plan: Plan) -> None:
         """Raise `ShareDone` in all but one rank: only one of them can rename the mark."""
+        self.catch_up()
         try:
             merging = self._mark.replace(self._writers / "unfinished-merging")
         except FileNotFoundError:
@@ -147,9 +160,7 @@ class _RankWorkspace(Workspace):
         for file in set(self._writers.glob(f"{self._prefix}*.json")) - self._files_read:
             self._files_read.add(file)
             with suppress(FileNotFoundError):
-                rows = _read_batch(file)
-                self._new_rows += rows
-                self.answers |= {key: Answer(vote, odds) for key, _, vote, odds, _ in rows}
+                self._new_rows += _read_batch(file)
 
     def _share_done(self) -> ShareDone:
         given = counted(self._n_own_answers, "answer")

@@ -50,6 +50,7 @@ def answer_missing(
         of_model = list(grouped)
         advance = progress(model, len(of_model))
         for workspace, of_system in groupby(of_model, key=lambda task: task.workspace):
+            workspace.catch_up()
             batches = _answer(
                 checkpoint_of[model], of_system, plans[workspace], efforts[workspace], clips, panel
             )

@@ -16,7 +16,6 @@ import pandas as pd
 import webencodings
 
 from dalt_eval.base.errors import DaltError, listing
-from dalt_eval.base.files import note_input
 
 MAX_TABLE_BYTES = 200 * 2**20  # of a workbook, once unpacked
 MAX_ROWS = 500_000
@@ -134,7 +133,6 @@ def numbers(table: pd.DataFrame, column: str, blanks: Iterable[str] = ("",)) -> 
 
 def read_text(path: Path) -> str:
     """UTF-8, or the UTF-16 that a byte order mark announces."""
-    note_input(path)
     try:
         return str(webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0])
     except UnicodeDecodeError as error:
@@ -163,7 +161,6 @@ def _splittings(path: Path) -> Iterator[tuple[str, Lines]]:
 def _sheets(path: Path) -> Iterator[tuple[str, Lines]]:
     import openpyxl
 
-    note_input(path)
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(member.file_size for member in archive.infolist()))

@@ -1,11 +1,7 @@
 """All the commands of `dalt`, and the jobs under which `dalt --help` lists them."""
 
-from typing import Any
-
-from typer.core import TyperGroup
-
 from dalt_eval.cli import corpus, fetch, listening, models, report, results, take, voice
-from dalt_eval.cli.parsing import App
+from dalt_eval.cli.parsing import App, Group
 from dalt_eval.cli.study import statistics
 
 JOBS = {
@@ -27,16 +23,9 @@ JOBS = {
 }
 
 
-class _GroupedByJob(TyperGroup):
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        width = max(map(len, self.commands))
-        for job, names in JOBS.items():
-            rows = []
-            for name in names:
-                first_line = (self.commands[name].help or "").partition("\n")[0]
-                rows.append((name.ljust(width), first_line))
-            with formatter.section(job):
-                formatter.write_dl(rows)
+class _GroupedByJob(Group):
+    def titled_lists(self) -> dict[str, list[str]]:
+        return JOBS
 
 
 app = App(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperArgument, TyperCommand, TyperOption
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.choices import Dtype, Metric
@@ -125,6 +125,23 @@ class _Command(TyperCommand):
                 formatter.write("".join(f"  {line}\n" for line in lines))
 
 
+class Group(TyperGroup):
+    """A list of commands whose descriptions are wrapped, and never cut off."""
+
+    def titled_lists(self) -> dict[str, list[str]]:
+        return {"Commands": list(self.commands)}
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in self.titled_lists().items():
+            rows = []
+            for name in names:
+                first_paragraph = (self.commands[name].help or "").partition("\n\n")[0]
+                rows.append((name.ljust(width), first_paragraph))
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
 def _check_paths(given: dict[str, Any]) -> None:
     """Refuse an unsafe output before the command does any work."""
     for model in given.get("models") or ():
@@ -149,8 +166,9 @@ def _check_paths(given: dict[str, Any]) -> None:
 class App(typer.Typer):
     """A group of commands, each of which is parsed and checked in the same way."""
 
-    def __init__(self, help: str | None = None, **options: Any) -> None:
+    def __init__(self, help: str | None = None, cls: type[Group] = Group, **options: Any) -> None:
         super().__init__(
+            cls=cls,
             help=help,
             no_args_is_help=True,
             add_completion=False,

@@ -109,7 +109,7 @@ def test_ranks_share_the_work_with_no_lock_between_them(
     def save_in_step(workspace, *batch):
         save(workspace, *batch)
         in_step.wait()
-        workspace._read_new_batches()
+        workspace.catch_up()
         n_batches[workspace.rank.index] += 1
         in_step.wait()
 
