@@ -4,22 +4,20 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from dalt_eval.report.comparison import Comparison
+from dalt_eval.scores.breakdown import Breakdown
 
 
 @dataclass(frozen=True, eq=False)
 class ModelAgreement:
-    scores: pd.DataFrame  # each model's own score: a row for each model, a column for each system
     unanimous: list[float]  # for each system: the share of trials on which all models agree
     between: pd.DataFrame  # for each two models: the share of trials on which they agree
 
 
-def agreement(found: Comparison) -> ModelAgreement:
-    models = [model.name for model in found.results[0].run.plan.models]
-    scores = pd.DataFrame({result.name: result.model_scores for result in found.results})
+def agreement(found: Breakdown) -> ModelAgreement:
+    models = found.models
     votes_by_system = [
-        result.run.answers.pivot(index="item", columns="model", values="vote")[models]
-        for result in found.results
+        run.answers.pivot(index="item", columns="model", values="vote")[models]
+        for run in found.runs.values()
     ]
     unanimous = []
     for votes in votes_by_system:
@@ -29,4 +27,4 @@ def agreement(found: Comparison) -> ModelAgreement:
     pooled = pd.concat(votes_by_system).astype(float)
     n_both_answered = pooled.abs().T @ pooled.abs()
     between = (1 + (pooled.T @ pooled) / n_both_answered) / 2
-    return ModelAgreement(scores.loc[models], unanimous, between)
+    return ModelAgreement(unanimous, between)

@@ -5,29 +5,30 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.report.comparison import Comparison
 from dalt_eval.resources import RHYME_AUDIO
+from dalt_eval.scores.breakdown import Breakdown
 from dalt_eval.sources.corpus import is_corpus_file
 
 
 class OriginalVoices:
     """Tells the original recordings of a comparison from the output of the systems under test."""
 
-    def __init__(self, found: Comparison) -> None:
-        plans = [result.run.plan for result in found.results]
+    def __init__(self, found: Breakdown) -> None:
+        plans = [run.plan for run in found.runs.values()]
         inputs = {path for plan in plans for path in plan.trials.get("input_path", ()) if path}
         self._digests = set[str]()
         for plan in plans:
             trials = plan.trials
             has_only_noise_added = plan.condition.noise and not plan.command
-            if plan.name != found.names[0] and not has_only_noise_added:
+            is_baseline = found.baseline_of[plan.name] == plan.name
+            if not (is_baseline or has_only_noise_added):
                 trials = trials[trials["file_path"].isin(inputs)]
             self._digests.update(trials["audio_digest"])
 
     def is_private(self, trial: pd.Series) -> bool:
         """Whether a trial's recording is an original that is not certain to be public.
 
-        The originals are the baseline's recordings, those that another system was given as its
+        The originals are a baseline's recordings, those that another system was given as its
         input, and those to which only noise was added. They are known by their audio's digest, so
         a recording that a system passed on unchanged is one too.
         """

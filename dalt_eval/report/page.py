@@ -1,11 +1,12 @@
 """The report as one HTML page. It has no script, and its security policy forbids every request."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.choices import Metric
@@ -20,6 +21,7 @@ from dalt_eval.report.findings import findings
 from dalt_eval.report.worst_trials import unplayable, worst_trials
 from dalt_eval.scores.loading import Systems
 from dalt_eval.scores.phonetics import FEATURES
+from dalt_eval.scores.published_systems import CREDIT
 from dalt_eval.scores.tallies import PRIOR_TRIALS
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 
@@ -73,27 +75,31 @@ def write_report(
     played = [one for one in versions if one.wav]
     withheld = [one for one in versions if one.is_private and not originals]
     profiles = {level: name for level, name in PROFILES.items() if level in found.divided_levels}
+    levels = [*profiles, "confusions", "model"]
     html = render_page(
         TEMPLATE,
         **_figures(found, profiles),
         comparison=found,
         title=title or _title(found.names),
-        models=short_names([model.name for model in found.results[0].run.plan.models]),
+        models=short_names(found.models),
         is_ratio=found.metric == Metric.LOG_LIKELIHOOD_RATIO,
         findings=findings(found),
         profiles=profiles,
-        groups={level: list(tables.by_group(found, level)) for level in [*profiles, "confusions"]},
+        groups={level: list(tables.by_group(found, level)) for level in levels},
+        overall={row.system: row for row in found.overall.itertuples()},
+        ordered_names=_in_pairs(found),
         column_groups=_column_groups(found),
+        published_credit=CREDIT,
         worst=worst,
         has_audio=bool(played),
         holds_private_voices=any(one.is_private for one in played),
         withholds_originals=bool(withheld),
-        n_failures=dict(zip(found.names, found.overall["n_unanswered"], strict=True)),
         agreement=agreement(found),
         features=FEATURES,
         methods=methods,
         tables=tables,
         breakable=_breakable,
+        unbroken_contrasts=_unbroken_contrasts,
         min_pairs=MIN_PAIRS,
         prior_trials=PRIOR_TRIALS,
     )
@@ -106,18 +112,23 @@ def write_report(
     )
 
 
+def _in_pairs(found: Comparison) -> list[str]:
+    """The systems' names, with each baseline followed by the systems that are compared with it."""
+    return [name for baseline, others in found.pairings.items() for name in (baseline, *others)]
+
+
 def _column_groups(found: Comparison) -> list[list[int]]:
     """Split the systems over tables that fit a sheet, each with the baselines of its systems.
 
     A table is a list of places in `found.names`.
     """
-    groups: list[set[int]] = [set()]
-    for place in range(len(found.names)):
-        columns = {0, place}
-        if len(groups[-1] | columns) > SYSTEMS_A_TABLE:
-            groups.append(set())
-        groups[-1] |= columns
-    return [sorted(group) for group in groups]
+    groups: list[list[str]] = [[]]
+    for baseline, others in found.pairings.items():
+        for batch in list(itertools.batched(others, SYSTEMS_A_TABLE - 1)) or [()]:
+            if len(groups[-1]) + 1 + len(batch) > SYSTEMS_A_TABLE:
+                groups.append([])
+            groups[-1] += [baseline, *batch]
+    return [[found.names.index(name) for name in group] for group in groups]
 
 
 def _title(names: list[str]) -> str:
@@ -132,13 +143,15 @@ def _figures(found: Comparison, profiles: dict[str, str]) -> dict[str, Any]:
     from dalt_eval.plots.report import looks
     from dalt_eval.scores import figures
 
-    shown = {"scores", "human", *found.joined, *profiles, "confusions", "calibration"}
-    drawings = {name: draw for name, draw in figures.available(found).items() if name in shown}
+    available = figures.available(found)
+    beside_listeners = "baselines" if "baselines" in available else "human"
+    shown = {"curves", "scores", beside_listeners, "confusions", "calibration"}
+    shown.update(found.joined, profiles)
+    drawings = {name: draw for name, draw in available.items() if name in shown}
     return {
         "figures": {name: svg_with_text(draw()) for name, draw in drawings.items()},
         "inline": inline,
         "colours": {name: look["color"] for name, look in looks(found.names).items()},
-        "human": list(figures.beside_the_study(found).itertuples()),
         "n_worst_confusions": len(figures.worst_confusions(found)),
     }
 
@@ -146,3 +159,8 @@ def _figures(found: Comparison, profiles: dict[str, str]) -> dict[str, Any]:
 def _breakable(name: str) -> Markup:
     """Let a browser break `a_long_name` after `_` or `/`, rather than in the middle of a word."""
     return Markup("<wbr>").join(re.split(r"(?<=[_/])", name))
+
+
+def _unbroken_contrasts(text: str) -> Markup:
+    """Mark up each contrast in a text, such as "k → t", so that no line breaks inside it."""
+    return Markup(re.sub(r"\S+ → \S+", r'<span class="contrast">\g<0></span>', escape(text)))

@@ -9,8 +9,8 @@ import pandas as pd
 from dalt_eval.answers.runs import Run
 from dalt_eval.base.audio import encoded
 from dalt_eval.base.errors import DaltError, counted
-from dalt_eval.report.comparison import Comparison
 from dalt_eval.report.originals import OriginalVoices
+from dalt_eval.scores.breakdown import Breakdown
 from dalt_eval.scores.tallies import UNKNOWN
 from dalt_eval.trials.clips import read_scored_clip
 from dalt_eval.trials.columns import Status
@@ -39,18 +39,17 @@ class WorstTrial:
 
 
 def worst_trials(
-    found: Comparison, n_worst: int, audio: bool, originals: bool = False
+    found: Breakdown, n_worst: int, audio: bool, originals: bool = False
 ) -> dict[str, list[WorstTrial]]:
     """For each system, up to `n_worst` unanswered trials, and as many with the most wrong answers.
 
     The two kinds are counted apart, so that a few silent files do not hide every confusion.
     The audio of private original voices is included only with `originals`.
     """
-    runs = {result.name: result.run for result in found.results}
     voices = OriginalVoices(found)
 
     def version(system: str, trial: pd.Series) -> TrialVersion:
-        run = runs[system]
+        run = found.runs[system]
         silent = TrialVersion(system, Path(trial["file_path"]).name, _outcome(run, trial))
         if not audio or trial["status"] != Status.OK:
             return silent
@@ -92,7 +91,7 @@ def unplayable(versions: list[TrialVersion]) -> list[str]:
     ]
 
 
-def _choose(found: Comparison, name: str, baseline: str, n_worst: int) -> pd.DataFrame:
+def _choose(found: Breakdown, name: str, baseline: str, n_worst: int) -> pd.DataFrame:
     """The rows of a system's tally to show: the unanswered trials, and then the greatest losses.
 
     Among equals, the trials that the baseline got most right come first, and then those in which

@@ -168,7 +168,9 @@ def test_a_page_of_seven_systems_repeats_the_baseline_and_keeps_its_voices_out(t
 def test_each_system_keeps_its_colour_and_figures_follow_the_theme(page, scheme):
     with open_page(page, color_scheme=scheme) as tab:
         marks = tab.evaluate(COLOURS)
-        figures = tab.evaluate("[...document.querySelectorAll('svg')].map(svg => svg.outerHTML)")
+        # The figure of the published baselines has a row for each system, and colours by measure.
+        by_system = tab.locator("figure:not([data-name=baselines]) svg")
+        figures = by_system.evaluate_all("all => all.map(svg => svg.outerHTML)")
         paper, behind_figure, ink, in_figure = tab.evaluate(PAINTS)
     colours = {(name, look["color"]) for name, look in looks(NAMES).items()}
     assert set(map(tuple, marks)) == colours

@@ -20,9 +20,10 @@ from dalt_eval.report.comparison import compare
 from dalt_eval.report.page import write_report
 from dalt_eval.report.worst_trials import worst_trials
 from dalt_eval.scores import figures
+from dalt_eval.scores.published_systems import CREDIT
 from dalt_eval.trials.clips import read_clip
 from dalt_eval.trials.matching import Recording
-from simulators.stores import HOSTILE_NAMES, dalt_trials, simulate, with_audio
+from simulators.stores import HOSTILE_NAMES, dalt_trials, simulate, simulate_series, with_audio
 
 FEW = dalt_trials().iloc[::9]
 
@@ -73,7 +74,7 @@ def test_the_page_has_the_numbers_and_needs_nothing_else(dalt, tmp_path):
     )
     for text in ("Mine", "0.80 is 90% correct", row["signature"], "2609.28577", "CC BY-SA 4.0"):
         assert text in page.text
-    assert "No human estimate" in page.text and "McAdams" not in page.text
+    assert "No human estimate" in page.text and "estimate (from" not in page.text
     assert len(page.recordings) == 2 * 2
     links = [v for _, attrs in page.tags for k, v in attrs.items() if k in ("src", "href")]
     assert all(link.startswith(("data:", "#")) for link in links)
@@ -87,9 +88,36 @@ def test_the_study_gives_the_scale_where_the_mapping_applies(tmp_path):
     runs = [simulate(n, s, models=PUBLISHED).run for n, s in (("good", 2.5), ("noise", 0))]
     write_report(runs, tmp_path / "r.html")
     text, estimate = Parsed(tmp_path / "r.html").text, runs[0].answers["vote"].mean()
-    assert "B2: McAdams 0.722 measured" in text and "Clean speech 0.918" in text
-    assert f"good {0.733863 * estimate + 0.254060:.3f} [" in text
+    by_models = compare(runs).published.set_index("name")["score"]
+    assert f"B2: McAdams {by_models['B2: McAdams']:.3f} 0.722 measured in the study" in text
+    assert f"Clean speech {by_models['Clean speech']:.3f} 0.918" in text and CREDIT in text
+    assert f"good {estimate:.3f} {0.733863 * estimate + 0.254060:.3f} [" in text
+    assert "human estimate (from the study's regressions)" in text
     assert "noise has no human estimate: its score is far below" in text
+
+
+def test_without_an_estimate_the_published_listeners_are_still_shown(tmp_path):
+    write_report(simulate("own", models=["a/other-model"]).run, tmp_path / "r.html", n_worst=0)
+    text = Parsed(tmp_path / "r.html").text
+    assert "B2: McAdams 0.722 measured" in text and "no ASR scores for these models" in text
+    assert "estimate (from" not in text
+
+
+def test_in_noise_each_system_stands_beside_the_baseline_of_its_own_snr(tmp_path):
+    plain = simulate_series("plain", 2, snrs=(0, 6, 12), trials=FEW)
+    mine = simulate_series("mine", 1, snrs=(0, 6, 12, 18), trials=FEW)
+    found = compare([system.run for system in plain + mine])
+    write_report(found, tmp_path / "r.html", n_worst=1, audio=False)
+    page, html = Parsed(tmp_path / "r.html"), (tmp_path / "r.html").read_text(encoding="utf-8")
+    heads = re.findall(r'class="by-system">(.*?)</thead>', html, re.S)
+    assert {" ".join(re.findall(r"<span>(.*?)<", head)) for head in heads} == {
+        "plain-0dB mine-0dB plain-6dB mine-6dB plain-12dB mine-12dB",
+        "mine-18dB",
+    }
+    assert re.search(r"plain-6dB [\d.]+ \[[^]]*\] baseline mine-6dB", page.text)
+    assert re.search(r"mine-18dB [\d.]+ \[[^]]*\] not paired", page.text)
+    assert "from plain at the same SNR" in page.text and "+0.00 [+0.00, +0.00]" not in page.text
+    assert next(attrs["data-name"] for tag, attrs in page.tags if tag == "figure") == "curves"
 
 
 def test_the_worst_trial_is_the_greatest_loss_and_is_played_as_it_was_heard(heard, tmp_path):
@@ -136,7 +164,7 @@ def test_agreement_is_that_of_a_plain_count(found):
 
 def test_the_models_likelihood_ratios_add_up_to_the_score():
     comparison = compare(two(), metric=Metric.LOG_LIKELIHOOD_RATIO)
-    sums = agreement(comparison).scores.sum()
+    sums = comparison.rows("model").groupby("system", sort=False)["score"].sum()
     assert list(sums) == pytest.approx(list(comparison.overall["score"]))
 
 
