@@ -23,7 +23,7 @@ from dalt_backends.contract import Checkpoint, Options, Samples
 from dalt_backends.hardware import pick_dtype
 from dalt_backends.spelling import spell
 from dalt_eval.answers.plan import Question
-from dalt_eval.asr.batches import ask
+from dalt_eval.asr.batches import ask, longest_first
 from dalt_eval.asr.panel import CPU_BATCH_SIZE
 from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, active_level_dbfs
 from dalt_eval.base.choices import Scoring
@@ -84,11 +84,12 @@ def answers(checkpoint: Checkpoint, options: Options, heard: Sequence[DamagedCli
             questions.append(Question(len(rows).to_bytes(4), str(index), (target,), (other,)))
             rows.append({"damage": recording.damage, "carrier": bool(recording.carrier)})
     samples = {str(index): recording.samples for index, recording in enumerate(heard)}
+    ordered = longest_first(questions, {digest: len(clip) for digest, clip in samples.items()})
     backend = families.load(checkpoint, options)
     batches = ask(
         backend,
         checkpoint.name,
-        questions,
+        ordered,
         samples,
         scoring=Scoring.PUBLISHED,
         batch_size=CPU_BATCH_SIZE,

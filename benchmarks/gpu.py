@@ -24,7 +24,7 @@ from dalt_backends.contract import SAMPLE_RATE, Options, Samples
 from dalt_backends.reference import load_reference
 from dalt_backends.spelling import spell
 from dalt_eval.answers.plan import Question
-from dalt_eval.asr.batches import ask
+from dalt_eval.asr.batches import ask, longest_first
 from dalt_eval.asr.panel import Panel
 from dalt_eval.base.choices import Scoring
 from dalt_eval.base.files import write_csv
@@ -93,7 +93,8 @@ def _time(checkpoint: Checkpoint, panel: Panel, clips: list[Samples], n_sampled:
     # The published method gets the plain words, and spells them with the model's own tokenizer.
     drawn = np.random.default_rng(0).permutation(len(clips))[:n_sampled].tolist()
     sampled = [question(trial, words) for trial in drawn]
-    questions = [question(trial, texts) for trial in range(len(clips))]
+    lengths = {digest: len(clip) for digest, clip in samples.items()}
+    questions = longest_first([question(trial, texts) for trial in range(len(clips))], lengths)
     on_gpu = panel.device.startswith("cuda")
 
     hardware.free_memory()

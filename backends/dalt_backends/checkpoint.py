@@ -16,8 +16,8 @@ from dalt_backends.contract import MODEL_CARD, Checkpoint, Family, read_json
 from dalt_backends.errors import BackendError
 from dalt_backends.families import family_of
 
-SMALL_SUFFIXES = (".json", ".txt", ".jinja", ".model")  # of a model's settings and tokenizer
-WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # the first that a model has is used
+SMALL_SUFFIXES = (".json", ".txt", ".jinja", ".model")  # the files of settings and tokenizers
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # a model with both uses the first
 TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model", "spm_char.model")
 FEATURE_FILES = ("preprocessor_config.json", "processor_config.json")
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -106,15 +106,6 @@ def cache_folder() -> Path:
     return Path(constants.HF_HUB_CACHE)
 
 
-def read_ahead(checkpoint: Checkpoint) -> None:
-    """Pull the weights into the system's file cache, so that loading does not wait for the disk."""
-    buffer = bytearray(2**24)
-    for path in checkpoint.weight_files:
-        with path.open("rb", buffering=0) as file:
-            while file.readinto(buffer):
-                pass
-
-
 def _local(folder: Path) -> Checkpoint:
     """A model in the user's own folder. Its revision is a hash of its settings and weights."""
     if missing := _first_missing(str(folder), folder, _files_in(folder)):
@@ -179,7 +170,7 @@ def _first_missing(name: str, folder: Path, files: set[str]) -> str | None:
     if "config.json" not in files:
         return "config.json"
     family = family_of(name, read_json(folder / "config.json"))
-    needs: list[tuple[str, ...]] = []  # any one file of each tuple will do
+    needs: list[tuple[str, ...]] = []  # a model needs one file from each of these tuples
     if family.uses_transformers and not family.text_model:
         needs += [TOKENIZER_FILES, FEATURE_FILES]
     needs += [(shard,) for shard in _weight_names(folder, files)] or [WEIGHT_FILES]

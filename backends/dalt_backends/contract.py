@@ -157,10 +157,6 @@ class Family:
         names = {"language", "source_language"} & inspect.signature(make_request).parameters.keys()
         return make_request(audio=clip, **dict.fromkeys(names, language))
 
-    def have_one_encoder(self, first: Checkpoint, second: Checkpoint, dtype: str) -> bool:
-        """If so, their backends have `share_encoder(other)`. The weights must be downloaded."""
-        return False
-
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
         """Load a model of this family. This is the first step that imports torch."""
         module = self.name if self.is_tuned and checkpoint.held is None else "general"
@@ -176,7 +172,7 @@ def _languages_on_card(card: Path) -> list[str]:
 
     try:
         metadata = metadata_load(card) or {}
-        declared = np.ravel(metadata.get("language") or [])  # one code, or a list of them
+        declared = np.ravel(metadata.get("language") or [])  # a card gives one language or a list
     except (ValueError, YAMLError):  # a local folder's README need not be a model card
         return []
     codes = [str(code).partition("-")[0] for code in declared]

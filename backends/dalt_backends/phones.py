@@ -17,7 +17,8 @@ from dalt_backends.contract import Checkpoint
 from dalt_backends.errors import BackendError, Unspellable
 
 VOICES = {"en": "en-us", "de": "de", "es": "es", "fr": "fr-fr", "zh": "cmn"}
-PRONUNCIATIONS = Path(__file__).with_name("pronunciations.csv")  # by espeak's en-us voice
+# The stored phones of English words, as espeak's en-us voice gives them.
+PRONUNCIATIONS = Path(__file__).with_name("pronunciations.csv")
 WORD_END = "|"
 
 

@@ -112,7 +112,7 @@ def test_frozen_padding_is_exact_for_the_sound_that_it_was_frozen_on(whisper, mo
 def test_the_summary_stands_for_all_frames_and_ignores_the_batch(whisper, depth):
     fast = whisper(fast=True)
     with torch.inference_mode():
-        _, bias = fast.rough.hear([request.samples for request in REQUESTS])
+        _, bias = fast.rough.encode([request.samples for request in REQUESTS])
     assert bias.exp().sum(dim=1).tolist() == pytest.approx([1_500] * 4)
     assert (bias[0] >= 0).sum() < 250
     alone = [p for request in REQUESTS for p in log_probs(fast, [request])]

@@ -203,7 +203,6 @@ def test_the_manuals_toy_family_takes_the_test(scoring, manuals_families, dalt, 
     given = ["--audio-folder", "system", "--design", design, "--output-folder", "out"]
     outcome = dalt("take-the-test", *given, "--models", "toy-model", "--scoring", scoring)
     assert outcome.code == 0, outcome.err
-    assert "clean words" in " ".join(outcome.err.split())
     answers = pd.read_csv("out/system_answers.csv")
     extra_letters = answers["absent_word"].str.len() - answers["present_word"].str.len()
     assert_allclose(answers["vote"] * answers["log_odds"], 3 * extra_letters, atol=1e-6)

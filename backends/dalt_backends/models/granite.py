@@ -45,7 +45,8 @@ class Granite(AudioPrompt):
             mel.spectrogram.window.to(self.device),
             mel.hop_length,
         )
-        self.min_samples = self.bank.n_fft // 2 + 1  # the STFT pads a clip by mirroring this many
+        # The STFT mirrors half a window at each end of a clip, so a clip must be longer than that.
+        self.min_samples = self.bank.n_fft // 2 + 1
         pack_linears(self.encoder)
         pack_linears(self.projector)
 

@@ -1,4 +1,4 @@
-"""Whisper and its distilled and fine-tuned versions."""
+"""The optimised backend for Whisper, with its distilled and fine-tuned versions."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -25,11 +25,12 @@ from dalt_backends.loading import check_settings, load_model, load_part, token_i
 from dalt_backends.models.whisper_network import Decoder, Encoder, Stem
 from dalt_backends.models.whisper_padding import FastEncoder
 
-# Few answers change with a margin above this; docs/performance.md has the figures.
+# How far `--fast` may move one word's lead in log-probability. A trial whose answer this could turn
+# is scored again exactly. docs/performance.md says how many answers still change.
 FAST_ERROR = 0.3
 
-# From clips to the encoder's frames, and any bias of the attention to them.
-type Hear = Callable[[Sequence[Samples]], tuple[Tensor, Tensor | None]]
+# Takes clips. Gives the encoder's frames, and any bias for the decoder's attention to each frame.
+type Encode = Callable[[Sequence[Samples]], tuple[Tensor, Tensor | None]]
 
 
 def load(checkpoint: Checkpoint, options: Options) -> Backend:
@@ -40,64 +41,45 @@ def load(checkpoint: Checkpoint, options: Options) -> Backend:
     check_settings(checkpoint, vars(extractor), {"dither": 0, "sampling_rate": SAMPLE_RATE})
     prompt = token_ids(checkpoint, tokenizer, family.prompt(checkpoint, options.language))
     stem, encoder = Stem(model.model.encoder, extractor), Encoder(model.model.encoder)
-    exact = Whisper(model, tokenizer, prompt, partial(_hear, stem, encoder))
+    exact = Whisper(model, tokenizer, prompt, partial(_encode_exactly, stem, encoder))
     return FastWhisper(exact, FastEncoder(stem, encoder)) if options.fast else exact
 
 
 class Whisper(ForcedChoice):
-    def __init__(self, model: Any, tokenizer: Any, prompt: list[int], hear: Hear) -> None:
+    def __init__(self, model: Any, tokenizer: Any, prompt: list[int], encode: Encode) -> None:
         super().__init__(tokenizer, model.proj_out)
-        self._prompt, self.decoder = prompt, Decoder(model.model.decoder)
-        self.hear = _KeepingTheLast(hear)
-
-    def share_encoder(self, other: "Whisper") -> None:
-        """Then whichever of the two is asked second about the same batch skips the encoder."""
-        self.hear = other.hear
+        self._prompt, self.encode = prompt, encode
+        self.decoder = Decoder(model.model.decoder)
 
     def prompt(self, n_samples: int) -> list[int]:
         return self._prompt
 
     def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
-        return self.decoder(rows, *self.hear(clips))
+        frames, bias = self.encode(clips)
+        return self.decoder(rows, frames, bias)
 
 
 class FastWhisper:
-    """Approximate, but for the requests that ask to be exact."""
+    """Whisper under `--fast`. Its scores are approximate, unless a request asks for exact ones."""
 
-    def __init__(self, exact: Whisper, hear: Hear) -> None:
-        self.exact: Any = exact
-        self.rough = copy(exact)
-        self.rough.hear = _KeepingTheLast(hear)
-
-    def share_encoder(self, other: "FastWhisper") -> None:
-        self.exact.share_encoder(other.exact)
-        self.rough.share_encoder(other.rough)
+    def __init__(self, exact: Whisper, fast_encoder: FastEncoder) -> None:
+        self.exact = exact
+        self.rough = copy(exact)  # a shallow copy, so both backends use the same weights
+        self.rough.encode = fast_encoder
 
     def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
         exact = iter(self.exact.score([request for request in requests if request.exact]))
         rough = iter(self.rough.score([request for request in requests if not request.exact]))
-        return [
-            next(exact)
-            if request.exact
-            else [score and replace(score, error=FAST_ERROR) for score in next(rough)]
-            for request in requests
-        ]
+        results = []
+        for request in requests:
+            if request.exact:
+                results.append(next(exact))
+            else:
+                results.append([replace(s, error=FAST_ERROR) if s else None for s in next(rough)])
+        return results
 
 
-class _KeepingTheLast:
-    def __init__(self, hear: Hear) -> None:
-        self.hear = hear
-        self.kept: dict[tuple[bytes, ...], tuple[Tensor, Tensor | None]] = {}
-
-    def __call__(self, clips: Sequence[Samples]) -> tuple[Tensor, Tensor | None]:
-        key = tuple(clip.tobytes() for clip in clips)
-        if key not in self.kept:
-            self.kept.clear()  # first, to make room
-            self.kept[key] = self.hear(clips)
-        return self.kept[key]
-
-
-def _hear(stem: Stem, encoder: Encoder, clips: Sequence[Samples]) -> tuple[Tensor, None]:
-    # 1,500 frames already fill a processor, and more would spill its cache.
-    groups = stem(clips).split(1 if stem.device.type == "cpu" else len(clips))
-    return torch.cat(list(map(encoder, groups))), None
+def _encode_exactly(stem: Stem, encoder: Encoder, clips: Sequence[Samples]) -> tuple[Tensor, None]:
+    # On a CPU the encoder takes one clip at a time, since a batch would overflow the CPU's cache.
+    group_size = 1 if stem.device.type == "cpu" else len(clips)
+    return torch.cat([encoder(group) for group in stem(clips).split(group_size)]), None

@@ -20,7 +20,8 @@ from dalt_backends.layers.kernels import Linear, attend
 # This many frames after a clip's end, Whisper's convolutions see nothing but silence.
 MARGIN_FRAMES = 6
 
-type Attention = Callable[[Tensor, Tensor, Tensor], Tensor]  # takes queries, keys and values
+# An attention function takes queries, keys and values.
+type Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Stem:
