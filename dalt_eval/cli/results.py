@@ -174,8 +174,9 @@ def _findings(found: "Comparison", details: bool) -> list[str]:
     """A paragraph for each system about which there is more to say than the table shows."""
     from dalt_eval.report.findings import findings
 
-    paragraphs = []
-    for name, sentences in findings(found).items():
+    paragraphs, by_system = [], findings(found)
+    for name in found.names_by_pairing:
+        sentences = by_system[name]
         has_failures = found.tallies[name]["failure"].notna().any()
         is_brief = not (details or has_failures or len(found.tested) <= MAX_DIAGNOSED)
         shown = sentences[:1] if is_brief else sentences

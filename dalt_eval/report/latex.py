@@ -13,7 +13,8 @@ from typing import Any
 
 import pandas as pd
 
-from dalt_eval.report import methods, tables
+from dalt_eval.base.ensembles import PUBLISHED, short_names
+from dalt_eval.report import tables
 from dalt_eval.scores import series
 from dalt_eval.scores.breakdown import Breakdown
 from dalt_eval.scores.groups import ESTIMATE
@@ -36,7 +37,7 @@ ESCAPES = (
     | {"†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^\S$", "¶": r"$^\P$"}
 )
 SETUP = [
-    r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\setlength{\belowcaptionskip}{4pt}",
+    r"\centering\footnotesize\setlength{\belowcaptionskip}{4pt}",
     r"\providecommand{\withinterval}[2]"
     r"{\vtop{\halign{\hfil##\hfil\cr\strut#1\cr\scriptsize\strut#2\cr}}}",
     r"\providecommand{\resizebox}[3]{#3}",
@@ -137,20 +138,35 @@ class _Cells:
 
 
 def _caption(found: Breakdown, intervals: bool, warnings: Sequence[str]) -> str:
-    sentences = [tables.describe(found) + ".", *methods.models_and_rule(found)]
+    """The caption is terse, since it takes up room in a paper."""
+    if set(found.models) == set(PUBLISHED):
+        models = "the twelve ASR models of Ménestrel et al. (2026)"
+    else:
+        models = ", ".join(short_names(found.models))
+    rules = dict.fromkeys(run.plan.settings.scoring for run in found.runs.values())
+    title = f"Intelligibility on {tables.n_trials(found)}"
     noises = {condition.noise for condition in found.conditions.values()} - {""}
     if len(noises) == 1:
-        sentences.append(
-            f"The SNR is that of {series.noise_name(noises.pop())} added to the input."
-        )
-    sentences += tables.explain(found, intervals=intervals)
+        title += f" in {series.noise_name(noises.pop())}"
+    if found.is_approximate:
+        title += " (approximate)"
+    sentences = [
+        f"{title}, by {tables.METRIC_NAMES[found.metric]} of {models} under the "
+        f"{' or '.join(rules)} scoring rule; 0 is chance."
+    ]
+    if intervals:
+        sentences.append("Brackets: 95% bootstrap intervals over word pairs.")
     if found.baselines:
-        sentences.append("The best value among paired systems is bold.")
+        sentences.append(
+            f"*Significant paired difference {tables.describe_baselines(found)} (95% level, "
+            "uncorrected). Bold: best of the paired systems."
+        )
     if found.estimate_sources:
-        sentences.append(f"The human estimate is from {' or '.join(found.estimate_sources)}.")
+        sentences.append(f"Human estimates: from {' or '.join(found.estimate_sources)}.")
+    sentences += tables.footnotes(found)
     if len(found.published):
         sentences.append(f"Lower part: {CREDIT[0].lower()}{CREDIT[1:]}.")
-    return _text(" ".join([*sentences, *tables.footnotes(found), *warnings]))
+    return _text(" ".join([*sentences, *warnings]))
 
 
 def _has_one_axis(found: Breakdown) -> bool:
@@ -183,10 +199,9 @@ def _along_an_axis(found: Breakdown, cells: _Cells) -> _Tabular:
             )
         for name, (_, curve) in zip(names, points.groupby("curve", sort=False), strict=True):
             rows = list(curve.itertuples())
-            if curve["x"].isna().all():
-                lines.append(
-                    _line([name, rf"\multicolumn{{{len(values)}}}{{c}}{{{cell(rows[0])}}}"])
-                )
+            if curve["x"].isna().all():  # a reference, such as clean speech, spans all the columns
+                span = rf"\multicolumn{{{len(values)}}}{{c}}{{\dotfill~{cell(rows[0])}~\dotfill}}"
+                lines.append(_line([name, span]))
             else:
                 by_value = {row.x: cell(row) for row in rows}
                 lines.append(_line([name, *(by_value.get(value, "") for value in values)]))
@@ -255,6 +270,7 @@ def _float(tabulars: Sequence[_Tabular], caption: str, label: str, intervals: bo
         *SETUP,
         rf"\caption{{{caption}}}\label{{tab:{label}}}",
     ]
+    lines.append(rf"\setlength{{\tabcolsep}}{{{3 if intervals else 6}pt}}")
     for index, tabular in enumerate(tabulars):
         if index:
             lines.append(r"\par\medskip")

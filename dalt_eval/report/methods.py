@@ -7,7 +7,7 @@ from dalt_backends.spelling import in_carrier
 from dalt_eval import __version__
 from dalt_eval.answers.plan import Plan
 from dalt_eval.base.choices import Metric, Missing, Scoring
-from dalt_eval.base.ensembles import PUBLISHED, short_names
+from dalt_eval.base.ensembles import short_names
 from dalt_eval.base.errors import counted
 from dalt_eval.base.pages import number
 from dalt_eval.report.tables import describe_baselines
@@ -106,21 +106,6 @@ def paragraph(found: Breakdown) -> str:
             f"{_joined(found.estimate_sources)}."
         )
     return " ".join(sentences)
-
-
-def models_and_rule(found: Breakdown) -> list[str]:
-    """Short sentences for a caption that name the models and their scoring rule."""
-    if set(found.models) == set(PUBLISHED):
-        models = "The models are the twelve of Ménestrel et al. (2026)."
-    elif len(found.models) == 1:
-        models = f"The model is {short_names(found.models)[0]}."
-    else:
-        models = f"The models are {_joined(short_names(found.models))}."
-
-    def named_rule(plan: Plan) -> str:
-        return f"{_rule(plan)} (the {plan.settings.scoring} rule)"
-
-    return [models, *_per_system([run.plan for run in found.runs.values()], named_rule)]
 
 
 def _joined(words: Sequence[str]) -> str:

@@ -59,17 +59,14 @@ def describe(found: Breakdown) -> str:
     return f"{title} (approximate)" if found.is_approximate else title
 
 
-def explain(found: Breakdown, *, intervals: bool = True) -> list[str]:
+def explain(found: Breakdown) -> list[str]:
     """The sentences that a reader of the tables needs."""
     is_ratio = found.metric == Metric.LOG_LIKELIHOOD_RATIO
     sentences = [
-        "0 is chance; the unit is nats." if is_ratio else "0 is chance; 0.80 is 90% correct."
+        "0 is chance; the unit is nats." if is_ratio else "0 is chance; 0.80 is 90% correct.",
+        f"Brackets hold 95% bootstrap intervals over word pairs (if there are {MIN_PAIRS} or "
+        "more), for these talkers.",
     ]
-    if intervals:
-        sentences.append(
-            f"Brackets hold 95% bootstrap intervals over word pairs (if there are {MIN_PAIRS} or "
-            "more), for these talkers."
-        )
     if found.baselines:
         sentences.append(
             f"Differences are paired, {describe_baselines(found)}; * marks one whose 95% interval "
@@ -102,7 +99,7 @@ def estimate_marks(found: Breakdown) -> dict[str, str]:
 
 
 def footnotes(found: Breakdown) -> list[str]:
-    return [f"{mark} The score is {note}." for note, mark in estimate_marks(found).items()]
+    return [f"{mark}The score is {note}." for note, mark in estimate_marks(found).items()]
 
 
 def chosen_levels(found: Breakdown, by: Levels, default: Sequence[str]) -> list[str]:
@@ -147,8 +144,7 @@ def overall_table(found: Breakdown) -> pd.DataFrame:
         marks = overall["estimate_note"].map(estimate_marks(found) | {"": ""})
         table["human estimate"] = with_intervals(overall[ESTIMATE]) + marks
     table = pd.concat([table, pd.DataFrame(own_columns(found))], axis=1)
-    order = [name for baseline, others in found.pairings.items() for name in (baseline, *others)]
-    return table.iloc[[found.names.index(name) for name in order]].reset_index(drop=True)
+    return table.set_axis(found.names).loc[found.names_by_pairing].reset_index(drop=True)
 
 
 def published_table(found: Breakdown) -> pd.DataFrame:

@@ -77,25 +77,13 @@ def _what_the_interval_leaves_open(row: Any) -> list[str]:
 def _disagreement(overall: Any, parts: pd.DataFrame, noun: str) -> list[str]:
     """A sentence if the models, or the talkers, do not bear out the overall finding.
 
-    They disagree with a significant difference if one goes the other way, or if only some of the
-    models show it. One talker has too few trials for that second test. They disagree with a
-    difference that is not significant if one shows a clear difference on its own.
+    They disagree with a significant difference if one goes the other way, or if a model shows less
+    than half of it. One talker has too few trials for that second test. They disagree with a
+    difference that is not significant if one of them shows a clear difference on its own.
     """
     if len(parts) < 2:
         return []
-    sign = 1 if overall.difference > 0 else -1
-    n_opposite = int((sign * parts["difference"] < 0).sum())
-    n_showing = int((parts["low"] > 0 if sign > 0 else parts["high"] < 0).sum())
-    if not is_significant(overall):
-        clear = parts["label"][_is_significant_among_many(parts)]
-        reason = f"it is significant for {' and '.join(clear)}" if len(clear) else ""
-    elif n_opposite:
-        verb = "goes" if n_opposite == 1 else "go"
-        reason = f"{n_opposite} of the {len(parts)} {verb} the other way"
-    elif noun == MODEL and 0 < n_showing < len(parts):
-        reason = f"it is significant for only {n_showing} of the {len(parts)}"
-    else:
-        reason = ""
+    reason = _weaker_parts(overall, parts, noun) if is_significant(overall) else _clear_parts(parts)
     if not reason:
         return []
     ordered = list(parts.sort_values("difference").itertuples())
@@ -105,11 +93,25 @@ def _disagreement(overall: Any, parts: pd.DataFrame, noun: str) -> list[str]:
     ]
 
 
-def _is_significant_among_many(parts: pd.DataFrame) -> pd.Series:
-    """Whether each difference is significant after a Bonferroni correction for their number."""
+def _weaker_parts(overall: Any, parts: pd.DataFrame, noun: str) -> str:
+    """A clause that counts the models or talkers which fall short of a significant difference."""
+    shares = parts["difference"] / overall.difference
+    n_opposite, n_weak = int((shares < 0).sum()), int((shares < 0.5).sum())
+    if n_opposite:
+        verb = "goes" if n_opposite == 1 else "go"
+        return f"{n_opposite} of the {len(parts)} {verb} the other way"
+    if n_weak and noun == MODEL:
+        verb = "shows" if n_weak == 1 else "show"
+        return f"{n_weak} of the {len(parts)} {verb} less than half of the overall one"
+    return ""
+
+
+def _clear_parts(parts: pd.DataFrame) -> str:
+    """A clause that names the differences which stay significant under a Bonferroni correction."""
     normal = NormalDist()
     widening = normal.inv_cdf(1 - TAIL / len(parts)) / normal.inv_cdf(1 - TAIL)
     difference = parts["difference"]
     low = difference - widening * (difference - parts["low"])
     high = difference + widening * (parts["high"] - difference)
-    return (low > 0) | (high < 0)
+    clear = parts["label"][(low > 0) | (high < 0)]
+    return f"it is significant for {' and '.join(clear)}" if len(clear) else ""

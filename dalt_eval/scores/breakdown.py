@@ -95,6 +95,11 @@ class Breakdown:
         return pairings
 
     @property
+    def names_by_pairing(self) -> list[str]:
+        """The systems' names, with each baseline followed by the systems compared with it."""
+        return [name for baseline, others in self.pairings.items() for name in (baseline, *others)]
+
+    @property
     def baselines(self) -> list[str]:
         """The systems with which at least one other is compared."""
         return [baseline for baseline, others in self.pairings.items() if others]

@@ -133,7 +133,7 @@ def _score_label(found: Breakdown) -> str:
 
 def _estimate_label(rows: pd.DataFrame) -> str:
     sources = [source for source in rows["estimate_source"].unique() if source]
-    return f"Human estimate (from {' or '.join(sources)})"
+    return f"Human estimate\n(from {' or '.join(sources)})"
 
 
 def _has_scores_like_listeners(found: Breakdown) -> bool:
@@ -160,7 +160,7 @@ def _human(found: Breakdown) -> Figure:
     looks = plots.looks(found.names) | {"": plots.FOR_SCALE}
     x_label = _marked(found.table, _estimate_label(found.table))
     if rows["is_study"].any():
-        x_label += ". Hollow: listeners, published and unpaired"
+        x_label += "\nHollow: published, unpaired"
     return plots.dot_figure(dots, labels.to_dict(), looks, x_label, legend=False)
 
 
@@ -173,7 +173,7 @@ def _baselines(found: Breakdown) -> Figure:
     hollow = {"markerfacecolor": "white"}
     kinds = [  # the name in the legend, its look, the line within a row, and the values
         (_score_label(found), by_models, 0, overall[SCORES]),
-        (_estimate_label(overall), by_listeners, 1, overall[ESTIMATE]),
+        (_estimate_label(overall).replace("\n", " "), by_listeners, 1, overall[ESTIMATE]),
         ("Same models (published, unpaired)", by_models | hollow, 0, published[["score"]]),
         ("Listeners (published, unpaired)", by_listeners | hollow, 1, published[["listeners"]]),
     ]

@@ -80,8 +80,8 @@ def test_the_caption_and_the_methods_name_the_models_and_the_rule(scoring, wordi
     found = compare(simulate("a", trials=FEW, models=ENSEMBLES["lean"], scoring=scoring).run)
     (caption,) = [line for line in found.to_latex().splitlines() if line.startswith(r"\caption")]
     for text in (caption, paragraph(found)):
-        assert wording in text and all(Path(model).name in text for model in ENSEMBLES["lean"])
-    assert f"the {scoring} rule" in caption
+        assert all(Path(model).name in text for model in ENSEMBLES["lean"])
+    assert f"the {scoring} scoring rule" in caption and wording in paragraph(found)
     assert ("faint white noise" in paragraph(found)) == (scoring == "acoustic")
 
 

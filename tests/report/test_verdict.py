@@ -52,7 +52,7 @@ def test_a_win_that_only_one_model_shows_is_qualified():
     text = headline(f"(feature == 'voicing' and model == '{FIRST}') or target == 'gin'", NEVER)
     assert "significantly above B2" in text and "The models disagree" in text
     assert f"from +0.010 ({Path(SECOND).name}) to +0.333 ({Path(FIRST).name})" in text
-    assert "significant for only 1 of the 2" in text and "talkers" not in text
+    assert "1 of the 2 shows less than half" in text and "talkers" not in text
 
 
 def test_a_talker_who_goes_the_other_way_is_named():
