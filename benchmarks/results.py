@@ -23,8 +23,7 @@ from tests.support.browser import open_page
 N_SYSTEMS = 10
 N_RUNS = 3
 N_REPEATS = 2_000
-TARGET_SECONDS = 5
-COMMANDS = ("compare --csv a.csv --latex a.tex --markdown a.md", "report")
+TARGET_SECONDS = {"compare": 1.5, "report": 3.0}
 WORLDS = {
     "twelve models": (World(), 12),
     "one model": (World(), 1),
@@ -48,7 +47,7 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as name:
         stores = write_stores(Path(name))
-        rows = [_measure(command, stores) for command in COMMANDS]
+        rows = [_measure(command, stores) for command in TARGET_SECONDS]
     title = f"{N_SYSTEMS} simulated systems; a new process each time, the best of {N_RUNS}"
     show(pd.DataFrame(rows), title=title, digits=2)
 
@@ -77,10 +76,10 @@ def _redraw(systems: list[str]) -> None:
 
 
 def _measure(command: str, stores: list[Path]) -> dict[str, object]:
-    runs = [run_dalt(*command.split(), *stores, folder=stores[0].parent) for _ in range(N_RUNS)]
+    runs = [run_dalt(command, *stores, folder=stores[0].parent) for _ in range(N_RUNS)]
     costs = [(run.wall_seconds, run.cpu_seconds) for run in runs]
     wall, cpu = np.min(costs, axis=0)
-    return {"command": command, "wall_s": wall, "cpu_s": cpu, "target_s": TARGET_SECONDS}
+    return {"command": command, "wall_s": wall, "cpu_s": cpu, "target_s": TARGET_SECONDS[command]}
 
 
 def _coverage(n_repeats: int) -> pd.DataFrame:

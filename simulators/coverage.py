@@ -11,7 +11,10 @@ SKILLS = {"clean": 3.8, "anonymized": 2.0}  # they score about 0.90 and 0.63, as
 
 
 def coverage(world, n_models, n_repeats, seed=0):
-    """Per cent, for each system and their difference (rows), overall and by feature (columns)."""
+    """The percentage of simulated tests whose interval holds the true value.
+
+    The rows are the two systems and their difference; the columns are "all" and each feature.
+    """
     generator = np.random.default_rng(seed)
     truths = [world.truth(skill) for skill in SKILLS.values()]
     truths.append(truths[1] - truths[0])

@@ -8,7 +8,7 @@ import soxr
 
 from dalt_eval.base.audio import SAMPLE_RATE, Samples, active_level_dbfs
 
-OPUS_RATE = 48_000  # what its decoder gives
+OPUS_RATE = 48_000  # the sample rate that the Opus decoder gives
 
 
 def through_opus(samples: Samples, kilobits_a_second: float) -> Samples:
@@ -24,6 +24,6 @@ def through_opus(samples: Samples, kilobits_a_second: float) -> Samples:
 
 
 def in_white_noise(samples: Samples, snr_db: float, generator: np.random.Generator) -> Samples:
-    """The noise lasts the whole clip, this far below the level of the active speech."""
+    """Add white noise to the whole clip, at `snr_db` below the level of the active speech."""
     deviation = 10 ** ((active_level_dbfs(samples) - snr_db) / 20)
     return (samples + generator.normal(0, deviation, len(samples))).astype(np.float32)

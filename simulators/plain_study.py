@@ -59,7 +59,7 @@ def asr_scores(study, models, metric, carrier, by):
 
 
 def left_out_errors(points, fold):
-    """`points` are (fold, x, y)."""
+    """One fold's errors under the regression on the others. Each point is (fold, x, y)."""
     line = statistics.linear_regression(*zip(*(p[1:] for p in points if p[0] != fold), strict=True))
     return [y - line.slope * x - line.intercept for f, x, y in points if f == fold]
 

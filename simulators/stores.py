@@ -18,7 +18,7 @@ from dalt_eval.trials.design import english_pairs
 
 TALKERS = {"EN_01": "female", "EN_02": "female", "EN_03": "female"}
 TALKERS |= {"EN_04": "male", "EN_05": "male", "EN_06": "male"}
-# In log-odds. The features lie as far apart as in the study's conditions.
+# Each feature's effect in log-odds. They lie as far apart as in the study's conditions.
 FEATURES = {"graveness": -0.73, "sustention": -0.44, "voicing": -0.15}
 FEATURES |= {"sibilation": 0.15, "nasality": 0.44, "compactness": 0.73}
 TALKER_EFFECTS = np.linspace(-0.3, 0.3, len(TALKERS))
@@ -34,15 +34,15 @@ HOSTILE_NAMES += ['"><img onerror=x> *a* |b| &amp; `c`', "{{ 7 * 7 }}"]
 
 @dataclass(frozen=True)
 class World:
-    """Fixed features and talkers; random effects, in log-odds, of word pair and of recording."""
+    """A model of answers in log-odds: features and talkers are fixed, and the rest is random."""
 
-    pair_sd: float = 0.8  # the same for every system
+    pair_sd: float = 0.8  # the spread of word pairs' difficulty that all systems share
     own_pair_sd: float = 0.4
     recording_sd: float = 1.0
     feature_scale: float = 1.0
 
     def fixed(self, skill):
-        """By feature and talker."""
+        """The mean log-odds of a right answer, by feature (rows) and talker (columns)."""
         return skill + self.feature_scale * np.array([*FEATURES.values()])[:, None] + TALKER_EFFECTS
 
     def truth(self, skill):
@@ -53,7 +53,7 @@ class World:
         return pd.Series(2 * right.mean(axis=1) - 1, index=list(FEATURES))
 
     def log_odds(self, skills, generator, n_pairs=16):
-        """Of a right answer, by system, feature, pair, word and talker."""
+        """Draw the log-odds of a right answer, by system, feature, pair, word and talker."""
         shape = (len(skills), len(FEATURES), n_pairs, 2, len(TALKERS))
         return (
             np.array([self.fixed(skill) for skill in skills])[:, :, None, None, :]
@@ -64,7 +64,7 @@ class World:
 
 
 def dalt_trials():
-    """1,152 trials, in the order of `World.log_odds`."""
+    """The English DALT's 1,152 trials, in the order of `World.log_odds`."""
     pairs = english_pairs().sort_values("feature", key=lambda f: f.map(FEATURES), kind="stable")
     rows = []
     for pair in pairs.to_dict("records"):

@@ -1,6 +1,7 @@
 """A simulated study of the real size and layout. No number in it was measured."""
 
 import csv
+import math
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from dalt_eval.stats.voting import to_log_odds
 from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE, table_name
 from dalt_eval.trials.design import english_pairs
 
-EASE = {
+EASE = {  # the mean log-odds of a right answer in each condition
     "clean": 4.0,
     "B4_nac": 3.3,
     "B5_asr_bn": 2.8,
@@ -38,7 +39,7 @@ class SimulatedStudy:
         return folder
 
     def write_exports(self, folder: Path) -> Path:
-        """As a checkout of the study holds them."""
+        """Write the tables as CSV files, in the folders where a checkout of the study has them."""
         for subfolder, tables in (("human_ratings_csv", self.human), ("ASR_ratings_csv", self.asr)):
             for name, rows in tables.items():
                 write_rows(folder / "data" / "csv" / subfolder / f"{name}.csv", rows)
@@ -89,14 +90,13 @@ def _items(n_items, generator):
         for present, absent in ((pair.word_a, pair.word_b), (pair.word_b, pair.word_a))
     ]
     items = []
-    for copy in range(-(-n_items // 2006)):
+    for copy in range(math.ceil(n_items / 2006)):
         for condition in EASE:
             if condition == "TTS_Qwen":
                 spoken = [(trial, "TTS_Ryan") for trial in trials[::2]]
             else:
-                spoken = [(t, f"{sex}{1 + i % 2}") for i, t in enumerate(trials) for sex in "fm"][
-                    2:
-                ]
+                spoken = [(t, f"{sex}{1 + i % 2}") for i, t in enumerate(trials) for sex in "fm"]
+                spoken = spoken[2:]  # the study has 382 items in such a condition, not 384
             items += [
                 {
                     "test_type": test_type,
@@ -121,10 +121,8 @@ def _listening_test(items, ease, generator):
             checks = {"golden_question_passed": golden, "trap_question_passed": trap}
             jobs.append({"id": len(jobs) + 1, **session, "is_completed": 1, **checks})
             for index in range(start, min(start + SESSION_ITEMS, len(items))):
-                item, doubt = (
-                    items[index],
-                    1 / (1 + np.exp(ease[index])) if golden and trap else 0.5,
-                )
+                item = items[index]
+                doubt = 1 / (1 + np.exp(ease[index])) if golden and trap else 0.5
                 word = "absent_word" if generator.random() < doubt else "present_word"
                 seconds = 1.5 + generator.exponential(1.2 + 4 * doubt)
                 answer = {

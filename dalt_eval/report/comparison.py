@@ -18,7 +18,6 @@ from dalt_eval.scores.comparable import align
 from dalt_eval.scores.loading import Systems, find_systems
 from dalt_eval.scores.mapping import HumanMapping
 from dalt_eval.scores.result import Result, coverage_note, summarise
-from dalt_eval.scores.series import noise_label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,19 +43,19 @@ class Comparison(Breakdown):
 
     @property
     def main_notes(self) -> list[str]:
-        """The `notes` without those that a short summary can spare.
+        """The notes that belong in a short summary.
 
-        The findings already count the trials without an answer, and a missing human estimate needs
-        no excuse unless another system has one or the user gave a mapping.
+        It omits the count of trials heard, which the findings give. It omits the reason for having
+        no human estimate, unless another system has one or the user gave a mapping.
         """
         notes = {}
         for result in self.results:
-            plan, spared = result.run.plan, []
+            plan, omitted = result.run.plan, []
             if plan.settings.missing != Missing.SKIP:
-                spared.append(coverage_note(plan))
+                omitted.append(coverage_note(plan))
             if not (self.estimate_sources or result.own_mapping):
-                spared.append(result.estimator.note)
-            notes[result.name] = [n for n in result.notes if n not in (*spared, *self.warnings)]
+                omitted.append(result.estimator.note)
+            notes[result.name] = [n for n in result.notes if n not in (*omitted, *self.warnings)]
         return attributed(notes)
 
     @property
@@ -66,7 +65,7 @@ class Comparison(Breakdown):
     def plot(self, figure: str | None = None, path: Path | str | None = None) -> "Figure":
         """Draw a figure by its name, and save it if `path` ends in .pdf, .svg or .png.
 
-        The default is the curves of systems in noise or of sweeps, and otherwise the scores.
+        The default is the first that applies of: a joined column, curves, baselines and scores.
         """
         from dalt_eval.scores.figures import default_figure, draw
 
@@ -159,14 +158,15 @@ def _common_metric(results: Sequence[Result]) -> Metric:
 
 
 def _unpaired(found: Breakdown) -> list[str]:
-    """A warning that names the systems which have none to be paired with, if that may surprise."""
-    conditions = found.conditions
-    is_one_series = len({own.series or name for name, own in conditions.items()}) == 1
+    """A warning about the systems for which there is no other in the same condition."""
     alone = [name for name, others in found.pairings.items() if not others]
-    if is_one_series or not alone:
+    if len(found.names) == 1 or not alone:
         return []
-    listed = ", ".join(f"{name} ({noise_label(conditions[name])})" for name in alone)
-    return [f"Not paired, because no other system was tested in the same condition: {listed}."]
+    if not found.baselines:
+        return [
+            "Not paired: each of these systems was tested in a different noise, SNR or setting."
+        ]
+    return [f"Not paired, since no other system has the same condition: {', '.join(alone)}."]
 
 
 def _records(table: pd.DataFrame) -> list[dict]:

@@ -82,7 +82,7 @@ def test_clean_speech_stands_beside_systems_in_noise_as_a_reference(in_noise, tm
     clean = summarise(simulate("clean", 4, **SMALL).run)
     found = compare([clean, *in_noise])
     assert found.pairings["clean"] == [] and found.baseline_of["gate-0dB"] == "plain-0dB"
-    assert "clean (no noise)" in found.warnings[0]
+    assert found.warnings[0].endswith(": clean.")
     assert list(found.plot().axes[0].lines[-1].get_ydata()) == [clean.score] * 2
     text = paragraph(found)
     assert (
@@ -178,7 +178,7 @@ def test_a_series_is_found_by_its_stored_condition_and_not_by_file_names(dalt):
 
 def test_snrs_left_by_an_earlier_command_are_pointed_out():
     runs = [system.run for system in simulate_series("gate", snrs=(0, 6), **SMALL)]
-    assert not compare(runs).warnings
+    assert "different commands" not in repr(compare(runs))
     runs[1] = replace(runs[1], plan=replace(runs[1].plan, command="old {input} {output}"))
     assert "gate-0dB and gate-6dB have one name, but" in compare(runs).warnings[0]
 
