@@ -1,7 +1,7 @@
 """One system at several values of a setting, at several SNRs, or both: a table and its curves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -76,10 +76,7 @@ class Sweep:
 
     @property
     def _conditions(self) -> series.Conditions:
-        return {
-            result.name: replace(result.run.plan.condition, setting=self.setting, value=value)
-            for result, value in zip(self.results, self.values, strict=True)
-        }
+        return {result.name: result.run.plan.condition for result in self.results}
 
     @property
     def _overall(self) -> pd.DataFrame:

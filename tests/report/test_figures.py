@@ -20,7 +20,7 @@ from dalt_eval.report.page import write_report
 from dalt_eval.report.sweep import Sweep
 from dalt_eval.scores.figures import available, worst_confusions
 from dalt_eval.scores.result import summarise
-from simulators.stores import dalt_trials, simulate
+from simulators.stores import dalt_trials, simulate, simulate_series
 
 FEW = dalt_trials().iloc[::5]
 NAMES = ["_knnvc_wavlm_large_layer6_topk4_prematched_hifigan", "W" * 50, "$x$"]
@@ -152,7 +152,9 @@ def test_wrapping_loses_no_letter_and_every_line_fits(text):
 
 
 def test_a_sweep_names_its_scale_as_the_other_figures_do():
-    result = summarise(simulate("a", fast=True).run, "soft_voting")
-    label = Sweep("rate", ("6",), (result,)).plot().axes[0].get_ylabel()
+    result = summarise(
+        simulate_series("a", values=["6"], trials=FEW, fast=True)[0].run, "soft_voting"
+    )
+    label = Sweep.of([result]).plot().axes[0].get_ylabel()
     assert label.split() == result.plot().axes[0].get_xlabel().split()
     assert "approximate" in label

@@ -192,6 +192,19 @@ def test_a_sweeps_own_table_is_named_for_what_it_is(dalt):
     assert "is a table, not a store" in dalt("compare", "copy.csv").err
 
 
+def test_what_take_the_test_made_in_noise_is_compared_by_its_name(bench):
+    for name in ("plain", "gate"):
+        assert bench.take("--name", name, "--noise", "white", "--snr", "6,-3").code == 0
+    outcome = bench.dalt("compare", bench.results / "plain", bench.results / "gate", "--json")
+    document = json.loads(outcome.out)
+    rows = [row for row in document["rows"] if row["level"] == "all"]
+    assert [(row["system"], row["baseline"], row["snr_db"]) for row in rows[2:]] == [
+        ("gate--3dB", "plain--3dB", -3),
+        ("gate-6dB", "plain-6dB", 6),
+    ]
+    assert [row["difference"] for row in rows] == [0] * 4 and not document["warnings"]
+
+
 CONDITIONS = st.builds(
     lambda series, value, noise: Condition(series, "rate" if value else "", value, *noise),
     st.sampled_from(["a", "b"]),
