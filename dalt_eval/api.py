@@ -1,6 +1,7 @@
 """The Python interface: the main jobs of the commands, returning tables. See docs/api.md."""
 
 from dalt_eval.answers.runs import Run, load_run
+from dalt_eval.asr.choosing import choose
 from dalt_eval.asr.panel import Panel
 from dalt_eval.base.choices import Metric, Missing, Scoring
 from dalt_eval.base.errors import DaltError
@@ -34,6 +35,7 @@ __all__ = [
     "Sweep",
     "anonymize",
     "answer_table",
+    "choose",
     "compare",
     "ensemble_table",
     "load_run",

@@ -10,11 +10,12 @@ from dalt_backends.contract import SAMPLE_RATE, Samples, TextScore
 from dalt_eval.base.choices import Scoring
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Answer:
     vote: int  # +1 for the target, -1 for the alternative, 0 for chance
-    log_odds: float  # of the chosen word; a probability would round the surest answers to 1
-    scores: tuple[TextScore | None, ...] = field(default=(), compare=False)  # its evidence
+    log_odds: float  # those of the chosen word; as a probability, sure answers would round to 1
+    # The scores of the target and the alternative, from which the vote was made.
+    scores: tuple[TextScore | None, ...] = field(default=(), compare=False)
 
 
 CHANCE = Answer(0, 0.0)
@@ -22,7 +23,7 @@ CHANCE = Answer(0, 0.0)
 
 @dataclass(frozen=True)
 class NullSound:
-    """White noise, in which a model can hear no word, and so shows which it likes.
+    """Faint white noise. A model can hear no word in it, so its scores show which words it prefers.
 
     Digital silence would do as well, but some feature extractors divide by its variance.
     """
@@ -32,7 +33,7 @@ class NullSound:
 
     @property
     def samples(self) -> Samples:
-        generator = np.random.RandomState(0)  # the one whose numbers no numpy release changes
+        generator = np.random.RandomState(0)  # no release of numpy changes this generator
         noise = generator.standard_normal(round(self.seconds * SAMPLE_RATE))
         return (noise * 10 ** (self.level_dbfs / 20)).astype(np.float32)
 
@@ -41,23 +42,26 @@ def acoustic_score(
     heard: Sequence[TextScore | None], prior: Sequence[TextScore]
 ) -> TextScore | None:
     """How much likelier a clip makes a word, in any of its spellings, than the null sound does."""
-    if not (scores := [score for score in heard if score]):
+    scores = [score for score in heard if score]
+    if not scores:
         return None
-    on_clip, on_null = (np.logaddexp.reduce([*map(_total, texts)]) for texts in (scores, prior))
+    on_clip = np.logaddexp.reduce([_total(score) for score in scores])
+    on_null = np.logaddexp.reduce([_total(score) for score in prior])
     return TextScore(scores[0].tokens, (float(on_clip - on_null),), error=scores[0].error)
 
 
 def decide(target: TextScore | None, alternative: TextScore | None, scoring: Scoring) -> Answer:
-    """A clip too short for either text says nothing about the pair, and neither does a tie."""
+    """Choose a word by the scoring rule. A tie, or a clip too short for a word, is chance."""
     if target is None or alternative is None:
         return Answer(0, 0.0, (target, alternative))
     if scoring != Scoring.PUBLISHED:
         margin = log_odds = _total(target) - _total(alternative)
     else:
-        # Beam search ranks by the mean per token. The study reads its probability where the texts
-        # part, and gives it to the winner even when that token favoured the loser.
+        # The study's beam search picks the word with the higher mean log-probability per token.
+        # Its probability comes from the first token at which the two words differ, and goes to
+        # the winner even where that token favoured the loser.
         margin = _mean(target) - _mean(alternative)
-        log_odds = margin if target.is_ctc else _at_fork(target, alternative)
+        log_odds = margin if target.is_ctc else _at_first_difference(target, alternative)
     vote = (margin > 0) - (margin < 0)
     return Answer(vote, abs(vote * log_odds), (target, alternative))
 
@@ -67,8 +71,9 @@ def is_close_call(answer: Answer, scoring: Scoring) -> bool:
     target, alternative = answer.scores
     if not (target and target.error):
         return False
-    moved = (replace(target, log_probs=(*target.log_probs, s * target.error)) for s in (-1, 1))
-    return len({decide(score, alternative, scoring).vote for score in moved}) > 1
+    lowest = replace(target, log_probs=(*target.log_probs, -target.error))
+    highest = replace(target, log_probs=(*target.log_probs, target.error))
+    return decide(lowest, alternative, scoring).vote != decide(highest, alternative, scoring).vote
 
 
 def _total(text: TextScore) -> float:
@@ -79,7 +84,12 @@ def _mean(text: TextScore) -> float:
     return _total(text) / len(text.tokens)
 
 
-def _at_fork(first: TextScore, second: TextScore) -> float:
-    """Both end with the end-of-text token, so they part even where one word begins the other."""
-    steps = zip(first.tokens, second.tokens, first.log_probs, second.log_probs, strict=False)
-    return next((a - b for token_a, token_b, a, b in steps if token_a != token_b), 0.0)
+def _at_first_difference(first: TextScore, second: TextScore) -> float:
+    """The first text's lead at the first token where the two differ.
+
+    Both end with the end-of-text token, so they differ even if one word begins the other.
+    """
+    for step, (token, other) in enumerate(zip(first.tokens, second.tokens, strict=False)):
+        if token != other:
+            return first.log_probs[step] - second.log_probs[step]
+    return 0.0

@@ -1,4 +1,7 @@
-"""The enumerated settings, in any letter case. Imports nothing heavy, since `--help` needs them."""
+"""The settings that take one of a few values, in any letter case.
+
+This module imports nothing heavy, because `--help` needs it.
+"""
 
 from enum import StrEnum
 from typing import Self
@@ -9,7 +12,7 @@ GENDERS = {"f": "female", "woman": "female", "m": "male", "man": "male"}  # othe
 
 
 class UnknownChoice(DaltError, ValueError):
-    """Also a ValueError, as enums and their validators expect."""
+    """A value that a setting does not take. It is a ValueError too, as enums expect."""
 
 
 class _Choice(StrEnum):
@@ -56,7 +59,7 @@ class CarrierPhrase(_Choice):
 
 
 class Level(_Choice):
-    """How finely trials are grouped. A mapping has a line for each level."""
+    """How finely trials are grouped. A mapping has a regression for each level."""
 
     ALL = "all"
     TEST_TYPE = "test_type"
@@ -64,7 +67,7 @@ class Level(_Choice):
 
     @property
     def columns(self) -> list[str]:
-        """What makes one point of the line."""
+        """The columns to group by, to get the points of this level's regression."""
         return ["condition"] if self == Level.ALL else ["condition", self.value]
 
 

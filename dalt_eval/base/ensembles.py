@@ -15,9 +15,9 @@ class KnownModel:
     family: str
     parameters_millions: int
     gated: bool
-    revision: str | None  # a pinned commit
+    revision: str | None  # the commit on the Hub that the model is pinned to
     gflop_per_trial: float  # arithmetic for a 1.5 s word, estimated from the model's dimensions
-    only_language: str  # where the checkpoint's own files do not say so
+    only_language: str  # the one language that the model knows, if its own files do not say so
 
 
 def _read_models() -> dict[str, KnownModel]:
@@ -50,8 +50,10 @@ ENSEMBLES = {
 def expand(names: str | Path | Iterable[str | Path]) -> list[str]:
     """Replace each ensemble by its models. A model named twice, in any letter case, counts once."""
     known = {name.casefold(): (name,) for name in KNOWN_MODELS} | ENSEMBLES
-    texts = map(str, [names] if isinstance(names, str | Path) else names)
-    return list(dict.fromkeys(m for name in texts for m in known.get(name.casefold(), (name,))))
+    models: list[str] = []
+    for name in [names] if isinstance(names, str | Path) else names:
+        models += known.get(str(name).casefold(), (str(name),))
+    return list(dict.fromkeys(models))
 
 
 def contract(models: Collection[str]) -> list[str]:
@@ -60,6 +62,6 @@ def contract(models: Collection[str]) -> list[str]:
 
 
 def short_names(models: Iterable[str]) -> list[str]:
-    """Without the owner, or the folders of one's own disk, unless two would be alike."""
+    """Models' names without their publishers or folders, unless two would then be the same."""
     short = {model: Path(model).name for model in models}
     return list(short.values() if len(set(short.values())) == len(short) else short)

@@ -9,7 +9,7 @@ MAX_LISTED = 20
 
 
 class ShareDone(Exception):
-    """No fault: this rank has done its share of a run, and another reports the result."""
+    """Not a failure: this rank has done its share of a run, and another rank reports the result."""
 
 
 def listing(headline: str, items: Sequence[str], advice: str = "") -> str:
@@ -25,7 +25,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def attributed(texts: Mapping[str, Iterable[str]]) -> list[str]:
-    """Each text once, after the names of those that have it unless all do."""
+    """List several systems' notes once each. A note that not all of them have gets their names."""
     owners: dict[str, list[str]] = {}
     for name, own in texts.items():
         for text in dict.fromkeys(own):

@@ -11,14 +11,18 @@ AUDIO_SUFFIXES = frozenset(
     | {".au", ".snd", ".caf", ".w64", ".rf64", ".sph", ".nist", ".wv", ".ape", ".mp2"}
     | {".m4a", ".m4b", ".mp4", ".aac", ".webm", ".weba", ".mka", ".wma", ".amr", ".3gp", ".ac3"}
     | {".spx", ".mov", ".mkv"}
-    | {".pcm", ".raw", ".gsm"}  # can only be named as unreadable
+    | {
+        ".pcm",
+        ".raw",
+        ".gsm",
+    }  # these have no header, and are found only to be reported as unreadable
 )
 ID_LENGTH = 32
 HEX_RUN = re.compile(f"[0-9a-f]{{{ID_LENGTH},}}")
 
 
 def check_unicode(name: object) -> None:
-    """Called wherever a name enters, since it ends up in stores, tables and pages."""
+    """Refuse a name that is no valid Unicode, since it would end up in stores, tables and pages."""
     try:
         str(name).encode()
     except UnicodeEncodeError:
@@ -26,17 +30,19 @@ def check_unicode(name: object) -> None:
 
 
 def bare_name(name: str) -> str:
-    """A name or path without its audio suffix, in one Unicode form and slash."""
+    """A name or path without its audio suffix, in Unicode's NFC form and with forward slashes."""
     name = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
     stem, dot, suffix = name.rpartition(".")
     return stem if dot + suffix.lower() in AUDIO_SUFFIXES else name
 
 
 def plain_name(name: str) -> str:
+    """A name or path as it is compared: without its audio suffix, and in lower case."""
     return bare_name(name).casefold()
 
 
 def base_name(name: str) -> str:
+    """A file's name without its folders and audio suffix, in lower case."""
     return plain_name(name).rpartition("/")[2]
 
 
@@ -46,14 +52,14 @@ def ends_with(path: str, ending: str) -> bool:
 
 
 def split_at_id(name: str) -> tuple[str, str | None]:
-    """What stands before the corpus's 32-hex id, and the id."""
+    """The part of a file's name before its 32-hex id, and that id if it has one."""
     base = base_name(name)
     run = HEX_RUN.search(base)
     return (base[: run.start()], run[0][:ID_LENGTH]) if run else (base, None)
 
 
 def possible_ids(name: str) -> Iterator[str]:
-    """A prefix or suffix may itself be made of hex digits, so every window counts."""
+    """Every run of 32 hex digits in a name. There may be several, if a prefix is hex digits too."""
     for run in HEX_RUN.findall(base_name(name)):
         for start in range(len(run) - ID_LENGTH + 1):
             yield run[start : start + ID_LENGTH]

@@ -1,4 +1,4 @@
-"""How long jobs report progress without knowing who listens."""
+"""The interface through which a long job reports its progress."""
 
 from collections.abc import Callable
 
@@ -6,14 +6,14 @@ type Advance = Callable[[int], None]
 
 
 class Progress:
-    """Tells nobody. The commands' subclass draws bars and prints the notes."""
+    """A reporter that shows nothing. The commands' subclass draws bars and prints notes."""
 
     def __call__(self, description: str, total: int) -> Advance:
-        """Start a task."""
+        """Start a task of `total` steps, and return the function that counts steps as done."""
         return lambda steps: None
 
     def note(self, text: str) -> None:
-        """A line that is of use before the job ends."""
+        """Show a line that the user should see before the job ends."""
 
 
 no_progress = Progress()

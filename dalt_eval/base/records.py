@@ -13,7 +13,10 @@ class Record(BaseModel):
 
 
 def read_record[R: Record](path: Path, kind: type[R], noun: str, advice: str, max_bytes: int) -> R:
-    """`kind` has a `format`, and a `version` with an upper limit. Messages call it a `noun`."""
+    """Read a JSON file as a `kind` of record, which error messages call by the `noun`.
+
+    The record must have a field `format`, and a field `version` with an upper limit.
+    """
     try:
         if path.stat().st_size > max_bytes:
             raise DaltError(f"{path} is over {max_bytes >> 20} MB, so it is no {noun}.")

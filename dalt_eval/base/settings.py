@@ -15,10 +15,12 @@ LANGUAGE_NAMES |= {"chinese": "zh", "mandarin": "zh", "cn": "zh"}
 
 @dataclass(frozen=True)
 class Settings:
+    """A store holds these under their field names, so none may be renamed."""
+
     scoring: Scoring
     language: str
     carrier: str  # lower case and unpunctuated, as the study wrote it; "" for none
-    level_dbfs: float | None  # None keeps each file's own
+    level_dbfs: float | None  # the level that speech is set to; None leaves each file as it is
     fast: bool
     missing: Missing
 
@@ -33,7 +35,7 @@ class Settings:
         fast: bool = False,
         missing: str = Missing.STOP,
     ) -> "Settings":
-        """From values as people type them."""
+        """Make the settings from values in any of the spellings that people type."""
         return cls(
             Scoring(scoring),
             language_code(language),
@@ -45,10 +47,12 @@ class Settings:
 
 
 def plain_level(level_dbfs: float | str | None) -> float | None:
-    if level_dbfs is None or (text := str(level_dbfs).lower().replace("−", "-")) == "keep":
+    text = str(level_dbfs).lower().replace("−", "-")
+    if level_dbfs is None or text == "keep":
         return None
+    low, high = LEVEL_RANGE_DBFS
     try:
-        level, (low, high) = float(text), LEVEL_RANGE_DBFS
+        level = float(text)
     except ValueError:
         raise DaltError(f"--level takes dBFS, such as -26, or `keep`; not {text!r}.") from None
     if not low <= level <= high:
@@ -57,7 +61,7 @@ def plain_level(level_dbfs: float | str | None) -> float | None:
 
 
 def plain_carrier(text: str) -> str:
-    """`{word}` marks the target's place, and is left out where that is last."""
+    """A carrier phrase in lower case with no punctuation. A `{word}` at its end is dropped."""
     text = unicodedata.normalize("NFC", text).lower().replace("’", "'")
     words = re.findall(r"\{word\}|\w+(?:'\w+)*", text)
     if text.count("{") != words.count("{word}") or text.count("{") > 1:
@@ -66,7 +70,7 @@ def plain_carrier(text: str) -> str:
 
 
 def corpus_code(language: str) -> str:
-    """The language's code, which names its corpus. Mandarin has a second one, of tones."""
+    """The name of a language's corpus: its code, or `zh-tonal` for the corpus of Mandarin tones."""
     code = language_code(language)
     return f"{code}-tonal" if language.strip().lower().endswith("tonal") else code
 

@@ -17,16 +17,17 @@ import webencodings
 
 from dalt_eval.base.errors import DaltError, listing
 
-MAX_TABLE_BYTES = 200 * 2**20  # of a workbook, once unpacked
+MAX_TABLE_BYTES = 200 * 2**20  # for a workbook, this limits its size once unpacked
 MAX_ROWS = 500_000
 MAX_COLUMNS = 1_000
 HEADER_WITHIN_ROWS = 50
 SEPARATORS = ",;\t"
-END_MARK = "\x1f"  # a last row that strips to nothing, unless an open quote swallows it
+# This is added as a last row, where it reads as blank. Found inside a cell, it shows an open quote.
+END_MARK = "\x1f"
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "#div/0!")
 
-type Lines = Iterator[list[str]]  # each as its cells
+type Lines = Iterator[list[str]]  # a table's rows, each as its cells
 type HeaderTest = Callable[[list[str]], bool]
 
 
@@ -62,7 +63,8 @@ def read_tables(
 ) -> list[pd.DataFrame]:
     """Read, as `read_table` does, every sheet that has a header. `wanted` describes one.
 
-    If the columns that belong to no group are given, the header may take two rows.
+    With `ungrouped`, the header may take two rows, such as raters above scales. It names the
+    columns that stand under no such group.
     """
     try:
         _check_size(path, path.stat().st_size)
@@ -125,14 +127,14 @@ def to_numbers(cells: pd.Series) -> pd.Series:
 
 
 def numbers(table: pd.DataFrame, column: str, blanks: Iterable[str] = ("",)) -> pd.Series:
-    """A column that holds only numbers and `blanks` (in lower case)."""
+    """Read a column as floats. Refuse it unless each cell is a number, or one of `blanks`."""
     values, is_blank = to_numbers(table[column]), table[column].str.casefold().isin(list(blanks))
     require(table, column, values.notna() | is_blank, "a number")
     return values
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or the UTF-16 that a byte order mark announces."""
+    """Read a text file in UTF-8, or in UTF-16 if it begins with a byte order mark."""
     try:
         return str(webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0])
     except UnicodeDecodeError as error:
@@ -151,7 +153,7 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def _splittings(path: Path) -> Iterator[tuple[str, Lines]]:
-    """The file split at each separator in turn; the header decides which is right."""
+    """A text file's rows, split at each separator in turn. The right one will show the header."""
     text = unicodedata.normalize("NFC", read_text(path))
     for separator in SEPARATORS:
         lines = io.StringIO(f"{text}\n{END_MARK}", newline="")
@@ -164,14 +166,14 @@ def _sheets(path: Path) -> Iterator[tuple[str, Lines]]:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(member.file_size for member in archive.infolist()))
-        with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles, which we ignore
             book = openpyxl.load_workbook(
                 io.BytesIO(path.read_bytes()), read_only=True, data_only=True
             )
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise DaltError(f"{path} is not an xlsx workbook ({error}). Save it again.") from error
     for sheet in book.worksheets:
-        sheet.reset_dimensions()  # some programs record them wrongly
+        sheet.reset_dimensions()  # some programs record a sheet's size wrongly
         rows = ([_cell_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
         yield f"{path} (sheet {sheet.title})", rows
 
@@ -185,21 +187,22 @@ def _cell_text(value: object) -> str:
 def _with_groups(
     head: list[list[str]], number: int, ungrouped: Collection[str]
 ) -> tuple[list[str], int]:
-    """The header in row `number`, joined to a row above or below; and the last row that it takes.
+    """Join a header in row `number` with the row above or below it, where it takes two rows.
 
-    A header that names each column once needs no second row. A group's name stands in its first
-    cell only, as a merged cell is saved.
+    Return the columns' names, and the number of the header's last row. A group's name stands only
+    above its first column, because that is how a merged cell is saved.
     """
-    above, names, below = (
-        [column_name(cell) for cell in head[at]] if 0 <= at < len(head) else []
-        for at in range(number - 2, number + 1)
-    )
+
+    def names_in_row(row: int) -> list[str]:
+        return [column_name(cell) for cell in head[row - 1]] if 1 <= row <= len(head) else []
+
+    above, names, below = names_in_row(number - 1), names_in_row(number), names_in_row(number + 1)
     pairs = list(zip_longest(names, below, fillvalue=""))
-    has_twins = len(set(filter(None, names))) < sum(map(bool, names))
+    has_repeated_names = len(set(filter(None, names))) < sum(map(bool, names))
     is_upper = all(lower in ("", upper) for upper, lower in pairs if upper in ungrouped)
-    if is_upper and any(lower and (has_twins or not upper) for upper, lower in pairs):
+    if is_upper and any(lower and (has_repeated_names or not upper) for upper, lower in pairs):
         number += 1
-    elif has_twins:
+    elif has_repeated_names:
         pairs = list(zip_longest(above, names, fillvalue=""))
     else:
         return names, number

@@ -132,7 +132,7 @@ class _Bars(Progress):
         def advance(steps: int) -> None:
             nonlocal logged_at
             self.bars.advance(task_id, steps)
-            # Its rate counts from the first steps, so the loading of a model is not in it.
+            # The time left is reckoned from the first step on, so a model's loading is not in it.
             elapsed, left = task.elapsed or 0.0, task.time_remaining
             if self.bars.disable and left and elapsed - logged_at > LOG_EVERY_SECONDS:
                 logged_at = elapsed
@@ -146,7 +146,7 @@ class _Bars(Progress):
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Bars with the time left on a terminal; a line now and then in a log."""
+    """Show progress as bars on a terminal, or as a line every half minute in a log."""
     shown = _Bars()
     with nullcontext() if shown.bars.disable else shown.bars:
         yield shown

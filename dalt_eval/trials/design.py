@@ -15,6 +15,7 @@ from dalt_eval.base.tables import as_table, cell_name, read_table
 from dalt_eval.resources import RESOURCES
 from dalt_eval.trials.columns import OPTIONAL, REQUIRED
 
+TABLE_NEEDS = ("filename", "target", "alternative")  # `with_contrasts` can work out the rest
 ANY_WORDS = "words"  # the label of a design that takes any number of recordings a word
 RHYME = "rhyme"  # the label of the bundled design
 # The corpus's Mandarin table writes this syllable with a character that is only read as bang1.
@@ -50,13 +51,13 @@ def digest(trials: pd.DataFrame) -> str:
 
 def read_design(source: Path | pd.DataFrame) -> Design:
     if isinstance(source, Path):
-        path, table = source, read_table(source, REQUIRED)
+        path, table = source, read_table(source, TABLE_NEEDS)
     else:
-        path, table = Path("DataFrame"), as_table(source, REQUIRED, "The design")
+        path, table = Path("DataFrame"), as_table(source, TABLE_NEEDS, "The design")
     if table.empty:
         raise DaltError(f"{path} has a header but no trials.")
     notes = (*_correct_characters(table), *_two_readings(table))
-    trials = table[list(REQUIRED)].copy()
+    trials = table.reindex(columns=list(REQUIRED), fill_value="").astype(str)
     for column in REQUIRED[1:]:
         trials[column] = trials[column].str.lower().str.split().str.join(" ")
     for column, aliases in OPTIONAL.items():
@@ -65,9 +66,10 @@ def read_design(source: Path | pd.DataFrame) -> Design:
     trials["recording"] = recording_keys(trials["filename"].tolist())
 
     problems = Problems()
-    blanks = [cell_name(table, row, c) for c in REQUIRED for row in trials.index[trials[c] == ""]]
+    given = [column for column in REQUIRED if column in table]
+    blanks = [cell_name(table, row, c) for c in given for row in trials.index[trials[c] == ""]]
     problems.add("Blank cells", blanks, "Fill them in, or remove their rows.")
-    filled = trials[(trials[list(REQUIRED)] != "").all(axis=1)]
+    filled = trials[(trials[given] != "").all(axis=1)]
     first_target = filled.groupby("recording")["target"].transform("first")
     for fault, is_wrong in (
         ("offers one word twice", filled["target"] == filled["alternative"]),

@@ -27,13 +27,13 @@ def export_kaldi(
         "spk2utt": speakers["utterance"].agg(" ".join),
         "spk2gender": speakers["gender"].first(),
         "text": by_utterance["text"],
-        KALDI_LIST: by_utterance["path"],  # last, since it makes this a data folder
+        KALDI_LIST: by_utterance["path"],  # written last: a folder with it counts as complete
     }
     texts = {
         folder / name: "".join(f"{key} {value}\n" for key, value in values.items())
         for name, values in lists.items()
     }
-    if (table["gender"] == "").any():  # Kaldi takes no list, but not part of one
+    if (table["gender"] == "").any():  # Kaldi accepts no spk2gender, but not a partial one
         texts[folder / "spk2gender"] = ""
     others = [p for p, text in texts.items() if p.is_file() and p.read_bytes() != text.encode()]
     if others and not overwrite:
@@ -65,7 +65,7 @@ def _utterances(design: Design, audio_folder: Path) -> pd.DataFrame:
         (*_ids(key, filename, talker), GENDER_LETTERS.get(gender, ""), target, str(paths[key]))
         for key, filename, talker, gender, target in recordings
     ]
-    # The order of code points is that of UTF-8 bytes, which is `LC_ALL=C sort`.
+    # Python sorts text as `LC_ALL=C sort` does, which is the order that Kaldi demands.
     table = pd.DataFrame(sorted(rows), columns=["utterance", "speaker", "gender", "text", "path"])
     is_unfit = table["utterance"].duplicated(keep=False) | table["utterance"].str.contains(r"\s")
     if is_unfit.any() or not table["speaker"].is_monotonic_increasing:
@@ -79,10 +79,10 @@ def _utterances(design: Design, audio_folder: Path) -> pd.DataFrame:
 
 
 def _ids(recording: str, filename: str, talker: str) -> tuple[str, str]:
-    """The utterance's and the speaker's. Output named after the first matches the design again."""
+    """A recording's utterance id and speaker id. Output named by the first fits the design."""
     name = bare_name(filename).rpartition("/")[2]
-    # Without "-" or what sorts before it, speakers and their utterances sort alike.
+    # Speakers must sort as their utterances do, so their ids may hold no "-" and no other sign.
     speaker = re.sub(r"\W", "_", talker)
-    if split_at_id(name)[1] == recording:  # the id will be found under any prefix
+    if split_at_id(name)[1] == recording:  # a 32-hex id is matched whatever its prefix
         name = re.sub(r"\s", "_", f"{speaker}-{name}" if speaker else name)
     return name, speaker or name

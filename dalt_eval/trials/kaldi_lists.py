@@ -13,7 +13,7 @@ from dalt_eval.base.tables import MAX_TABLE_BYTES, read_text
 KALDI_LIST = "wav.scp"
 SEGMENTS = "segments"
 
-type Segment = tuple[float, float]  # seconds; an end of -1 is the recording's
+type Segment = tuple[float, float]  # start and end in seconds; an end of -1 is the file's end
 
 
 def read_utterances(path: Path) -> list[tuple[str, Path, Segment | None]]:
@@ -41,7 +41,8 @@ def read_utterances(path: Path) -> list[tuple[str, Path, Segment | None]]:
 
 
 def _files(path: Path) -> dict[str, list[Path]]:
-    # A relative path starts at the recipe's root, which is most likely above the list.
+    """The files that each line of a wav.scp may mean. Matching refuses a line that has two."""
+    # A relative path starts at the recipe's root: a folder above the list, or the current one.
     roots = list(dict.fromkeys([*path.resolve().parents, Path.cwd()]))
     files, faults = defaultdict[str, list[Path]](list), []
     for number, line in _lines(path):
