@@ -1,19 +1,21 @@
-"""The waits that no model causes, at the usual size and at ten times that.
+"""The time and memory of everything around a model's arithmetic, at 1,152 and 11,520 trials.
 
     uv run python -m benchmarks.waits
 
-But for the demo, the audio is simulated and the twelve models are one tiny random-weight
-checkpoint under their names.
+The audio is the bundled rhyme words, each under many names and made unique by faint noise. First
+runs are of `ear`, with its real weights. The stored answers of the twelve models are simulated.
 """
 
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
 from unittest import mock
 
 import pandas as pd
+import soundfile
 
 from benchmarks import anonymize
 from benchmarks.commands import Cost, run_dalt
@@ -24,76 +26,100 @@ from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED
 from dalt_eval.base.errors import Problems
 from dalt_eval.base.settings import Settings
 from dalt_eval.cli.printing import show
+from dalt_eval.resources import RHYME_AUDIO
 from dalt_eval.take import take_the_test
-from dalt_eval.trials.clips import read_clips
+from dalt_eval.trials.clips import Clips
 from dalt_eval.trials.english_dalt import RECORDINGS_PER_WORD
 from dalt_eval.trials.material import gather
 from simulators.random_models import save_tiny
-from simulators.stand_ins import FakeBackend, write_corpus
+from simulators.stand_ins import WORDS, FakeBackend, hex_id, noise, write_clip
 
-CLIP_SECONDS = 1.5
+type Row = dict[str, object]
 
 
 def main() -> None:
-    rows = [_row("--help", 0, min((run_dalt("--help") for _ in range(5)), key=_wall))]
-    with tempfile.TemporaryDirectory() as scratch:
-        rows += [_demo(Path(scratch), *options) for options in ([], ["--fast"])]
-        model, cache = save_tiny("ctc", Path(scratch, "model")), Path(scratch, "cache")
-        for name in PUBLISHED:
-            put_in_cache(model, name, cache)
+    helps = [run_dalt("--help") for _ in range(5)]
+    rows = [_row("--help", 0, min(helps, key=lambda cost: cost.wall_seconds))]
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        rows.append(_row("--demo", 72, run_dalt("take-the-test", "--demo", folder=scratch)))
+        rows += [_one_trial(scratch), _training_loop()]
+        model, cache = save_tiny("ctc", scratch / "model"), scratch / "cache"
+        for published in PUBLISHED:
+            put_in_cache(model, published, cache)
         for scale in (1, 10):
-            rows += _rows(Path(scratch, str(scale)), cache, scale)
-    show(pd.DataFrame(rows), title="Simulated audio, random weights", digits=2)
+            rows += _at_scale(scratch / str(scale), cache, scale)
+    show(pd.DataFrame(rows), digits=2)
     anonymize.measure(None)
 
 
-def _demo(folder: Path, *options: str) -> dict[str, object]:
-    cost = run_dalt("take-the-test", "--demo", "--overwrite", *options, folder=folder)
-    return _row(" ".join(["--demo", *options, "(real models)"]), 72, cost)
+def _one_trial(folder: Path) -> Row:
+    """A run of one recording is all start-up, so it bounds the wait for the first batch."""
+    subset = folder / "one.txt"
+    subset.write_text(min(RHYME_AUDIO.glob("*.flac")).name)
+    options = ["--design", "rhyme", "--subset", subset, "--models", "ear"]
+    return _row("one recording, ear", 1, run_dalt("take-the-test", *options, folder=folder))
 
 
-def _rows(folder: Path, cache: Path, scale: int) -> Iterator[dict[str, object]]:
+def _training_loop() -> Row:
+    """The second test of a function, by a panel that keeps its model."""
+    panel = Panel("ear")
+    for gain in (-1, -0.5):
+        started = time.perf_counter()
+        take_the_test(
+            models=panel,
+            design="rhyme",
+            system=lambda samples, gain=gain: gain * samples,
+            sample_rate=SAMPLE_RATE,
+        )
+    return {"job": "a function, ear kept", "trials": 834, "s": time.perf_counter() - started}
+
+
+def _at_scale(folder: Path, cache: Path, scale: int) -> Iterator[Row]:
     audio, n_trials = folder / "system", 1_152 * scale
-    write_corpus(
-        audio, per_word=RECORDINGS_PER_WORD * scale, n_samples=int(CLIP_SECONDS * SAMPLE_RATE)
-    )
+    write_words(audio, RECORDINGS_PER_WORD * scale)
     design = None if scale == 1 else "words"
 
     started, problems = time.perf_counter(), Problems()
-    material = gather(audio, design=design, problems=problems)
-    read_clips(material, Settings.parse(), problems)
+    Clips(Settings.parse()).check(gather(audio, design=design, problems=problems), problems)
     problems.raise_any()
     yield {"job": "find, read and check", "trials": n_trials, "s": time.perf_counter() - started}
 
-    command = ["take-the-test", "--audio-folder", audio, *["--design", "words"] * (scale > 1)]
-    options = {"folder": folder, "variables": {"HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "1"}}
-    yield _row(
-        "first run, 1 model", n_trials, run_dalt(*command, "--models", PUBLISHED[0], **options)
-    )
+    command = ["take-the-test", "--audio-folder", audio]
+    if design:
+        command += ["--design", design]
+    first_run = run_dalt(*command, "--name", "first", "--models", "ear", folder=folder)
+    yield _row("first run, ear", n_trials, first_run)
+
     with (
         mock.patch("dalt_backends.families.load", FakeBackend().load),
         mock.patch("huggingface_hub.constants.HF_HUB_CACHE", str(cache)),
     ):
         panel = Panel(batch_size=512)
         take_the_test(audio, panel, design=design, output_folder=folder / places.RESULTS)
-    yield _row("rerun, 12 models", n_trials, run_dalt(*command, **options))
-    yield _row("--skip-asr, 12 models", n_trials, run_dalt(*command, "--skip-asr", **options))
+    offline = {"HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "1"}
+    yield _row("rerun, 12 models", n_trials, run_dalt(*command, folder=folder, variables=offline))
+    stored = run_dalt(*command, "--skip-asr", folder=folder, variables=offline)
+    yield _row("--skip-asr, 12 models", n_trials, stored)
+
+
+def write_words(folder: Path, per_word: int) -> None:
+    """Real speech under the DALT's file names. The words that are said are not those named."""
+    spoken = cycle([soundfile.read(path)[0] for path in sorted(RHYME_AUDIO.glob("*.flac"))])
+    for number, word in enumerate(WORDS):
+        for take in range(per_word):
+            samples = next(spoken)
+            faint_noise = noise([number, take], len(samples)) / 500
+            write_clip(folder / f"{word}_{hex_id(word, take)}.wav", samples + faint_noise)
 
 
 def put_in_cache(model: Path, name: str, cache: Path) -> None:
     """Lay a checkpoint out as if it had been downloaded under this name."""
     repository = cache / f"models--{name.replace('/', '--')}"
-    commit = KNOWN_MODELS[name].revision or "0" * 40
-    shutil.copytree(model, repository / "snapshots" / commit)
-    (repository / "refs").mkdir()
-    (repository / "refs" / "main").write_text(commit)
+    shutil.copytree(model, repository / "snapshots" / str(KNOWN_MODELS[name].revision))
 
 
-def _wall(cost: Cost) -> float:
-    return cost.wall_seconds
-
-
-def _row(job: str, n_trials: int, cost: Cost) -> dict[str, object]:
+def _row(job: str, n_trials: int, cost: Cost) -> Row:
     return {"job": job, "trials": n_trials, "s": cost.wall_seconds, "peak, MB": cost.peak_megabytes}
 
 

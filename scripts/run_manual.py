@@ -21,10 +21,11 @@ import pandas as pd
 from benchmarks.waits import put_in_cache
 from dalt_backends.checkpoint import cache_folder, download, locate
 from dalt_eval.base.ensembles import ENSEMBLES, PUBLISHED
-from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.resources import DEMO_DESIGN
 from dalt_eval.sources import pvqd, study
 from simulators.hosts import Hosts, serving
 from simulators.random_models import kit_of, save
+from simulators.stand_ins import copy_demo_words
 from simulators.study import simulate_study
 
 ROOT = Path(__file__).parents[1]
@@ -89,9 +90,7 @@ def _passes(command: str, work: Path, variables: dict[str, str]) -> bool:
 
 
 def _publish(hosts: Hosts, folder: Path, data: Path) -> None:
-    words = shutil.copytree(
-        DEMO_AUDIO, folder / "words", ignore=shutil.ignore_patterns("*.md", "*.csv")
-    )
+    words = copy_demo_words(folder / "words")
     hosts.add_corpus(DEMO_DESIGN, words)
 
     databases = simulate_study().write_databases(folder / "study")
@@ -123,7 +122,7 @@ def _publish(hosts: Hosts, folder: Path, data: Path) -> None:
 def _furnish(work: Path, data: Path) -> None:
     """What the manual takes its reader to have."""
     for folder in ("anonymized", "recipe/data/dalt_anon"):
-        shutil.copytree(DEMO_AUDIO, work / folder)
+        copy_demo_words(work / folder)
     shutil.copytree(data / "pvqd/originals", work / "recordings")
     for name in ("anna.wav", "before.wav", "after.wav"):
         shutil.copy(next((data / "pvqd/originals").iterdir()), work / name)
@@ -133,7 +132,7 @@ def _furnish(work: Path, data: Path) -> None:
     shutil.copy(data / "pvqd/ratings/CAPE-V_Severity.csv", work / "clinic.csv")
     (work / "rhyme").symlink_to(data / "rhyme")
     (work / ".bin").mkdir()
-    (work / ".bin/my-anonymizer").write_text('#!/bin/sh\nexec dalt anonymize "$1" "$2"\n')
+    (work / ".bin/my-anonymizer").write_text('#!/bin/sh\nexec cp -rT "$1" "$2"\n')
     (work / ".bin/my-anonymizer").chmod(0o755)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import zlib
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import soundfile
 
 from dalt_backends.contract import TextScore
+from dalt_eval.resources import DEMO_DESIGN, RHYME_AUDIO
 from dalt_eval.trials.design import english_pairs
 
 WORDS = sorted({*english_pairs()["word_a"], *english_pairs()["word_b"]})
@@ -88,3 +90,11 @@ class FakeBackend:
     @property
     def n_heard(self):
         return sum(map(len, self.batches))
+
+
+def copy_demo_words(folder):
+    """The 36 real words of the demo, in a folder of their own."""
+    folder.mkdir(parents=True)
+    for name in pd.read_csv(DEMO_DESIGN)["filename"]:
+        shutil.copy(RHYME_AUDIO / name, folder)
+    return folder

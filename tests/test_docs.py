@@ -8,8 +8,9 @@ import pytest
 import typer.main
 
 from dalt_eval.cli.commands import app
-from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.resources import DEMO_DESIGN
 from simulators.random_models import save_tiny
+from simulators.stand_ins import copy_demo_words
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,7 +40,7 @@ def test_the_voice_examples_run(shared_data, tmp_path, monkeypatch, page, table,
 
 def test_the_api_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(DEMO_AUDIO, "clean")
+    copy_demo_words(Path("clean"))
     shutil.copy(DEMO_DESIGN, "design.csv")
     save_tiny("ctc", Path("openai/whisper-tiny"))  # a folder stands in for the download
     names = run_examples("api.md")
@@ -53,7 +54,7 @@ def test_the_api_examples_run(tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore:.*clean words")
 def test_the_example_of_an_own_model_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(DEMO_AUDIO, "clean")
+    copy_demo_words(Path("clean"))
     shutil.copy(DEMO_DESIGN, "design.csv")
     save_tiny("ctc", Path("facebook/wav2vec2-base-960h"))  # a folder stands in for the download
     answered = run_examples("models.md")["result"].run.answers["model"].value_counts()
@@ -77,3 +78,15 @@ def test_every_option_that_the_manual_names_exists():
     for page in PAGES:
         text = re.sub(r"```(?:sh|bash)\n.*?```", "", page.read_text(), flags=re.S)
         assert set(re.findall(r"`(--[\w-]+)", text)) <= known, page.name
+
+
+def test_every_option_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES)
+    named = set(re.findall(r"--[\w-]+", manual))
+    commands, unnamed = [typer.main.get_command(app)], set()
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        for option in (p for p in command.params if p.param_type_name == "option"):
+            if named.isdisjoint([*option.opts, *option.secondary_opts]):
+                unnamed.add(f"{command.name} {option.opts[0]}")
+    assert unnamed == set()

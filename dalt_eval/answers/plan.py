@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Container
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, NamedTuple
 
 import pandas as pd
@@ -104,16 +104,21 @@ def questions(trials: pd.DataFrame, settings: Settings, model: ModelUse) -> list
     if model.null_sound:
         shared += [model.null_sound.seconds, model.null_sound.level_dbfs]
     prefix = json.dumps(shared)
+
+    @cache
+    def spelt(carrier: str, target: str, alternative: str) -> tuple[Texts, Texts, str]:
+        first, second = (model.spellings[phrase(carrier, word)] for word in (target, alternative))
+        return first, second, "\0".join([carrier, *first, *second])
+
     rows = trials[["status", "audio_digest", "carrier", "target", "alternative"]].to_numpy()
     asked: list[Question | None] = []
-    for status, digest, carrier, target_word, alternative_word in rows.tolist():
+    for status, digest, carrier, target, alternative in rows.tolist():
         if status != Status.OK:
             asked.append(None)
             continue
-        target = model.spellings[phrase(carrier, target_word)]
-        alternative = model.spellings[phrase(carrier, alternative_word)]
-        key = hashlib.sha256("\0".join([prefix, digest, carrier, *target, *alternative]).encode())
-        asked.append(Question(key.digest()[:16], digest, target, alternative))
+        target_texts, alternative_texts, all_texts = spelt(carrier, target, alternative)
+        key = hashlib.sha256(f"{prefix}\0{digest}\0{all_texts}".encode()).digest()[:16]
+        asked.append(Question(key, digest, target_texts, alternative_texts))
     return asked
 
 

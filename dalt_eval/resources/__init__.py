@@ -3,7 +3,6 @@
 from pathlib import Path
 
 RESOURCES = Path(__file__).parent
-DEMO_AUDIO = RESOURCES / "demo"
-DEMO_DESIGN = DEMO_AUDIO / "demo_design.csv"
 RHYME_AUDIO = RESOURCES / "rhyme"
 RHYME_DESIGN = RHYME_AUDIO / "test_design.csv"
+DEMO_DESIGN = RHYME_AUDIO / "demo_design.csv"  # 36 of its trials, each on a recording of its own

@@ -7,7 +7,7 @@ import soundfile
 import soxr
 import torch
 
-from dalt_eval.api import DaltError, load_run, take_the_test
+from dalt_eval.api import DaltError, choose, load_run, take_the_test
 
 
 @pytest.fixture
@@ -138,3 +138,21 @@ def test_outputs_are_compared_with_their_inputs(take, system, remark):
     said = [note for note in take(system=system, sample_rate=16_000).notes if "the system" in note]
     assert len(said) == (remark is not None)
     assert all(remark in note for note in said)
+
+
+def test_one_clip_and_two_words_give_the_tests_answer(bench, take):
+    for _, trial in take().run.answers[:4].iterrows():
+        words = trial["target"], trial["alternative"]
+        expected = words[int(trial["vote"] < 0)], 1 / (1 + np.exp(-trial["log_odds"]))
+        samples, rate = soundfile.read(trial["file_path"])
+        assert choose(trial["file_path"], *words, bench.model) == pytest.approx(expected)
+        from_array = choose(samples, *words[::-1], bench.model, sample_rate=rate)
+        assert from_array == pytest.approx(expected)
+    assert choose(np.zeros(8_000), "a", "b", bench.model, sample_rate=16_000) == (None, 0.5)
+    for audio, words, cause in (
+        (samples, "ab", "sample_rate"),
+        (bench.files[0], "aA", "two different words"),
+        ("absent.wav", "ab", "no such file"),
+    ):
+        with pytest.raises(DaltError, match=cause):
+            choose(audio, *words, bench.model)
