@@ -1,6 +1,8 @@
 """A report holds original voices only if they are certainly public, or were asked for."""
 
+import shlex
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 from dalt_eval.answers.plan import Condition
 from dalt_eval.base.audio import read_audio
 from dalt_eval.report.comparison import compare
+from dalt_eval.report.page import write_report
 from dalt_eval.report.worst_trials import worst_trials
 from dalt_eval.resources import RHYME_AUDIO
 from simulators.stores import dalt_trials, simulate, with_audio
@@ -92,3 +95,18 @@ def test_the_command_says_whose_voices_the_page_holds(dalt, private, output):
     printed = dalt("report", "clean.db", "anon.db", "--worst", 1, "--originals").out
     assert "leaves out" not in printed and "with 2 recordings of anon, clean)" in printed
     assert warning in Path("report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.extended
+def test_real_runs_record_what_the_rule_needs(bench):
+    """A private folder, as it is, in noise, and through a command that changes it."""
+    halve = (
+        "import soundfile as f, sys; x, r = f.read(sys.argv[1]); f.write(sys.argv[2], x[::2], r)"
+    )
+    command = shlex.join([sys.executable, "-c", halve, "{input}", "{output}"])
+    assert bench.take("--name", "clean").code == 0
+    assert bench.take("--name", "mine", "--command", command).code == 0
+    assert bench.take("--name", "plain", "--noise", "white", "--snr", "6").code == 0
+    stores = {name: bench.results / f"{name}.db" for name in ("clean", "mine", "plain-6dB")}
+    assert write_report(list(stores.values()), "a.html").played == ("mine",)
+    assert write_report([stores["mine"], stores["clean"]], "b.html").withheld == ("clean", "mine")
