@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dalt_eval.answers.plan import Plan
 from dalt_eval.answers.ranks import ALONE
 from dalt_eval.answers.runs import Run, load_run
 from dalt_eval.answers.workspace import Workspace, open_workspace, outdated
@@ -23,14 +22,13 @@ from dalt_eval.resources import RHYME_AUDIO
 from dalt_eval.scores.exports import table_paths, write_tables
 from dalt_eval.scores.mapping import read_mapping
 from dalt_eval.scores.result import Result, summarise
-from dalt_eval.systems.command import Command
-from dalt_eval.systems.function import run_function
+from dalt_eval.systems.making import make_audio
+from dalt_eval.systems.naming import refuse_other_source, refuse_other_system, system_name
 from dalt_eval.systems.noise import Noise
-from dalt_eval.systems.options import TakeOptions, process_of, system_name
+from dalt_eval.systems.options import TakeOptions, process_of
 from dalt_eval.systems.program import Program
 from dalt_eval.systems.series import System, list_systems
 from dalt_eval.trials.clips import Clips
-from dalt_eval.trials.columns import SAME_AUDIO
 from dalt_eval.trials.design import Design
 from dalt_eval.trials.material import (
     AudioInput,
@@ -116,10 +114,9 @@ def take_tests(
     # Only audio that exists already can be shared out among a launcher's ranks.
     rank = ALONE if makes_audio else panel.rank
     folder = options.folder
-    is_series = bool(systems[0].condition.series)
-    curve = (
-        [folder / f"{name}_sweep.{kind}" for kind in ("csv", "pdf")] if folder and is_series else []
-    )
+    curve = []
+    if folder and systems[0].condition.series:
+        curve = [folder / f"{name}_sweep.csv", folder / f"{name}_sweep.pdf"]
 
     with ExitStack() as held:
         workspaces = {}
@@ -134,7 +131,8 @@ def take_tests(
                 )
             else:
                 ((system, workspace),) = workspaces.items()
-                _keep_other_systems_result(system, workspace, material, settings, options)
+                if options.name is None:
+                    refuse_other_system(system, workspace, material, settings)
                 run = run_on_audio(
                     name,
                     material,
@@ -174,9 +172,7 @@ def _make_and_run(
     clips, plans = Clips(settings), {}
     for system, workspace in workspaces.items():
         try:
-            made = _make_audio(
-                system, material, workspace, clips, panel, settings, options, progress
-            )
+            made = make_audio(system, material, workspace, clips, options, panel.held, progress)
         except DaltError as error:
             message = str(error)
             if workspace.has_result:
@@ -193,46 +189,6 @@ def _make_and_run(
     if not plans:
         return []
     return complete_runs(plans, models, notes, clips, panel, progress)
-
-
-def _make_audio(
-    system: System,
-    material: Material,
-    workspace: Workspace,
-    clips: Clips,
-    panel: Panel,
-    settings: Settings,
-    options: TakeOptions,
-    progress: Progress,
-) -> Material:
-    """Make and check one system's audio. Its earlier result is given up only once that is done."""
-    if system.noise and system.condition.snr_db is not None:
-        material = system.noise.add_to(material, system.condition.snr_db)
-    staged = None
-    if callable(system.process):
-        rate = options.sample_rate or 0
-        material = run_function(system.process, rate, material, settings.missing, progress)
-    elif options.folder:
-        command = Command(
-            program=system.process,
-            missing=settings.missing,
-            reuse_audio=options.reuse_audio,
-            jobs=options.jobs,
-            timeout=options.timeout,
-            progress=progress,
-        )
-        material, staged = command.stage(material, options.folder / f"{system.name}_audio")
-    _keep_other_systems_result(system, workspace, material, settings, options)
-
-    if staged:  # each staged file has been checked already
-        workspace.begin(options.overwrite, ask_anew=panel.held)
-        staged.swap_in()
-    problems = Problems()
-    material = clips.check(material, problems, [plan.trials for plan in workspace.earlier])
-    problems.raise_any()
-    if not staged:
-        workspace.begin(options.overwrite, ask_anew=panel.held)
-    return material
 
 
 def _find_material(
@@ -304,49 +260,6 @@ def _write_results(
         outdated(file).unlink(missing_ok=True)
 
 
-def _keep_other_systems_result(
-    system: System,
-    workspace: Workspace,
-    material: Material,
-    settings: Settings,
-    options: TakeOptions,
-) -> None:
-    """A system with no name of its own may not replace the result of another.
-
-    For instance, every Kaldi recipe ends in a folder called `wav`.
-    """
-    if options.name is not None or not workspace.earlier:
-        return
-    earlier = workspace.earlier[0]
-    _refuse_other_source(earlier, material.source)
-    if not material.source:  # functions and arrays can be told apart only by their audio
-        trials = Clips(settings).check(material, Problems()).design.trials
-        is_same = (
-            trials[SAME_AUDIO].to_numpy().tolist() == earlier.trials[SAME_AUDIO].to_numpy().tolist()
-        )
-    elif system.noise:
-        has_same_inputs = (
-            material.design.trials["input_path"].isin(earlier.trials["input_path"]).any()
-        )
-        is_same = has_same_inputs and earlier.condition == system.condition
-    else:
-        is_same = True
-    if not is_same:
-        raise DaltError(
-            f"{workspace.path} holds the result of other audio. Give this system a name: a new "
-            f"one, or {system.condition.series or system.name!r} to replace that."
-        )
-
-
-def _refuse_other_source(earlier: Plan, source: str) -> None:
-    if earlier.source != source:
-        raise DaltError(
-            f"The name {earlier.name!r} already holds the results of {earlier.source or 'arrays'}, "
-            f"not of {source or 'arrays'}. To test this system, give it a --name: a new one, or "
-            "that one to replace them. --skip-asr reports only what was tested."
-        )
-
-
 def stored_result(
     store: Path,
     audio: Path | None,
@@ -359,10 +272,9 @@ def stored_result(
     run = load_run(store, models=models, dtype=dtype, settings=settings)
     plan = run.plan
     if audio:
-        _refuse_other_source(plan, str(audio.resolve()))
-    if not describes(
-        Design(plan.design, plan.trials, plan.n_whole), options.design, options.subset
-    ):
+        refuse_other_source(plan, str(audio.resolve()))
+    stored = Design(plan.design, plan.trials, plan.n_whole)
+    if not describes(stored, options.design, options.subset):
         raise DaltError(
             f"The run in {store} has other trials ({len(plan.trials):,} of {plan.design}). "
             "Leave out --design and --subset, or run without --skip-asr."

@@ -95,7 +95,7 @@ def hear_prior(backend: Backend, model: ModelUse) -> dict[str, TextScore]:
     n_at_once = math.ceil(PRIOR_BYTES / max(len(text.encode()) for text in texts))
     sound = model.null_sound.samples
     requests = [Request(sound, part, exact=True) for part in batched(texts, n_at_once)]
-    prior = {}
+    prior: dict[str, TextScore] = {}
     for (scores,) in score_in_batches(backend, model.name, requests, batch_size=1):
         prior |= {text: score for text, score in scores.items() if score}
     if len(prior) < len(texts):

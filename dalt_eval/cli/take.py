@@ -153,7 +153,8 @@ def take_the_test(
     from dalt_eval import take
     from dalt_eval.cli import take_output
     from dalt_eval.cli.printing import progress_bars
-    from dalt_eval.systems.options import TakeOptions, system_name
+    from dalt_eval.systems.naming import system_name
+    from dalt_eval.systems.options import TakeOptions
 
     makes_audio = {"command": command, "sweep": sweep, "noise": noise, "snr": snr}
     if demo:

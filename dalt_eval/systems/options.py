@@ -1,7 +1,5 @@
-"""The options of a test, and what follows from them: the system's name and its process."""
+"""The options of a test, as the command and the Python interface share them."""
 
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +8,7 @@ from dalt_eval.base.choices import Metric, Missing, Scoring
 from dalt_eval.base.errors import DaltError
 from dalt_eval.systems.function import AudioFunction
 from dalt_eval.systems.series import Snrs, Values
-from dalt_eval.trials.design import RHYME
-from dalt_eval.trials.material import AudioInput, DesignInput, Subset, is_rhyme
-
-MAX_NAME_BYTES = 200
+from dalt_eval.trials.material import DesignInput, Subset
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,30 +41,6 @@ class TakeOptions:
     @property
     def folder(self) -> Path | None:
         return None if self.output_folder is None else Path(self.output_folder)
-
-
-def system_name(audio: AudioInput | None, options: TakeOptions) -> str:
-    """The name that was given, or else the folder's. It becomes part of file names."""
-    name = options.name
-    if not isinstance(audio, Path | str | Mapping | None):
-        raise DaltError("The audio is a folder, a wav.scp, or a dict of arrays by file name.")
-    if name is None and options.command:
-        raise DaltError("--command needs a --name for the system.")
-    if name is None and (options.system is not None or isinstance(audio, Mapping)):
-        return "system"
-    if name is None and isinstance(audio, Path | str):
-        place = Path(audio).absolute()
-        place = place.parent if place.suffix == ".scp" else place
-        name = place.resolve().name if place.name == ".." else place.name
-    if name is None and is_rhyme(options.design):
-        return RHYME
-    if name is None:
-        raise DaltError("Say which system: give --audio-folder, or --name. Or try --demo.")
-    if not name.strip(". ") or re.search(r"[/\\]", name) or not name.isprintable():
-        raise DaltError(f"{name!r} cannot name a system. Give a --name without a path separator.")
-    if len(name.encode()) > MAX_NAME_BYTES:
-        raise DaltError(f"The name {name[:30]!r}... is over {MAX_NAME_BYTES} bytes. Shorten it.")
-    return name
 
 
 def process_of(options: TakeOptions) -> str | AudioFunction | None:

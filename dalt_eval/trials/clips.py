@@ -39,7 +39,7 @@ class Clips(Mapping[str, Samples]):
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._recordings: dict[str, Recording] = {}
         self._held: dict[str, Samples] = {}
         self._held_bytes = 0
@@ -71,7 +71,7 @@ class Clips(Mapping[str, Samples]):
                 faults.append(str(error))
 
         none_usable = len(faults) == len(material.recordings)
-        if self._settings.missing == Missing.STOP or none_usable:
+        if self.settings.missing == Missing.STOP or none_usable:
             missing = [name for key, name in filenames.items() if key not in material.recordings]
             problems.add("Missing recordings", missing, advice_on_missing(len(missing), len(rows)))
             advice = "Correct them, or pass `--missing chance` to count them against the system."
@@ -92,7 +92,7 @@ class Clips(Mapping[str, Samples]):
         if digest in self._held:
             return self._held[digest]
         recording = self._recordings[digest]
-        clip = read_clip(recording, self._settings.level_dbfs, self._decode)
+        clip = read_clip(recording, self.settings.level_dbfs, self._decode)
         if clip.digest != digest:
             raise DaltError(f"{recording.label} changed during the run. Run the test again.")
         self._hold(clip)
@@ -105,7 +105,7 @@ class Clips(Mapping[str, Samples]):
         return len(self._recordings)
 
     def _measure(self, recording: Recording) -> dict[str, Any]:
-        level_dbfs = self._settings.level_dbfs
+        level_dbfs = self.settings.level_dbfs
         levelled = _read_levelled(recording, level_dbfs, self._decode)
         clip = _with_fitted_silence(levelled, level_dbfs)
         self._hold(clip)
@@ -126,14 +126,14 @@ class Clips(Mapping[str, Samples]):
 
     def _before_silence_is_fitted(self, digest: str) -> Samples:
         recording = self._recordings[digest]
-        return _read_levelled(recording, self._settings.level_dbfs, self._decode).samples
+        return _read_levelled(recording, self.settings.level_dbfs, self._decode).samples
 
     def _file_digest(self, recording: Recording) -> str:
         """A hash of all that the `MEASURED` columns depend on, or "" for audio with no file."""
         content = self._hash_file(recording.source) if isinstance(recording.source, Path) else ""
         if not content:
             return ""
-        parts = f"{content} {recording.segment} {self._settings.level_dbfs} {__version__}"
+        parts = f"{content} {recording.segment} {self.settings.level_dbfs} {__version__}"
         return hashlib.sha256(parts.encode()).hexdigest()[:32]
 
 

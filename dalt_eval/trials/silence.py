@@ -42,7 +42,7 @@ def _margins(samples: Samples) -> tuple[Margins, Margins]:
     levels_db = 10 * np.log10(np.maximum(sustained, 1e-20))
     floor, top = np.percentile(levels_db, 10), levels_db.max()
 
-    def around(threshold_db: float) -> Margins:
+    def around(threshold_db: np.floating) -> Margins:
         is_on = levels_db >= threshold_db
         return int(is_on.argmax()) * BLOCK, int(is_on[::-1].argmax()) * BLOCK
 
