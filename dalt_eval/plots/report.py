@@ -56,7 +56,7 @@ class PaperFigure(Figure):
 def looks(names: Sequence[str]) -> dict[str, Look]:
     """A different colour, and a marker, for each name, chosen by its place in the list."""
     hues = (colorsys.hls_to_rgb(i * GOLDEN_TURN % 1, 0.5, 0.55) for i in range(len(names)))
-    colours = [*PALETTE, *map(to_hex, hues)]
+    colours = [*PALETTE, *(to_hex(hue) for hue in hues)]
     return {
         name: {"color": colours[i].lower(), "marker": style.MARKERS[i % len(style.MARKERS)]}
         for i, name in enumerate(names)

@@ -16,7 +16,7 @@ from dalt_eval.scores.series import noise_name
 from dalt_eval.scores.tallies import UNKNOWN
 from dalt_eval.stats.bootstrap import RESAMPLES
 from dalt_eval.trials.columns import ABSENT, Status
-from dalt_eval.trials.design import ANY_WORDS, TALKER_LANGUAGES
+from dalt_eval.trials.design import ANY_WORDS, RHYME, TALKER_LANGUAGES
 from dalt_eval.trials.english_dalt import ENGLISH_DALT
 
 METRICS = {
@@ -57,11 +57,7 @@ SOFTWARE = f"""@misc{{dalt-eval,
 
 def uses_corpus(found: Breakdown) -> bool:
     """Whether any system's recordings come from the corpus of Lechler and Wojcicki."""
-    pattern = rf"(?:{'|'.join(TALKER_LANGUAGES)})_\d"
-    return any(
-        run.plan.design == ENGLISH_DALT or found.tallies[name]["talker"].str.match(pattern).all()
-        for name, run in found.runs.items()
-    )
+    return any(_is_from_corpus(run.plan) for run in found.runs.values())
 
 
 def bibtex(found: Breakdown) -> str:
@@ -142,6 +138,15 @@ def _added_noise(plans: Sequence[Plan]) -> Iterator[str]:
         yield f"No noise was added for {_joined(in_quiet)}."
 
 
+def _is_from_corpus(plan: Plan) -> bool:
+    """The corpus's other languages are known by its 32-digit ids together with its talkers' ids."""
+    if plan.design in (ENGLISH_DALT, ANY_WORDS):
+        return plan.design == ENGLISH_DALT
+    has_its_ids = plan.trials["recording"].str.fullmatch("[0-9a-f]{32}")
+    has_its_talkers = plan.trials["talker"].str.match(rf"(?:{'|'.join(TALKER_LANGUAGES)})_\d")
+    return bool((has_its_ids & has_its_talkers).all())
+
+
 def _material(found: Breakdown, plan: Plan) -> str:
     trials, language = found.tallies[plan.name], plan.settings.language
     noun = f"{LANGUAGES[language]} word pair" if language in LANGUAGES else "word pair"
@@ -149,8 +154,10 @@ def _material(found: Breakdown, plan: Plan) -> str:
     text += f" of {counted(trials['pair'].nunique(), noun)}"
     if (trials["talker"] != UNKNOWN).all():
         text += f" spoken by {counted(trials['talker'].nunique(), 'talker')}"
-    if uses_corpus(found) and plan.design != ANY_WORDS:
+    if _is_from_corpus(plan):
         text += ", from the corpus of Lechler and Wojcicki (2024)"
+    elif plan.design == RHYME:
+        text += ", from the Modified Rhyme Test recordings of NIST and NTIA"
     if len(trials) < plan.n_whole:
         text += f", a subset of the design's {plan.n_whole:,} trials"
     return text

@@ -140,7 +140,6 @@ def _figures(found: Comparison, profiles: dict[str, str]) -> dict[str, Any]:
     """The template's values that need matplotlib: the figures as SVG, and the systems' colours."""
     # Matplotlib is imported late, so that importing the API does not take half a second longer.
     from dalt_eval.plots.inline import inline, svg_with_text
-    from dalt_eval.plots.report import looks
     from dalt_eval.scores import figures
 
     available = figures.available(found)
@@ -151,7 +150,7 @@ def _figures(found: Comparison, profiles: dict[str, str]) -> dict[str, Any]:
     return {
         "figures": {name: svg_with_text(draw()) for name, draw in drawings.items()},
         "inline": inline,
-        "colours": {name: look["color"] for name, look in looks(found.names).items()},
+        "colours": {name: look["color"] for name, look in figures.system_looks(found).items()},
         "n_worst_confusions": len(figures.worst_confusions(found)),
     }
 

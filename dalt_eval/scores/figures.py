@@ -95,6 +95,22 @@ def curves(overall: pd.DataFrame, conditions: series.Conditions) -> Figure:
     return curve_figure(panels, plots.looks(points["curve"].unique()))
 
 
+def system_looks(found: Breakdown) -> dict[str, plots.Look]:
+    """Each system's colour and marker, which are the same in every figure.
+
+    Where there are several curves, a system has its curve's colour, and a marker for its place.
+    """
+    points = series.curve_points(found.conditions)
+    if not series.has_curves(found.conditions) or points["curve"].nunique() == 1:
+        return plots.looks(found.names)
+    by_curve = plots.looks(points["curve"].unique())
+    by_place = plots.looks(points["x"].unique())
+    return {
+        row.Index: {"color": by_curve[row.curve]["color"], "marker": by_place[row.x]["marker"]}
+        for row in points.itertuples()
+    }
+
+
 def worst_confusions(found: Breakdown) -> pd.DataFrame:
     """The confusions that lost most, and at least one for each system that lost any."""
     ranked = found.groups("confusions")
@@ -149,7 +165,7 @@ def _dots(rows: pd.DataFrame, row: str, columns: list[str] = SCORES) -> pd.DataF
 def _scores(found: Breakdown) -> Figure:
     dots = _dots(found.overall, "system")
     labels = {name: name for name in found.names}
-    looks = plots.looks(found.names)
+    looks = system_looks(found)
     return plots.dot_figure(dots, labels, looks, _score_label(found), legend=False)
 
 
@@ -157,7 +173,7 @@ def _human(found: Breakdown) -> Figure:
     rows = beside_the_study(found)
     dots = rows.assign(row=rows.index, series=rows["name"].mask(rows["is_study"], ""))
     labels = rows["name"].mask(rows["is_study"], rows["name"] + ", in the study")
-    looks = plots.looks(found.names) | {"": plots.FOR_SCALE}
+    looks = system_looks(found) | {"": plots.FOR_SCALE}
     x_label = _marked(found.table, _estimate_label(found.table))
     if rows["is_study"].any():
         x_label += "\nHollow: published, unpaired"
@@ -192,7 +208,7 @@ def _baselines(found: Breakdown) -> Figure:
 def _profile(found: Breakdown, level: str) -> Figure:
     labels = found.groups(level).set_index("group")["label"].to_dict()
     dots = _dots(found.rows(level), "group")
-    return plots.dot_figure(dots, labels, plots.looks(found.names), _score_label(found))
+    return plots.dot_figure(dots, labels, system_looks(found), _score_label(found))
 
 
 def _confusions(found: Breakdown) -> Figure:
@@ -207,11 +223,11 @@ def _confusions(found: Breakdown) -> Figure:
     dots = _dots(rows.assign(score=share, score_low=None, score_high=None), "group")
     subject = "Wrong or unanswered" if unanswered.any() else "Wrong answers"
     x_label = _marked(rows, f"{subject} in n trials")
-    return plots.dot_figure(dots, labels, plots.looks(found.names), x_label, is_share=True)
+    return plots.dot_figure(dots, labels, system_looks(found), x_label, is_share=True)
 
 
 def _calibration(found: Breakdown) -> Figure:
-    bins, looks = calibration(found), plots.looks(found.names)
+    bins, looks = calibration(found), system_looks(found)
     legend = {
         f"{name} (ECE={calibration_error(own):.3f})": looks[name] for name, own in bins.items()
     }
@@ -219,6 +235,6 @@ def _calibration(found: Breakdown) -> Figure:
 
 
 def _against(found: Breakdown, column: str) -> Figure:
-    rows, looks = found.overall.dropna(subset=column), plots.looks(found.names)
+    rows, looks = found.overall.dropna(subset=column), system_looks(found)
     legend = {name: looks[name] for name in rows["system"]}
     return plots.scatter_figure(rows[column], rows[SCORES], legend, column, _score_label(found))

@@ -46,7 +46,8 @@ class Database:
         with self._connect() as database:
             cursor = database.execute(f'SELECT * FROM "{quoted}"')
             columns = [column_name(column[0]) for column in cursor.description]
-            if absent := [column for column in required if columns.count(column) != 1]:
+            absent = [column for column in required if columns.count(column) != 1]
+            if absent:
                 raise DaltError(f"{source} should have one column each for {', '.join(absent)}.")
             rows = cursor.fetchmany(MAX_ROWS + 1)
         if len(rows) > MAX_ROWS:

@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -83,6 +84,17 @@ def test_the_caption_and_the_methods_name_the_models_and_the_rule(scoring, wordi
         assert all(Path(model).name in text for model in ENSEMBLES["lean"])
     assert f"the {scoring} scoring rule" in caption and wording in paragraph(found)
     assert ("faint white noise" in paragraph(found)) == (scoring == "acoustic")
+
+
+def test_the_methods_credit_the_corpus_only_for_its_own_recordings():
+    def text(design, trials):
+        run = simulate("a", trials=trials).run
+        return paragraph(compare(replace(run, plan=replace(run.plan, design=design))))
+
+    own = FEW.assign(recording=FEW["target"] + FEW["talker"])
+    assert "Lechler" in text("test_design.csv", FEW)
+    assert "Lechler" not in text("mine.csv", own)
+    assert "NIST" in text("rhyme", own)
 
 
 def test_labels_differ_between_files_and_tables(runs):

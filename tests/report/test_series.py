@@ -108,6 +108,14 @@ def test_the_curves_are_the_tables_scores_and_estimates(in_noise):
     assert scores.get_ylim()[0] < bars.min() and scores.get_xlim()[0] < -6
 
 
+def test_a_colour_means_the_same_series_in_every_figure(in_noise):
+    found = compare(in_noise)
+    plain, gate = (line.get_color() for line in found.plot("curves").axes[0].lines)
+    dots = found.plot("feature").axes[0].lines
+    assert [line.get_color() for line in dots] == [plain] * 3 + [gate] * 3
+    assert len({(line.get_color(), line.get_marker()) for line in dots}) == 6
+
+
 def test_two_sweeps_of_one_setting_are_paired_value_by_value(dalt):
     scores = save(
         *simulate_series("opus", values=("6", "9", "12"), **SMALL),

@@ -191,7 +191,8 @@ def _answer_study(
     both = [CarrierPhrase.WITHOUT, CarrierPhrase.WITH]
     settings = both if carrier_phrase == CarrierPhrase.BOTH else [carrier_phrase]
     parts = []
-    if others := [name for name in names if name not in panel.names]:
+    others = [name for name in names if name not in panel.names]
+    if others:
         parts.append(load_answers(study, None, others, carrier_phrase))
     with progress_bars() as progress:
         for setting in settings:
