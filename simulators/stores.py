@@ -88,7 +88,8 @@ def dalt_trials():
         source_rate=SAMPLE_RATE,
         start_s=np.nan,
         end_s=np.nan,
-        snr_db=60.0,
+        snr_db=np.nan,
+        masking_snr_db=35.0,
     )
 
 

@@ -1,34 +1,73 @@
-"""How far speech stands above the background noise of its recording."""
+"""How far speech stands above whatever masks it, as a small trained network judges.
+
+A formula cannot tell background voices from the talker, or see noise that a suppressor has removed
+together with the weak consonants. `scripts/ear/masking.py` trains the network on both.
+"""
 
 import math
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load_file
 
-FRAME = 256  # 16 ms at 16 kHz
-BINS = slice(4, 116)  # 250 to 7,250 Hz: hum and rumble mask no consonant
-BINS_A_BAND = 4
-MIN_FRAMES = 12
-SILENCE_DB = 50  # frames this far below the loudest are padding, and say nothing of the noise
-SPEECH_DB = 10  # frames this near the loudest give the level of the speech
-QUIET_SHARE = 0.05
-QUIET_TO_MEAN = 0.205  # that quantile of a band of Gaussian noise, as a share of its mean
+from dalt_eval.resources import RESOURCES
+
+WEIGHTS = RESOURCES / "masking.safetensors"
+FRAME = 512  # samples: 32 ms at 16 kHz
+HOP = FRAME // 2
+# The bands' first bins, from 190 to 7,600 Hz. Each is one bin wide until they grow by 5% a band.
+BAND_EDGES = np.unique(np.geomspace(6, 244, 76).round().astype(int))
+FLOOR_DB = 65  # below the loudest frame's power, the spectrogram is flat
+MIN_SAMPLES = 2_000
+MAX_FRAMES = 160  # 2.5 s, the longest that the network was trained on
+STRIDES = (1, 2, 2)  # of its layers, each of which looks at three frames
+CLEAN_DB = 35.0  # what speech reads when nothing masks it
+
+type Floats = NDArray[np.float32]
 
 
-def snr_db(samples: NDArray[np.float32]) -> float:
-    """The signal-to-noise ratio of 16 kHz speech; NaN if it is silent or under 0.1 s.
+def snr_db(samples: Floats) -> float:
+    """The signal-to-noise ratio of 16 kHz speech, up to CLEAN_DB; NaN if silent or under 1/8 s.
 
-    Each band's floor is taken from its own quietest moments, so a trimmed word needs no pause.
-    Most clean words read over 25 dB. Noise with gaps, such as a few voices, reads too faint.
+    Only 250 to 7,250 Hz counts, since hum and rumble mask no consonant. For speech that has been
+    through a noise suppressor, it is the ratio before the suppressor.
     """
-    if len(samples) < FRAME:
+    if len(samples) < MIN_SAMPLES or not samples.any():
         return math.nan
-    frames = np.lib.stride_tricks.sliding_window_view(samples, FRAME)[:: FRAME // 2]
-    power = np.abs(np.fft.rfft(frames * np.hanning(FRAME))[:, BINS]) ** 2
-    bands = power.reshape(len(power), -1, BINS_A_BAND).sum(axis=-1)
-    total = bands.sum(axis=-1)
-    is_sound, is_speech = (total > total.max() / 10 ** (db / 10) for db in (SILENCE_DB, SPEECH_DB))
-    if is_sound.sum() < MIN_FRAMES:
-        return math.nan
-    noise = np.quantile(bands[is_sound], QUIET_SHARE, axis=0).sum() / QUIET_TO_MEAN
-    return round(10 * math.log10(total[is_speech].mean() / noise), 1)
+    return round(min(_judge(spectrogram(samples)), CLEAN_DB), 1)
+
+
+def spectrogram(samples: Floats) -> Floats:
+    """The levels of the bands, as (frames, bands), in the 2.5 s around the loudest frame."""
+    scaled = samples / np.abs(samples).max()
+    frames = np.lib.stride_tricks.sliding_window_view(scaled, FRAME)[::HOP]
+    spectra = np.fft.rfft(frames * np.hanning(FRAME).astype(np.float32))
+    power = np.square(spectra.real) + np.square(spectra.imag)
+    bands = np.add.reduceat(power, BAND_EDGES, axis=1)[:, :-1]
+    loudness = bands.sum(axis=1)
+    start = max(min(loudness.argmax() - MAX_FRAMES // 2, len(bands) - MAX_FRAMES), 0)
+    relative = bands[start : start + MAX_FRAMES] / (loudness.max() + 1e-20)
+    return np.log10(relative + 10 ** (-FLOOR_DB / 10)) / 2 + 2  # mostly between -1 and 1
+
+
+def _judge(frames: Floats) -> float:
+    """Three convolutions over time, pooling by attention and by maximum, and two dense layers."""
+    for number, stride in enumerate(STRIDES):
+        padded = np.pad(frames, ((1, 1), (0, 0)))
+        neighbours = [padded[start : start + len(frames) : stride] for start in range(3)]
+        frames = _dense(f"convolutions.{number}", np.hstack(neighbours)).clip(0)
+    logits = _dense("attention", frames)
+    attention = np.exp(logits - logits.max(axis=0))
+    attended = (frames * attention).sum(axis=0) / attention.sum(axis=0)
+    hidden = _dense("hidden", np.concatenate([attended, frames.max(axis=0)])).clip(0)
+    return 10 * float(_dense("bels", hidden)[0])
+
+
+def _dense(layer: str, inputs: Floats) -> Floats:
+    return inputs @ _weights()[f"{layer}.weight"].T + _weights()[f"{layer}.bias"]
+
+
+@cache
+def _weights() -> dict[str, Floats]:
+    return {name: one.astype(np.float32) for name, one in load_file(WEIGHTS).items()}

@@ -69,7 +69,7 @@ class Breakdown:
                 baseline=baseline,
                 metric=str(metric),
                 approximate=any(model.is_approximate for model in run.plan.models),
-                estimate_source=groups.estimate_source(estimator),
+                estimate_source=estimator.source,
             )
             tables.append(rows[COLUMNS])
         table = pd.concat(tables, ignore_index=True)

@@ -1,4 +1,4 @@
-"""Which mapping gives a run its human estimate; or why none does, and what would."""
+"""Choose what gives a run its human estimate, or say why nothing does."""
 
 import math
 import shlex
@@ -6,33 +6,67 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from statistics import fmean
 
+import pandas as pd
+
 from dalt_eval.answers.plan import METHOD_VERSION, ModelUse, Plan
 from dalt_eval.base.choices import CarrierPhrase, Level, Metric, Missing
-from dalt_eval.base.ensembles import PUBLISHED, contract, short_names
-from dalt_eval.scores.mapping import MIN_SNR_DB, Conditions, HumanMapping, run_snr_db
+from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED, short_names
+from dalt_eval.scores.mapping import (
+    MIN_SNR_DB,
+    Conditions,
+    HumanMapping,
+    has_masking_measure,
+    run_snr_db,
+)
 from dalt_eval.scores.study_lines import Bundled, study_mapping
+from dalt_eval.stats import voting
 from dalt_eval.stats.intervals import Interval
-from dalt_eval.trials.columns import ABSENT
+from dalt_eval.trials.columns import ABSENT, Status
 from dalt_eval.trials.design import ANY_WORDS
 
 # The share of Whisper's answers that --fast changes: see docs/performance.md.
 FAST_DISAGREEMENT = 0.012  # the upper end of its 95% interval
 FIRST_FAST_DISAGREEMENT = 0.04  # the same for method 1, which 0.1.0's stores hold
-LISTENING_TEST = "dalt listening-test make NAME --listeners 12 --output-folder DIR"
-FITTABLE = {"models", "scoring", "carrier_phrase", "metric", "fast"}  # on the study's own audio
+STUDY = "the study's regressions"
+ASK_LISTENERS = "Ask listeners: `dalt listening-test make NAME --listeners 12 --output-folder DIR`."
+# A new regression on the study's own audio overcomes these objections, but no others.
+FITTABLE = {"models", "revision", "scoring", "carrier_phrase", "metric", "fast"}
 
 
 @dataclass(frozen=True)
 class Estimator:
-    mapping: HumanMapping | None
-    note: str  # which mapping it is, or why there is none
+    """Gives a run's human estimates. This base class gives none, and its note says why."""
+
+    note: str
+    source: str = ""  # whose estimate it is, in words that can follow "from"
+    mapping: HumanMapping | None = None  # only if the estimate comes from regressions
+
+    def estimate_group(
+        self, level: Level, answers: pd.DataFrame, score: Interval, metric: Metric
+    ) -> tuple[Interval, str]:
+        """The estimate for the answers behind one row of the results, and a note on it."""
+        return Interval(), ""
+
+
+@dataclass(frozen=True)
+class RegressionEstimator(Estimator):
+    """Estimates from the whole ensemble's score, by the study's regressions or the user's own."""
+
     slack: float = 0.0  # the most that --fast may have moved the score
 
-    def estimate(self, level: Level, score: Interval) -> tuple[Interval, str]:
+    def estimate_group(
+        self, level: Level, answers: pd.DataFrame, score: Interval, metric: Metric
+    ) -> tuple[Interval, str]:
+        """Trials without sound count as 0, since a regression would give them its intercept."""
         if not self.mapping or level not in self.mapping.lines:
             return Interval(), ""
+        is_heard = answers["status"] == Status.OK
+        weights = voting.terms(answers, metric)["denominator"]
+        heard_share = weights[is_heard].sum() / weights.sum() or 1
+        value, low, high = (end / heard_share for end in score)
         line = self.mapping.lines[level]
-        return line.estimate(score.value, score.low - self.slack, score.high + self.slack)
+        estimate, note = line.estimate(value, low - self.slack, high + self.slack)
+        return Interval(*(end * is_heard.mean() for end in estimate)), note
 
 
 def conditions_of(plan: Plan, metric: Metric) -> Conditions:
@@ -50,73 +84,91 @@ def conditions_of(plan: Plan, metric: Metric) -> Conditions:
 
 
 def estimator_for(plan: Plan, metric: Metric, own: HumanMapping | None) -> Estimator:
-    """By one's own mapping, or else by the study's lines for these models."""
+    """The user's own mapping if there is one, and otherwise the study's regressions."""
     run = conditions_of(plan, metric)
-    is_known = set(run.models) <= set(PUBLISHED)
-    models = run.models if is_known else PUBLISHED
-    study = study_mapping(
-        models, metric if Bundled(models).suffices(metric) else Metric.HARD_VOTING
-    )
-    against_study = _objections(study, plan, run)
-    if not is_known:
-        others = short_names(model for model in run.models if model not in PUBLISHED)
-        against_study["models"] = f"the study's own models, and not for {', '.join(others)}"
+    study, against_study = _study_regressions(plan, run)
+    objections = _objections(own, plan, run) if own else against_study
+    if not objections:
+        return _by_regression(own or study, f"the mapping {own.name}" if own else STUDY, plan)
+    subject = f"the mapping {own.name} holds" if own else f"{STUDY} hold"
+    first_objection = next(iter(objections.values()))
+    advice = _advice(run, against_study)
+    return Estimator(f"No human estimate: {subject} only for {first_objection}. {advice}".strip())
 
-    if reasons := (_objections(own, plan, run) if own else against_study):
-        subject = f"the mapping {own.name} holds" if own else "the study's lines hold"
-        why, way = next(iter(reasons.values())), _way_on(run, against_study)
-        return Estimator(None, f"No human estimate: {subject} only for {why}. {way}")
-    mapping = own or study
+
+def _study_regressions(plan: Plan, run: Conditions) -> tuple[HumanMapping, dict[str, str]]:
+    """The study's regressions that come nearest to a run, and the objections to using them."""
+    strangers = [model for model in run.models if model not in PUBLISHED]
+    models = PUBLISHED if strangers else run.models
+    metric = run.metric if Bundled(models).suffices(run.metric) else Metric.HARD_VOTING
+    study = study_mapping(models, metric)
+    objections = _objections(study, plan, run)
+    if strangers:
+        names = ", ".join(short_names(strangers))
+        objections["models"] = f"the study's own models, and not for {names}"
+    elif changed := [m.name for m in plan.models if m.revision != KNOWN_MODELS[m.name].revision]:
+        objections["revision"] = f"the pinned revision of {', '.join(short_names(changed))}"
+    return study, objections
+
+
+def _by_regression(mapping: HumanMapping, source: str, plan: Plan) -> Estimator:
     slack = _slack(plan.models, mapping.holds_for.fast)
-    note = f"the mapping {own.name}" if own else "the study's lines for these models"
-    note += ", with a wider interval for --fast" * (slack > 0)
+    note = f"Human estimate: from {source}"
     if line := mapping.lines.get(Level.ALL):
-        span = f"{line.lowest_score:.2f} to {line.highest_score:.2f}"
-        note += f". Each kind of row has its own line; the first is fitted on ASR scores of {span}"
-    if math.isnan(run_snr_db(plan.trials)):
-        note += ". Noise was not measured in this run, and would make it too low"
+        note += f", fitted on ASR scores of {line.lowest_score:.2f} to {line.highest_score:.2f}"
+    note += "."
+    if slack > 0:
+        note += " --fast gives it a wider interval."
+    if not has_masking_measure(plan.trials):
+        note += " Background voices and noise would make it too low: run the test again to check."
     is_from_study = any(line.median_rmse for line in mapping.lines.values())
     if plan.design == ANY_WORDS and is_from_study:
-        note += ". For synthetic speech it is rough, since the study had only one such voice"
-    return Estimator(mapping, f"Human estimate: from {note}.", slack)
+        note += " For synthetic speech it is rough, since the study had only one such voice."
+    return RegressionEstimator(note, source, mapping, slack)
 
 
 def _objections(mapping: HumanMapping, plan: Plan, run: Conditions) -> dict[str, str]:
-    reasons, trials, sides = mapping.holds_for.objections(run), plan.trials, set(run.pairs)
-    if plan.settings.missing == Missing.SKIP and trials["status"].isin(ABSENT).any():
-        reasons["skipped"] = "a run with no trial skipped"
-    if len(trials) < plan.n_whole:
-        reasons.pop("pairs", None)  # they follow from the subset
-        reasons["subset"] = "a whole design, and this is a subset"
-    elif any((second, first) not in sides for first, second in sides):
-        reasons["sides"] = "a design that asks every pair both ways"
-    return dict(sorted(reasons.items(), key=lambda reason: reason[0] in FITTABLE))
+    """What a mapping needs and a run lacks. Those that a new fit cannot overcome come first."""
+    objections = mapping.holds_for.objections(run)
+    if _has_skipped_trials(plan):
+        objections["skipped"] = "a run with no trial skipped"
+    asked = set(run.pairs)
+    if len(plan.trials) < plan.n_whole:
+        objections.pop("pairs", None)  # a subset has other pairs too, which needs no saying
+        objections["subset"] = "a whole design, and this is a subset"
+    elif any((alternative, target) not in asked for target, alternative in asked):
+        objections["sides"] = "a design that asks every pair both ways"
+    return dict(sorted(objections.items(), key=lambda objection: objection[0] in FITTABLE))
 
 
-def _way_on(run: Conditions, against_study: Collection[str]) -> str:
-    """The one command that overcomes every objection of the study's lines."""
+def _has_skipped_trials(plan: Plan) -> bool:
+    return plan.settings.missing == Missing.SKIP and bool(plan.trials["status"].isin(ABSENT).any())
+
+
+def _advice(run: Conditions, against_study: Collection[str]) -> str:
+    """One sentence on how to get an estimate for this audio."""
     if not against_study:
-        return "Leave out --mapping, and the study's lines will give one."
-    if {"language", "snr_db"} & set(against_study):
-        return f"Ask listeners instead: `{LISTENING_TEST}`."
+        return f"Leave out --mapping to use {STUDY}."
+    if set(against_study) == {"skipped"}:
+        return "Pass `--missing chance` to get one."
+    if set(against_study) == {"revision"}:
+        return "Run the test again to get one."
     if set(against_study) <= FITTABLE:
         command = ["dalt", "fit-mapping", *run.options()]
-        command += ["--carrier-phrase", "with"] * (run.carrier_phrase == CarrierPhrase.WITH)
-        return f"Fit lines for this run with `{shlex.join(command)}`."
-    command = ["take-the-test", "--models"]
-    command += contract(run.models) if "models" not in against_study else ["lean"]
-    command += ["--fast"] * (run.fast and "models" not in against_study)
-    command += ["--missing", "chance"] * ("skipped" in against_study)
-    return f"Test the whole English DALT: `{shlex.join(command)} --audio-folder DIR`."
+        if run.carrier_phrase == CarrierPhrase.WITH:
+            command += ["--carrier-phrase", "with"]
+        return f"Fit a mapping for this run with `{shlex.join(command)}`."
+    return ASK_LISTENERS
 
 
 def _slack(models: Collection[ModelUse], is_fitted_fast: bool) -> float:
-    """Each changed answer moves a voting score by 2 / n, and all may go the same way."""
+    """The most that the answers changed by --fast can move a voting score, which spans 2."""
     changed = [disagreement(model.method) if model.is_approximate else 0 for model in models]
-    return 2 * (
-        abs(max(changed) - disagreement(METHOD_VERSION)) if is_fitted_fast else fmean(changed)
-    )
+    if is_fitted_fast:
+        return 2 * abs(max(changed) - disagreement(METHOD_VERSION))
+    return 2 * fmean(changed)
 
 
 def disagreement(method: int) -> float:
+    """The share of answers that --fast may change, in that version of the method."""
     return FIRST_FAST_DISAGREEMENT if method == 1 else FAST_DISAGREEMENT

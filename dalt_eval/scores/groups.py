@@ -13,7 +13,6 @@ from dalt_eval.base.choices import Level, Metric
 from dalt_eval.scores.estimate import Estimator
 from dalt_eval.stats import bootstrap, voting
 from dalt_eval.stats.intervals import Interval
-from dalt_eval.trials.columns import Status
 
 MODEL = "model"  # the level whose groups are the models, each scored as if it were the only one
 GROUP = ["level", "group"]
@@ -82,36 +81,16 @@ def estimate_groups(
     run: Run, metric: Metric, estimator: Estimator, scores: pd.DataFrame
 ) -> pd.DataFrame:
     """The `ESTIMATES` of the groups at the three standard levels, from their `score_groups`."""
-    answers = run.answers[["item", "model", "status", "vote", "log_odds"]]
+    answers = run.answers[["item", "model", "feature", "pair", "status", "vote", "log_odds"]]
     groups = standard_groups(run.answers)
     rows = {}
     for level in Level:
         for name, own in answers.groupby(groups[level]):
             score = Interval(*scores.loc[(level, name)][SCORES])
-            estimate, note = _estimate(estimator, level, own, score, metric)
+            estimate, note = estimator.estimate_group(level, own, score, metric)
             rows[str(level), name] = [estimate.value, estimate.low, estimate.high, note]
     index = pd.MultiIndex.from_tuples(rows, names=GROUP)
     return pd.DataFrame(list(rows.values()), index, ESTIMATES)
-
-
-def estimate_source(estimator: Estimator) -> str:
-    """Whose estimate it is, in words that can follow "from"; empty if there is none."""
-    if estimator.mapping is None:
-        return ""
-    if estimator.mapping.name in ("published", "study"):
-        return "the study's regressions"
-    return f"the mapping {estimator.mapping.name}"
-
-
-def _estimate(
-    estimator: Estimator, level: Level, answers: pd.DataFrame, score: Interval, metric: Metric
-) -> tuple[Interval, str]:
-    """Estimate only for trials with sound, since a regression would give the rest its intercept."""
-    is_heard = answers["status"] == Status.OK
-    weights = voting.terms(answers, metric)["denominator"]
-    share = weights[is_heard].sum() / weights.sum() or 1
-    estimate, note = estimator.estimate(level, Interval(*(end / share for end in score)))
-    return Interval(*(end * is_heard.mean() for end in estimate)), note
 
 
 def _by_word_pair(rows_by_level: dict[str, pd.DataFrame]) -> pd.DataFrame:

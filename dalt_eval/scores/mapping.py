@@ -1,4 +1,4 @@
-"""Mappings: lines from an ASR score to human intelligibility, and what they hold for."""
+"""Mappings: regressions from an ASR score to human intelligibility, and the runs they hold for."""
 
 import math
 from collections.abc import Iterable
@@ -19,44 +19,51 @@ from dalt_eval.stats.intervals import Interval
 from dalt_eval.stats.regression import left_out_rmse, regress
 from dalt_eval.trials.design import english_pairs
 
-FORMAT_VERSION = 2  # 1 lacks `median_rmse`, `fast` and `snr_db`
-MAX_BELOW_RANGE = 0.2  # a line says nothing about chance: the published one maps it to 0.25
+FORMAT_VERSION = 2  # a mapping file of version 1 lacks `median_rmse`, `fast` and `snr_db`
+# How far below its fitted scores a regression is trusted. The published one maps chance to 0.25.
+MAX_BELOW_RANGE = 0.2
 MAX_MAPPING_BYTES = 2**20
-MIN_SNR_DB = 20.0  # under it, the models fall away from listeners: see docs/human-estimate.md
-NOISIEST_SHARE = 1 / 3  # so that a few poor microphones do not make a whole run noisy
+MIN_SNR_DB = 20.0  # in louder noise, ASR models lose far more than listeners do
+NOISIEST_SHARE = 1 / 3  # a run is noisy if this share of its recordings are, not just a few
 
 type Pair = tuple[str, str]
 
 
 class Line(Record):
+    """One regression of listeners' scores on ASR scores."""
+
     slope: float
     intercept: float
     lowest_score: float  # the range of ASR scores that it was fitted on
     highest_score: float
     n_points: int = Field(ge=3)
-    left_out_rmse: float = Field(ge=0)  # with each condition left out in turn
-    median_rmse: float | None = Field(None, ge=0)  # the same for the study's ensembles of this size
+    left_out_rmse: float = Field(ge=0)  # when each condition is predicted from the others
+    median_rmse: float | None = Field(None, ge=0)  # of all the study's ensembles of this size
 
     @classmethod
     def fit(cls, points: pd.DataFrame, median_rmse: float | None) -> "Line":
-        """From the columns `asr`, `human` and `condition`."""
+        """Fit a regression to the columns `asr`, `human` and `condition`."""
         x, y = points["asr"], points["human"]
         fit, error = regress(x, y), left_out_rmse(x, y, points["condition"])
         if error is None:
             raise DaltError("The line has no error: all conditions but one have one ASR score.")
-        span = {"lowest_score": x.min(), "highest_score": x.max(), "n_points": fit.n}
-        line = {"slope": fit.slope, "intercept": fit.intercept}
-        return cls.model_validate(
-            line | span | {"left_out_rmse": error, "median_rmse": median_rmse}
+        return cls(
+            slope=fit.slope,
+            intercept=fit.intercept,
+            lowest_score=x.min(),
+            highest_score=x.max(),
+            n_points=fit.n,
+            left_out_rmse=error,
+            median_rmse=median_rmse,
         )
 
     @property
     def error(self) -> float:
-        """Six conditions cannot tell a good ensemble from a lucky one, so luck does not count."""
+        """The RMS error to expect: at least the median ensemble's, as a lower one may be luck."""
         return max(self.left_out_rmse, self.median_rmse or 0)
 
     def estimate(self, score: float, low: float, high: float) -> tuple[Interval, str]:
-        """The human estimate, and a note. The score's error and the line's add as independent."""
+        """The human estimate, and a note. The score's error and the fit's add as independent."""
         # A log-likelihood ratio is not on the scale of 0 to 1, so the allowance grows with it.
         if score < self.lowest_score - MAX_BELOW_RANGE * max(self.highest_score, 1):
             return Interval(), "far below the fitted range"
@@ -80,56 +87,72 @@ class Conditions(Record):
     language: str = "en"
     pairs: Literal["english-dalt"] | tuple[Pair, ...] = "english-dalt"
     fast: bool = False
-    snr_db: float = MIN_SNR_DB  # a mapping's lowest; a run's `run_snr_db`
+    snr_db: float = MIN_SNR_DB  # the lowest that a mapping holds for, or a run's `run_snr_db`
 
     @property
     def is_english_dalt(self) -> bool:
         return self.language == "en" and unordered(self.pairs) == unordered("english-dalt")
 
     def options(self) -> list[str]:
-        """As both `take-the-test` and `dalt fit-mapping` take them; so without the carrier."""
+        """The options for these conditions that `take-the-test` and `dalt fit-mapping` share."""
         options = ["--models", *contract(self.models)]
-        options += ["--scoring", self.scoring] * (self.scoring != Scoring.PUBLISHED)
-        options += ["--metric", self.metric] * (self.metric != Metric.HARD_VOTING)
-        options += ["--language", self.language] * (self.language != "en")
-        return options + ["--fast"] * self.fast
+        if self.scoring != Scoring.PUBLISHED:
+            options += ["--scoring", self.scoring]
+        if self.metric != Metric.HARD_VOTING:
+            options += ["--metric", self.metric]
+        if self.language != "en":
+            options += ["--language", self.language]
+        if self.fast:
+            options.append("--fast")
+        return options
 
     def objections(self, run: "Conditions") -> dict[str, str]:
         """What a mapping needs and a run lacks, by field. The hardest to change come first."""
-        pairs = "the 96 English DALT pairs" if self.is_english_dalt else "its own word pairs"
-        noise = (
-            f"speech at least {self.snr_db:.0f} dB above the noise, and a third of these "
-            f"recordings are at {math.floor(run.snr_db)} dB or less"
-        )
-        needs = {
-            "language": run.language != self.language and f"the language {self.language}",
-            "snr_db": run.snr_db < self.snr_db and noise,
-            "pairs": unordered(run.pairs) != unordered(self.pairs) and pairs,
-            "models": set(run.models) != set(self.models) and ", ".join(short_names(self.models)),
-            "scoring": run.scoring != self.scoring and f"the {self.scoring} rule",
-            "carrier_phrase": run.carrier_phrase != self.carrier_phrase
-            and f"trials {self.carrier_phrase} a carrier phrase",
-            "metric": run.metric != self.metric and f"{self.metric}",
-            # Other metrics are bounded, so the estimate is widened instead.
-            "fast": run.fast != self.fast
-            and run.metric == Metric.LOG_LIKELIHOOD_RATIO
-            and f"runs {'with' if self.fast else 'without'} --fast",
-        }
-        return {field: wording for field, wording in needs.items() if wording}
+        needs = {}
+        if run.language != self.language:
+            needs["language"] = f"the language {self.language}"
+        if run.snr_db < self.snr_db:
+            needs["snr_db"] = (
+                f"speech at least {self.snr_db:.0f} dB above the noise, and a third of these "
+                f"recordings are at {math.floor(run.snr_db)} dB or less"
+            )
+        if unordered(run.pairs) != unordered(self.pairs):
+            is_dalt = self.is_english_dalt
+            needs["pairs"] = "the 96 English DALT pairs" if is_dalt else "its own word pairs"
+        if set(run.models) != set(self.models):
+            needs["models"] = ", ".join(short_names(self.models))
+        if run.scoring != self.scoring:
+            needs["scoring"] = f"the {self.scoring} rule"
+        if run.carrier_phrase != self.carrier_phrase:
+            needs["carrier_phrase"] = f"trials {self.carrier_phrase} a carrier phrase"
+        if run.metric != self.metric:
+            needs["metric"] = str(self.metric)
+        # --fast can move a voting score only so far, so that estimate just gets a wider interval.
+        if run.fast != self.fast and run.metric == Metric.LOG_LIKELIHOOD_RATIO:
+            needs["fast"] = "runs with --fast" if self.fast else "runs without --fast"
+        return needs
 
 
 class HumanMapping(Record):
+    """A regression for each level of the results, as a mapping file holds them."""
+
     format: Literal["dalt-mapping"] = "dalt-mapping"
     version: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
     name: str
-    source: str  # the data behind it
+    source: str  # the listening test that it was fitted on
     holds_for: Conditions
     lines: dict[Level, Line] = Field(min_length=1)
 
 
 def run_snr_db(trials: pd.DataFrame) -> float:
     """The SNR that the noisiest third of the recordings reach at most; NaN if none was measured."""
-    return float(trials.drop_duplicates("recording")["snr_db"].quantile(NOISIEST_SHARE))
+    column = "masking_snr_db" if has_masking_measure(trials) else "snr_db"
+    return float(trials.drop_duplicates("recording")[column].quantile(NOISIEST_SHARE))
+
+
+def has_masking_measure(trials: pd.DataFrame) -> bool:
+    """False for runs stored by 0.1.0, and by 0.2.0, whose `snr_db` misses background voices."""
+    return bool(trials["masking_snr_db"].notna().any())
 
 
 def read_mapping(path: Path) -> HumanMapping:
@@ -142,6 +165,8 @@ def write_mapping(path: Path, mapping: HumanMapping) -> None:
 
 
 def unordered(pairs: str | Iterable[Pair]) -> set[Pair]:
+    """Each pair once, in lower case and alphabetical order. A string means the English DALT."""
     if isinstance(pairs, str):
         pairs = english_pairs()[["word_a", "word_b"]].to_numpy().tolist()
-    return {(min(a, b), max(a, b)) for a, b in (map(str.lower, pair) for pair in pairs)}
+    lower_case = [(first.lower(), second.lower()) for first, second in pairs]
+    return {(min(pair), max(pair)) for pair in lower_case}

@@ -63,7 +63,7 @@ class Result:
     @property
     def estimate_source(self) -> str:
         """Whose human estimate this result has; empty if it has none."""
-        return groups.estimate_source(self.estimator)
+        return self.estimator.source
 
     @cached_property
     def estimates(self) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The study's evidence that ships with the package, and its lines for any of its models.
+"""The study's evidence that ships with the package, and its regressions for any of its models.
 
 `study_errors.csv` counts each model's wrong answers without a carrier phrase, in each cell of
 condition, test type and feature. It was transcribed by a model from the study's tables.
@@ -25,7 +25,8 @@ PUBLISHED_LINES = {  # for hard voting by the twelve
     Level.TEST_TYPE: {"slope": 0.756790, "intercept": 0.236537},
     Level.FEATURE: {"slope": 0.788272, "intercept": 0.212755},
 }
-MEDIAN_SIZES = (1, 2, 3)  # in the table of ensembles
+MEDIAN_SIZES = (1, 2, 3)  # the table of ensembles gives the median error for these sizes
+COSTS = ("gflop_per_trial", "parameters_millions")
 
 type Ensemble = Sequence[str]
 
@@ -44,12 +45,13 @@ def published_points(level: Level) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Bundled:
-    """Some of the twelve, without a carrier. Where it `suffices`, it stands in for a `Study`."""
+    """The shipped results of some of the study's models. They can stand in for a whole `Study`."""
 
     models: tuple[str, ...]
     carrier_phrase = CarrierPhrase.WITHOUT
 
     def suffices(self, metric: Metric, by: Sequence[str] = Level.FEATURE.columns) -> bool:
+        """Whether the shipped results give these models' scores, grouped by the columns `by`."""
         if metric == Metric.SOFT_VOTING:
             is_published = any(set(by) == set(level.columns) for level in Level)
             return is_published and set(self.models) == set(PUBLISHED)
@@ -57,8 +59,9 @@ class Bundled:
         return is_counted and any(set(by) <= set(level.columns) for level in Level)
 
     def points(self, metric: Metric, by: Sequence[str]) -> pd.DataFrame:
-        """A row a group, sorted: the columns `by`, `n_items`, `asr` and `human`."""
-        level, by = next(level for level in Level if set(by) <= set(level.columns)), list(by)
+        """A sorted row for each group, with the columns `by`, `n_items`, `asr` and `human`."""
+        by = list(by)
+        level = next(level for level in Level if set(by) <= set(level.columns))
         sizes = _sums(level.columns, "n_items")[PUBLISHED[0]].rename("n_items")
         cells = published_points(level).join(sizes, on=level.columns)
         cells[["asr", "human"]] = cells[["asr", "human"]].mul(cells["n_items"], axis=0)
@@ -79,13 +82,13 @@ class Bundled:
 
 
 def membership(ensembles: Sequence[Ensemble], models: Sequence[str]) -> Floats:
-    """A row of 0 and 1 for each ensemble."""
+    """A row for each ensemble, with 1 for each of the models that it holds and 0 for the rest."""
     models = list(models)
     return np.array([[model in chosen for model in models] for chosen in ensembles], dtype=float)
 
 
 def left_out_rmses(ensembles: Sequence[Ensemble], level: Level) -> Floats:
-    """The error of each ensemble's hard-voting line, with each condition left out in turn."""
+    """The error of each ensemble's hard-voting regression, with each condition left out in turn."""
     twelve = Bundled(PUBLISHED)
     points = twelve.points(Metric.HARD_VOTING, level.columns)
     scores = twelve.ensemble_scores(Metric.HARD_VOTING, level.columns, ensembles)
@@ -93,25 +96,23 @@ def left_out_rmses(ensembles: Sequence[Ensemble], level: Level) -> Floats:
 
 
 def median_rmse(n_models: int, level: Level) -> float:
-    """That error's median over every choice of so many of the twelve."""
+    """The median of `left_out_rmses` over every ensemble of so many of the study's models."""
     ensembles = list(itertools.combinations(PUBLISHED, min(n_models, len(PUBLISHED))))
     return float(np.median(left_out_rmses(ensembles, level)))
 
 
 @cache
 def study_mapping(models: tuple[str, ...], metric: Metric = Metric.HARD_VOTING) -> HumanMapping:
-    """For models and a metric that `Bundled` suffices for."""
+    """The study's regressions for some of its models, under a metric that `Bundled` covers."""
     is_published = set(models) == set(PUBLISHED) and metric == Metric.HARD_VOTING
-    lines = {
-        level: Line.fit(
-            Bundled(models).points(metric, level.columns), median_rmse(len(models), level)
-        ).model_copy(update=PUBLISHED_LINES[level] if is_published else {})
-        for level in Level
-    }
-    name, holds_for = (
-        "published" if is_published else "study",
-        Conditions(models=models, metric=metric),
-    )
+    lines = {}
+    for level in Level:
+        points = Bundled(models).points(metric, level.columns)
+        lines[level] = Line.fit(points, median_rmse(len(models), level))
+        if is_published:
+            lines[level] = lines[level].model_copy(update=PUBLISHED_LINES[level])
+    name = "published" if is_published else "study"
+    holds_for = Conditions(models=models, metric=metric)
     return HumanMapping(name=name, source=SOURCE, holds_for=holds_for, lines=lines)
 
 
@@ -124,20 +125,17 @@ def ensemble_table() -> pd.DataFrame:
     named |= {model: (model,) for model in PUBLISHED}
     rows = [
         {"ensemble": name, "n_models": len(models)}
-        | {cost: sum(getattr(KNOWN_MODELS[m], cost) for m in models) for cost in _COSTS}
+        | {cost: sum(getattr(KNOWN_MODELS[m], cost) for m in models) for cost in COSTS}
         for name, models in named.items()
     ]
     rows += [{"ensemble": f"median of {size}", "n_models": size} for size in MEDIAN_SIZES]
-    table = pd.DataFrame(rows).round().astype(dict.fromkeys(_COSTS, "Int64"))
+    table = pd.DataFrame(rows).round().astype(dict.fromkeys(COSTS, "Int64"))
     for level in Level:
         medians = [median_rmse(size, level) for size in MEDIAN_SIZES]
         table[f"rmse_{level}"] = [*left_out_rmses(list(named.values()), level), *medians]
     return table
 
 
-_COSTS = ("gflop_per_trial", "parameters_millions")
-
-
 def _sums(by: Sequence[str], column: str) -> pd.DataFrame:
-    """A row a group, and a column a model."""
+    """Sum a column of the study's errors, with a row for each group and a column for each model."""
     return study_errors().groupby([*by, "model"])[column].sum().unstack()

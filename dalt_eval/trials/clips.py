@@ -116,7 +116,7 @@ class Clips(Mapping[str, Samples]):
             "n_samples": len(clip.samples),
             "peak": clip.peak,
             "clipped_share": float(clip.clipped_share),
-            "snr_db": snr_db(levelled.samples),
+            "masking_snr_db": snr_db(levelled.samples),
         }
 
     def _hold(self, clip: Audio) -> None:

@@ -29,11 +29,12 @@ MEASURED: dict[str, Any] = {
     "n_samples": 0,  # the clip's length as the models hear it
     "peak": 0.0,  # the largest sample, where 1 is full scale
     "clipped_share": 0.0,  # the share of the samples with sound that lie at the peak
-    "snr_db": math.nan,
+    "masking_snr_db": math.nan,  # see `base.noise`
 }
 # All the columns that reading the recordings adds to a design's trials.
 HEARD: dict[str, Any] = {
     "file_path": "",
+    "snr_db": math.nan,  # only in runs stored by 0.2.0, whose measure missed background voices
     "file_digest": "",  # a hash of the file's bytes, by which a rerun skips decoding it
     "start_s": math.nan,  # start and end are set where only a segment of the file is played
     "end_s": math.nan,

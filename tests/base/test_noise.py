@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from dalt_eval.base.noise import snr_db
+from dalt_eval.resources import RHYME_AUDIO
 from dalt_eval.scores.mapping import MIN_SNR_DB, NOISIEST_SHARE
-from dalt_eval.systems.demo import DEMO_AUDIO
 from dalt_eval.systems.mcadams import anonymize
+from simulators import masking
+from simulators.damage import through_opus
 
 PAD = 8_000
 
@@ -18,7 +20,7 @@ PAD = 8_000
 @pytest.fixture(scope="module")
 def words():
     """Without their half second of silence on each side."""
-    paths = sorted(DEMO_AUDIO.glob("*.flac"))
+    paths = sorted(RHYME_AUDIO.glob("*.flac"))[::16]
     return [soundfile.read(path, dtype="float32")[0][PAD:-PAD] for path in paths]
 
 
@@ -46,7 +48,25 @@ def measured(clips):
     ids=["throughout", "coloured", "trimmed", "digital silence around", "dither around"],
 )
 def test_noise_is_found_wherever_it_lies(words, make, db):
-    assert measured(make(word, db) for word in words) == pytest.approx(db + 1.5, abs=2.5)
+    assert measured(make(word, db) for word in words) == pytest.approx(db - 1, abs=3)
+
+
+@pytest.mark.parametrize("n_voices", [3, 8])
+def test_background_voices_are_found(words, n_voices):
+    generator = np.random.default_rng(0)
+    clips = [masking.among_voices(np.pad(w, PAD), words, n_voices, 12, generator) for w in words]
+    assert measured(clips) == pytest.approx(11, abs=3)
+
+
+@pytest.mark.parametrize("suppress", [masking.wiener, masking.afftdn])
+def test_noise_is_found_after_a_suppressor_has_hidden_it(words, suppress):
+    clips = [suppress(noisy(word, 6).astype(np.float32)) for word in words]
+    assert measured(clips) == pytest.approx(6, abs=5)
+
+
+def test_a_long_clip_is_measured_where_its_word_is(words):
+    clip = noisy(words[0], 12).astype(np.float32)
+    assert snr_db(np.pad(clip, 14 * 16_000)) == pytest.approx(snr_db(clip), abs=3)
 
 
 @pytest.mark.parametrize(
@@ -56,9 +76,10 @@ def test_noise_is_found_wherever_it_lies(words, make, db):
         lambda word: word,
         lambda word: noisy(word, 30),
         lambda word: anonymize(np.pad(word, PAD), 0.6),
+        lambda word: through_opus(np.pad(word, PAD), 6),
         lambda word: word + word.std() * np.sin(2 * np.pi * 50 * np.arange(len(word)) / 16_000),
     ],
-    ids=["clean", "trimmed", "a faint floor", "McAdams", "mains hum"],
+    ids=["clean", "trimmed", "a faint floor", "McAdams", "Opus", "mains hum"],
 )
 def test_ordinary_speech_is_not_noisy(words, make):
     assert measured(map(make, words)) > MIN_SNR_DB + 3

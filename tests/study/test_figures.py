@@ -33,7 +33,7 @@ def write_store(path, answers):
     words = [f"word{index}" for index in range(len(next(iter(answers.values()))))]
     trials = pd.DataFrame({"recording": words, "target": words, "audio_digest": words})
     trials = trials.assign(alternative="other", feature="voicing", status="ok", carrier="")
-    trials = trials.assign(location="initial", talker="", file_path="", snr_db=60.0)
+    trials = trials.assign(location="initial", talker="", file_path="", masking_snr_db=35.0)
     spellings = {word: (word,) for word in [*words, "other"]}
     models = tuple(ModelUse(name, "whisper", "0", "float32", False, spellings) for name in answers)
     plan = Plan(path.stem, "simulated", "simulated", len(words), Settings.parse(), trials, models)

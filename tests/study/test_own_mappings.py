@@ -79,7 +79,7 @@ def tested(dalt):
     """Four simulated systems without talkers, and one listener's answers to a third of each."""
     runs, rows, generator = {}, [], np.random.default_rng(0)
     for name, skill in SKILLS.items():
-        trials = NO_TALKERS.assign(snr_db=6.0 if name == "babble" else 40.0)
+        trials = NO_TALKERS.assign(masking_snr_db=6.0 if name == "babble" else 40.0)
         system = simulate(name, skill, trials=trials, fast=True)
         system.save(Path(f"{name}.db"))
         runs[name], heard = system.run, trials.sample(384, random_state=generator)
@@ -120,7 +120,7 @@ def test_stores_join_listeners_by_system_and_recording(dalt, tested):
     assert result.mapping.holds_for.fast and "wider" not in result.notes[-1]
     assert f"fitted on ASR scores of {min(x):.2f} to {max(x):.2f}" in result.notes[-1]
 
-    noisier = simulate("worse", trials=dalt_trials().assign(snr_db=0.0)).run
+    noisier = simulate("worse", trials=dalt_trials().assign(masking_snr_db=0.0)).run
     assert "at least 5 dB above the noise" in summarise(noisier, mapping="own.json").notes[-1]
     exact = summarise(simulate("exact").run, mapping="own.json")
     assert "wider interval" in exact.notes[-1]
