@@ -42,7 +42,7 @@ def test_the_spelling_rules_give_the_dictionarys_consonants_for_most_monosyllabl
 
 @pytest.mark.parametrize(
     ("word", "phones"),
-    [("blicked", "B L IH K T"), ("knadge", "N AE JH"), ("zeethe", "Z IY DH"), ("zonk", "Z AA NG K")],
+    [("blicked", "B L IH K T"), ("knadge", "N AE JH"), ("zeethe", "Z IY DH"), ("zoth", "Z AA TH")],
 )
 def test_a_made_up_word_is_sounded_out(word, phones):
     assert word not in english.dictionary()
