@@ -105,7 +105,7 @@ def take_tests(
     settings = Settings.parse(
         scoring=options.scoring,
         language=material.language,
-        carrier=options.carrier or "",
+        carrier=material.design.trials["carrier"].iloc[0],
         level_dbfs=options.level_dbfs,
         fast=options.fast,
         missing=options.missing,
@@ -200,7 +200,7 @@ def _find_material(
 ) -> Material:
     """The design, and the recordings to test or to give to the systems."""
     process, noise = systems[0].process, systems[0].noise
-    carrier, language = plain_carrier(options.carrier or ""), options.language or "en"
+    language = options.language or "en"
     if isinstance(process, Program) and process.takes == "text":
         if audio is not None or noise:
             raise DaltError(
@@ -208,7 +208,7 @@ def _find_material(
             )
         if options.design is None and language_code(language) != "en":
             _corpus_folder(language, progress)
-        return gather_words(options.design, options.language, options.subset, carrier)
+        return gather_words(options.design, options.language, options.subset, options.carrier)
 
     makes_audio = process is not None or noise is not None
     if audio is None and is_rhyme(options.design):
@@ -225,7 +225,7 @@ def _find_material(
         design=options.design,
         language=options.language,
         subset=options.subset,
-        carrier=carrier,
+        carrier=plain_carrier(options.carrier or ""),
         sample_rate=options.sample_rate,
         ignoring=outputs,
         problems=problems,
@@ -274,7 +274,7 @@ def stored_result(
     if audio:
         refuse_other_source(plan, str(audio.resolve()))
     stored = Design(plan.design, plan.trials, plan.n_whole)
-    if not describes(stored, options.design, options.subset):
+    if not describes(stored, plan.settings.language, options.design, options.subset):
         raise DaltError(
             f"The run in {store} has other trials ({len(plan.trials):,} of {plan.design}). "
             "Leave out --design and --subset, or run without --skip-asr."

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import soundfile
 
+from dalt_backends.contract import capitalised
 from dalt_backends.spelling import in_carrier
 from dalt_eval.base.audio import find_audio
 from dalt_eval.base.choices import Missing
@@ -32,7 +33,7 @@ from dalt_eval.systems.program import CallFailed, Program, call
 from dalt_eval.trials.clips import read_waveform
 from dalt_eval.trials.design import recording_keys
 from dalt_eval.trials.matching import Recording, match
-from dalt_eval.trials.material import Material
+from dalt_eval.trials.material import SYNTHESIS_CARRIER, Material
 
 
 class _Input(NamedTuple):
@@ -102,7 +103,9 @@ class Command:
         """The name of each recording's output, and the input of each name."""
         if self.program and self.program.takes == "text":
             texts = _texts(material)
-            name_of = {key: text.replace(" ", "_") for key, text in texts.items()}
+            name_of = {
+                key: word.replace(" ", "_") for key, word in material.design.filenames.items()
+            }
             return name_of, {name_of[key]: _Input(text) for key, text in texts.items()}
         name_of = _output_names(material, path)
         talkers = talkers_of(material) if self.program and self.program.takes_talker else {}
@@ -248,11 +251,12 @@ def _check_output(path: Path, said: str) -> None:
 
 def _texts(material: Material) -> dict[str, str]:
     """What a synthesizer is to say for each recording."""
-    trials = material.design.trials[["recording", "carrier", "target"]].to_numpy()
-    texts = {key: in_carrier(carrier, word, material.language) for key, carrier, word in trials}
-    for text in texts.values():
-        if not re.fullmatch(r"\w[\w '’-]*", text):
-            raise DaltError(f"{text!r} is no plain word, so it is given to no program. Correct it.")
+    texts = {}
+    for key, carrier, word in material.design.trials[["recording", "carrier", "target"]].to_numpy():
+        if not re.fullmatch(r"\w[\w '’-]*", word):
+            raise DaltError(f"{word!r} is no plain word, so it is given to no program. Correct it.")
+        text = in_carrier(carrier, word, material.language)
+        texts[key] = f"{capitalised(text)}." if carrier == SYNTHESIS_CARRIER else text
     return texts
 
 

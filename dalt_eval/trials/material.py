@@ -13,14 +13,17 @@ from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.base.choices import Missing
 from dalt_eval.base.errors import DaltError, Problems, counted
 from dalt_eval.base.names import HEX_RUN
-from dalt_eval.base.settings import corpus_code, language_code
+from dalt_eval.base.settings import corpus_code, language_code, plain_carrier
 from dalt_eval.base.tables import read_text
 from dalt_eval.resources import DEMO_DESIGN, RHYME_DESIGN
+from dalt_eval.trials.contrasts import with_contrasts
 from dalt_eval.trials.design import ANY_WORDS, RHYME, Design, digest, read_design
 from dalt_eval.trials.english_dalt import ENGLISH_DALT, design_from_names, word_design
 from dalt_eval.trials.matching import Recording, distinct, find_recordings, match
 
 CORPUS_DESIGN = "test_design.csv"
+# Neural synthesizers are trained on sentences and spoil a word alone; see docs/systems.md.
+SYNTHESIS_CARRIER = "please select the word"
 # The id of the first recording in each language's table, by which a copy of the table is known.
 FIRST_RECORDINGS = {
     "en": "24b8e48760f64d1c8a03c36a195b7658",
@@ -69,7 +72,10 @@ def gather(
     else:
         found = [Recording(str(name), (samples, sample_rate)) for name, samples in audio.items()]
     whole = _choose_design(design, corpus_code(language or "en"), found)
-    spoken, matched = _language(whole, language), match(whole.filenames, found, problems)
+    spoken = _language(whole, language)
+    if _is_users_table(design):
+        whole = with_contrasts(whole, spoken)
+    matched = match(whole.filenames, found, problems)
     notes = [*whole.notes]
     is_demo = design is DEMO_DESIGN  # which plays only a few of the bundled recordings
     if not is_demo and (unused := _unmatched(found, matched)):
@@ -91,9 +97,12 @@ def gather_words(
     design: DesignInput = None,
     language: str | None = None,
     subset: Subset | None = None,
-    carrier: str = "",
+    carrier: str | None = "",
 ) -> Material:
-    """The words of a design or of a language's corpus, for a synthesizer to speak."""
+    """The words of a design or of a language's corpus, for a synthesizer to speak.
+
+    With a `carrier` of None, English words get `SYNTHESIS_CARRIER`.
+    """
     if design is not None and not _is_any_words(design):
         table = _read(design)
     elif language and language_code(language) != "en":
@@ -101,9 +110,12 @@ def gather_words(
     else:
         table = None
     spoken = _language(table, language) if table else "en"
-    return Material(
-        _part(word_design(table), subset, carrier), {}, "", spoken, table.notes if table else ()
-    )
+    if table and _is_users_table(design):
+        table = with_contrasts(table, spoken)
+    if carrier is None:
+        carrier = SYNTHESIS_CARRIER if spoken == "en" else ""
+    words = _part(word_design(table), subset, plain_carrier(carrier))
+    return Material(words, {}, source="", language=spoken, notes=table.notes if table else ())
 
 
 @forgiving
@@ -134,11 +146,13 @@ def as_inputs(material: Material, missing: Missing, problems: Problems) -> Mater
     )
 
 
-def describes(stored: Design, design: DesignInput, subset: Subset | None) -> bool:
+def describes(stored: Design, language: str, design: DesignInput, subset: Subset | None) -> bool:
     """Whether these options describe the trials of a stored run."""
     if _is_any_words(design) and stored.label != ANY_WORDS:
         return False
     asked = stored if design is None or _is_any_words(design) else _read(design)
+    if _is_users_table(design):
+        asked = with_contrasts(asked, language)
     asked = _subset(asked, subset) if subset else asked
     return digest(asked.trials) == digest(stored.trials)
 
@@ -161,6 +175,12 @@ def _is_any_words(design: DesignInput) -> bool:
 
 def is_rhyme(design: DesignInput) -> bool:
     return isinstance(design, str) and design.lower() == RHYME
+
+
+def _is_users_table(design: DesignInput) -> bool:
+    return not (
+        design is None or design is DEMO_DESIGN or is_rhyme(design) or _is_any_words(design)
+    )
 
 
 def _read(design: Path | str | pd.DataFrame) -> Design:

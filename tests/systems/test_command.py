@@ -334,6 +334,24 @@ def test_a_synthesizer_is_given_each_word_in_its_carrier(bench, fake):
     assert "say bean again" in fake.batches[0][0].texts
 
 
+@pytest.mark.parametrize(
+    ("options", "text", "scored"),
+    [
+        ([], "Please select the word bean.", "please select the word bean"),
+        (["--carrier", ""], "bean", "bean"),
+        (["--language", "de"], "bean", "bean"),
+    ],
+)
+def test_by_default_a_synthesizer_says_an_english_sentence(bench, fake, options, text, scored):
+    script(f'cp {bench.files[0]} "$2"')
+    command = ["--name", "tts", "--command", "sh anonymize.sh {text} {output}"]
+    given = ["--models", bench.model, "--design", bench.design, *options]
+    assert bench.dalt("take-the-test", *command, *given).code == 0
+    assert text in Path("calls").read_text().splitlines()
+    assert scored in fake.batches[0][0].texts
+    assert Path("data/take_the_test/tts_audio/bean.wav").exists()
+
+
 def test_a_slow_call_is_named_with_its_last_output(bench, monkeypatch):
     monkeypatch.setattr(program, "SLOW_SECONDS", 0.05)
     script(COPY, 'case "$1" in *bean_*) echo warming up; sleep 1;; esac')
