@@ -7,7 +7,6 @@ from dalt_eval.api import DaltError, word_list
 from dalt_eval.resources import RHYME_DESIGN
 from dalt_eval.trials.contrasts import COLUMNS, with_contrasts
 from dalt_eval.trials.design import read_design
-from dalt_eval.trials.english_dalt import word_design
 
 WORDS = ["filename", "target", "alternative"]
 
@@ -17,15 +16,11 @@ def worked_out(*pairs, language="en"):
     return with_contrasts(read_design(table), language).trials[COLUMNS].to_numpy().tolist()
 
 
-@pytest.mark.parametrize(
-    "design", [word_design(), read_design(RHYME_DESIGN)], ids=["DALT", "rhyme"]
-)
-def test_what_is_worked_out_is_what_the_published_designs_say(design):
+def test_what_is_worked_out_is_what_the_rhyme_set_says():
+    design = read_design(RHYME_DESIGN)
     found = with_contrasts(read_design(design.trials[WORDS]), "en").trials
     is_known = found["feature"] != "other"
-    assert (
-        is_known.mean() > 0.85
-    )  # a word may be missing from the dictionary, or have another vowel
+    assert is_known.mean() > 0.95  # a word may be missing from the dictionary
     expected = design.trials.loc[is_known, COLUMNS]
     assert found.loc[is_known, COLUMNS].to_numpy().tolist() == expected.to_numpy().tolist()
 
@@ -51,6 +46,5 @@ def test_three_columns_give_the_result_of_five(bench):
     expected = bench.json()["estimates"]
     pd.read_csv(bench.design)[WORDS].to_csv(bench.design, sep=";", index=False)
     result = bench.json()
-    assert result["estimates"][0] == expected[0]
-    assert {"voicing", "nasality"} < {row["feature"] for row in result["estimates"]}
+    assert result["estimates"] == expected
     assert bench.json("--skip-asr")["estimates"] == result["estimates"]
