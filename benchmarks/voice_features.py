@@ -22,14 +22,13 @@ from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.cli.printing import show
 from dalt_eval.voice.acoustics import (
     analyse_frames,
-    feature_table,
-    find_recordings,
     measure,
-    read_voice,
 )
 from dalt_eval.voice.acoustics.frames import HOP, HOP_SECONDS
 from dalt_eval.voice.acoustics.pitch import F0_MAX_HZ, F0_MIN_HZ
 from dalt_eval.voice.acoustics.praat import PERIOD_LIMITS, cpps, hnr
+from dalt_eval.voice.features import feature_table
+from dalt_eval.voice.recordings.files import find_recordings, read_voice
 
 VOWEL_FRAMES = 60  # 1.5 s
 TIMED_FILES = 25

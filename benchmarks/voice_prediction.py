@@ -4,7 +4,8 @@
     python -m benchmarks.voice_prediction scale          300 against 3,000 simulated voices
     python -m benchmarks.voice_prediction robust PVQD    rooms, noise and codecs never trained on
     python -m benchmarks.voice_prediction sites PVQD     a site left out, and adapted to
-    python -m benchmarks.voice_prediction speakers PVQD  a second voice, spliced in
+    python -m benchmarks.voice_prediction rated PVQD     how many takes need no table of segments
+    python -m benchmarks.voice_prediction speakers PVQD  a clinician, spliced in
 
 PVQD is a folder with the audio and the ratings.
 """
@@ -26,10 +27,10 @@ from benchmarks.commands import run_dalt
 from dalt_eval.base import places
 from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.cli.printing import show
-from dalt_eval.voice.acoustics import read_voice
 from dalt_eval.voice.agreement import agreement_table
 from dalt_eval.voice.evaluation.evaluate import Validation, evaluate
 from dalt_eval.voice.model.measuring import EMBEDDING_SIZE
+from dalt_eval.voice.recordings.files import read_voice
 from dalt_eval.voice.reference import reference_scores
 from dalt_eval.voice.training import train_model
 from scripts.train_voice_model import pvqd_audio
@@ -52,11 +53,15 @@ def time_commands(pvqd: Path, cache: Path, n_files: int, scratch: Path) -> pd.Da
         SAMPLE_RATE,
     )
     inputs = {"one file": files[:1], f"{n_files} files": files[:n_files], "ten minutes": [long]}
-    rows = {
-        f"predict {name} {' '.join(options)}": run("predict", *audio, *options)
-        for name, audio in inputs.items()
-        for options in ([], ["--acoustic-only"])
-    }
+    rows, parts = {}, scratch / "parts.csv"
+    for name, audio in inputs.items():
+        rows[f"segment {name}"] = run("segment", *audio, "--csv", parts, "--overwrite")
+        # The long file repeats its sentences, so only its last ones would be rated.
+        parts.write_text(parts.read_text().replace(",other,", ",sentence,"))
+        for options in ([], ["--acoustic-only"]):
+            command = f"predict {name} --segments {' '.join(options)}"
+            rows[command] = run("predict", *audio, "--segments", parts, *options)
+    rows["predict one file"] = run("predict", files[0])
     data = ["--audio", *files, "--ratings", pvqd, "--cache", cache]
     rows["train, cached"] = run("train", *data, "--output", scratch / "model")
     rows["evaluate, cached"] = run("evaluate", *data, "--output-folder", scratch / "results")
@@ -93,6 +98,7 @@ def main() -> None:
         "time": time_commands,
         "robust": voice_ratings.robustness,
         "sites": voice_ratings.sites,
+        "rated": voice_speakers.rated,
         "speakers": voice_speakers.speakers,
     }
     parser = argparse.ArgumentParser(

@@ -8,18 +8,18 @@ import pandas as pd
 import soundfile
 
 from dalt_eval.base.audio import SAMPLE_RATE
-from dalt_eval.voice.acoustics import read_voice
-from dalt_eval.voice.acoustics.tasks import excerpt, spans_of
 from dalt_eval.voice.model.dataset import RatedVoices, load_rated_voices, with_copies
-from dalt_eval.voice.model.hearing import Hearing, levelled
-from dalt_eval.voice.model.measuring import Measuring, Order, measure_voices
-from dalt_eval.voice.model.visits import find_visits
+from dalt_eval.voice.model.measuring import Measuring, measure_voices
+from dalt_eval.voice.model.task_audio import levelled
 from dalt_eval.voice.model.voice_model import VoiceModel
 from dalt_eval.voice.prediction import rate_or_refuse
+from dalt_eval.voice.recordings.files import read_voice
+from dalt_eval.voice.recordings.visits import Visit, find_visits
 from dalt_eval.voice.scales import SEVERITY
 from dalt_eval.voice.training import adapt_model, fit_model
 from scripts.train_voice_model import pvqd_audio, pvqd_ratings
 from simulators import conditions
+from simulators.takes import Speaker
 
 N_ADAPTED, N_DRAWS = 30, 20
 
@@ -31,6 +31,7 @@ def load(pvqd: Path, cache: Path, *, has_copies: bool = True) -> tuple[RatedVoic
 
 
 def without(data: RatedVoices, rows: np.ndarray) -> dict[str, VoiceModel]:
+    """The default and the acoustic model of severity, trained without these rows."""
     consensus = data.consensus([SEVERITY])
     consensus.iloc[rows] = np.nan
     model = fit_model(data, consensus, data.rater_sd([SEVERITY])).model
@@ -38,16 +39,19 @@ def without(data: RatedVoices, rows: np.ndarray) -> dict[str, VoiceModel]:
 
 
 def altered_files(data: RatedVoices, truth: pd.Series, n_files: int, scratch: Path) -> tuple:
-    """Rows spread over severity, and their files by condition. The talk is of eight voices."""
+    """Choose rows from all along the scale, and write each one's audio under every condition."""
     ranked = truth.dropna().sort_values(kind="stable").index.to_numpy()
     rows = ranked[((np.arange(n_files) + 0.5) * len(ranked) / n_files).astype(int)]
     samples = {
         row: read_voice(data.voices.visits[row].name).samples for row in [*rows, *ranked[2:120:15]]
     }
-    talk = [_speech(samples[row]) for row in ranked[2:120:15]]
+    talk = []
+    for row in ranked[2:120:15]:
+        sentences = Speaker.of(samples[row], data.voices.visits[row].takes[0].parts).sentences
+        talk.append(levelled(np.concatenate([levelled(own) for own in sentences.values()])))
     files: dict[str, list[Path]] = {}
     for row in rows:
-        found = conditions.conditions(samples[row], [levelled(np.concatenate(own)) for own in talk])
+        found = conditions.conditions(samples[row], talk)
         for number, (name, changed) in enumerate(found.items()):
             soundfile.write(file := scratch / f"{row}_{number}.flac", changed, SAMPLE_RATE)
             files.setdefault(name, []).append(file)
@@ -61,9 +65,15 @@ def robustness(pvqd: Path, cache: Path, n_files: int, scratch: Path) -> pd.DataF
     found = []
     for kind, model in without(data, rows).items():
         usual = model.rate(data.voices)[SEVERITY]
-        settings = Measuring(kind == "acoustic", cache, jobs=1, describes=False)
+        settings = model.set_up(Measuring(kind == "acoustic", cache, jobs=1))[1]
         for name, paths in files.items():
-            voices, refusals = measure_voices([*map(Order, find_visits(paths))], settings)
+            visits = find_visits(paths)
+            if kind == "acoustic":
+                visits = [
+                    _with_parts_of(data.voices.visits[r], v)
+                    for r, v in zip(rows, visits, strict=True)
+                ]
+            voices, refusals = measure_voices(visits, settings)
             rated = rate_or_refuse(model, voices)[0].reindex(columns=_COLUMNS)
             rated.index = np.delete(rows, list(refusals))[rated.index.to_numpy(int)]
             change = (rated[SEVERITY] - usual).dropna()
@@ -125,6 +135,7 @@ def _part(data: RatedVoices, rows: np.ndarray) -> RatedVoices:
     return RatedVoices(data.voices.take(rows), ratings, data.speakers[rows])
 
 
-def _speech(samples: np.ndarray) -> list[np.ndarray]:
-    spans = spans_of(Hearing.of(samples, None).tasks[1])
-    return [levelled(excerpt(samples, [span])) for span in spans if span[1] - span[0] > 1]
+def _with_parts_of(original: Visit, altered: Visit) -> Visit:
+    """Declare an altered recording's parts, which are where the original's were."""
+    take = replace(altered.takes[0], parts=original.takes[0].parts, is_declared=True)
+    return replace(altered, takes=(take,))

@@ -1,6 +1,6 @@
-"""Rebuild the two files of dalt_eval/resources/voice from PVQD.
+"""Train the shipped voice model, dalt_eval/resources/voice/pvqd.safetensors, on PVQD.
 
-    python -m scripts.train_voice_model [PVQD] [--cache DIR] [--only voiceprints|model]
+    python -m scripts.train_voice_model [PVQD] [--cache DIR]
 
 PVQD is a folder with the audio and the ratings, as `dalt fetch pvqd` leaves it.
 """
@@ -10,21 +10,18 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-import safetensors.numpy
 
 from dalt_eval.base import places
 from dalt_eval.cli.printing import progress_bars
-from dalt_eval.voice.acoustics import find_recordings
 from dalt_eval.voice.model.dataset import load_rated_voices, with_copies
 from dalt_eval.voice.model.measuring import Measuring
-from dalt_eval.voice.model.second_voice import VOICEPRINTS
-from dalt_eval.voice.model.visits import find_visits
 from dalt_eval.voice.model_file import SHIPPED_MODEL, write_model
 from dalt_eval.voice.ratings import Ratings, read_ratings
 from dalt_eval.voice.ratings.identifiers import match_audio
+from dalt_eval.voice.recordings.files import find_recordings
+from dalt_eval.voice.recordings.visits import find_visits
 from dalt_eval.voice.scales import SEVERITY
 from dalt_eval.voice.training import train_model
-from scripts.voiceprints import fit_voiceprints
 
 CREDIT = (
     "the Perceptual Voice Qualities Database (Walden, 2022; doi 10.17632/9dz247gnyb.4; CC BY 4.0)"
@@ -33,7 +30,7 @@ MISALIGNED = "all_PVQD_mode.xlsx"
 
 
 def pvqd_ratings(pvqd: Path) -> Ratings:
-    """One public export of the GRBAS means has its strain column in the order of the sorted ids."""
+    """Read PVQD's ratings. One public export has its strain column misaligned; mend that."""
     if not (export := next(pvqd.rglob(MISALIGNED), None)):
         return read_ratings([pvqd])
     table = pd.read_excel(export)
@@ -48,7 +45,7 @@ def pvqd_audio(pvqd: Path) -> list[Path]:
 
 
 def pvqd_severity(pvqd: Path) -> pd.Series:
-    """By audio file; NaN where it was not rated."""
+    """The raters' mean severity of each audio file; NaN where it was not rated."""
     ratings, files = pvqd_ratings(pvqd), pvqd_audio(pvqd)
     matched = match_audio(ratings.recordings["cell"].to_dict(), files).files
     return ratings.consensus(SEVERITY)[list(matched)].rename(matched).reindex(files)
@@ -60,18 +57,13 @@ def main() -> None:
     )
     parser.add_argument("pvqd", nargs="?", type=Path, default=places.PVQD)
     parser.add_argument("--cache", type=Path, default=places.CACHE / "voice")
-    parser.add_argument("--only", choices=["voiceprints", "model"])
     options = parser.parse_args()
-    files, settings = pvqd_audio(options.pvqd), Measuring(cache=options.cache)
-    if options.only != "model":
-        safetensors.numpy.save_file(fit_voiceprints(pvqd_severity(options.pvqd)), VOICEPRINTS)
-    if options.only != "voiceprints":
-        with progress_bars() as progress:
-            ratings = pvqd_ratings(options.pvqd)
-            data = load_rated_voices(find_visits(files), ratings, settings, progress=progress)
-            trained = train_model(with_copies(data, settings, progress), CREDIT)
-        print(*data.remarks, sep="\n")
-        write_model(SHIPPED_MODEL, trained.model)
+    visits, settings = find_visits(pvqd_audio(options.pvqd)), Measuring(cache=options.cache)
+    with progress_bars() as progress:
+        data = load_rated_voices(visits, pvqd_ratings(options.pvqd), settings, progress=progress)
+        trained = train_model(with_copies(data, settings, progress), CREDIT)
+    print(*data.remarks, sep="\n")
+    write_model(SHIPPED_MODEL, trained.model)
 
 
 if __name__ == "__main__":

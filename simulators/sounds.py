@@ -1,4 +1,4 @@
-"""Random sounds that are no voice, from which the voiceprints learn what one is."""
+"""Random sounds that are no voice, from which the templates of machine noise are fitted."""
 
 import numpy as np
 

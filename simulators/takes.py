@@ -1,50 +1,94 @@
 """Takes as a clinic makes them, spliced from a recording of a patient and one of a clinician."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from dalt_eval.voice.acoustics.tasks import excerpt, spans_of
-from dalt_eval.voice.model.hearing import Hearing
+from dalt_eval.voice.acoustics.tasks import MIN_VOWEL_SECONDS, excerpt
+from dalt_eval.voice.recordings.segments import OTHER, SENTENCE, VOWEL, Part
 
 RATE = 16_000
-PAUSE = np.zeros(RATE // 4, np.float32)
-# Each take with two voices, and the one that has the patient's part alone.
-ALONE = {
-    "4 s of instruction, then all": "alone: all",
-    "three prompts in between": "alone: all",
-    "10 s of instruction, then a vowel": "alone: a vowel",
-    "a vowel to copy, then a vowel": "alone: a vowel",
-    "12 s of instruction, then 5 s of sentences": "alone: 5 s of sentences",
-}
+MARGIN_S = 0.05  # of the pause on each side of a part that is cut out
 
 
-def takes(patient, clinician):
-    """By name. Those that need a task which either lacks are left out."""
-    (vowels, speech, starts), (shown, talk, _) = map(_parts, (patient, clinician))
-    thirds = np.split(patient, [starts[len(starts) * k // 3] for k in (1, 2)])
-    prompts = [talk[2 * k * RATE : 2 * (k + 1) * RATE] for k in range(3)]
-    vowel, sentences = vowels[:1] or [[]], speech[: 5 * RATE]
-    found = {
-        "alone: all": [patient],
-        "alone: a vowel": vowel,
-        "alone: the vowels": vowels if len(vowels) > 1 else [[]],
-        "alone: 5 s of sentences": [sentences],
-        "alone: 10 s of sentences, then a vowel": [speech[: 10 * RATE], *vowel],
-        "4 s of instruction, then all": [talk[: 4 * RATE], patient],
-        "three prompts in between": [x for pair in zip(prompts, thirds, strict=True) for x in pair],
-        "10 s of instruction, then a vowel": [talk[: 10 * RATE], *vowel],
-        "a vowel to copy, then a vowel": [*(shown[:1] or [[]]), *vowel],
-        "12 s of instruction, then 5 s of sentences": [talk[: 12 * RATE], sentences],
-    }
-    return {
-        name: np.concatenate([x for part in parts for x in (PAUSE, part)][1:])
-        for name, parts in found.items()
-        if all(map(len, parts))
-    }
+@dataclass(frozen=True, eq=False)
+class Speaker:
+    vowels: list[np.ndarray]
+    sentences: dict[str, np.ndarray]  # by their text
+
+    @classmethod
+    def of(cls, samples, parts):
+        def cut(part):
+            return excerpt(samples, [(max(part.start_s - MARGIN_S, 0), part.end_s + MARGIN_S)])
+
+        held = [part for part in parts if part.is_vowel and part.seconds >= MIN_VOWEL_SECONDS]
+        sentences = {part.note: cut(part) for part in parts if part.task == SENTENCE}
+        return cls([cut(part) for part in held], sentences)
+
+    def tasks(self, *, vowels=True, sentences=True):
+        pieces = []
+        if vowels:
+            pieces += [(VOWEL, vowel) for vowel in self.vowels]
+        if sentences:
+            pieces += [(SENTENCE, sentence) for sentence in self.sentences.values()]
+        return pieces
 
 
-def _parts(samples):
-    """Each vowel, all the speech, and the samples at which a sound starts after a pause."""
-    hearing = Hearing.of(samples, None)
-    vowels, speech = map(spans_of, hearing.tasks)
-    starts = [int(start * RATE) for start, _ in spans_of(hearing.both)]
-    return [excerpt(samples, [span]) for span in vowels], excerpt(samples, speech), starts
+# Each order gives pieces of (task, samples), in which the clinician's have the task OTHER. `talk`
+# is a long stretch of the clinician's speech, from which the prompts are cut.
+
+
+def prompts_around_a_vowel(patient, clinician, talk, random):
+    prompt, thanks = _stretch(talk, 1.5, 6, random), _stretch(talk, 0.4, 3, random)
+    return [prompt, (VOWEL, patient.vowels[0]), thanks]
+
+
+def a_demonstrated_vowel(patient, clinician, talk, random):
+    """The patient's vowel follows, and in half of the takes their sentences too."""
+    sentences = patient.tasks(vowels=False) if random.random() < 0.5 else []
+    return [(OTHER, clinician.vowels[0]), (VOWEL, patient.vowels[0]), *sentences]
+
+
+def sentences_repeated_after_the_clinician(patient, clinician, talk, random):
+    """The clinician says all sentences in half of the takes, and else from one to five of them."""
+    shared = [text for text in patient.sentences if text in clinician.sentences]
+    n_prompted = len(shared) if random.random() < 0.5 else random.integers(1, 6)
+    prompted = random.permutation(shared)[:n_prompted]
+    pieces = patient.tasks(sentences=False) if random.random() < 0.5 else []
+    for text, sentence in patient.sentences.items():
+        if text in prompted:
+            pieces.append((OTHER, clinician.sentences[text]))
+        pieces.append((SENTENCE, sentence))
+    return pieces
+
+
+def talk_before_the_task(patient, clinician, talk, random):
+    """The task is the whole protocol, the sentences or one vowel."""
+    tasks = [patient.tasks(), patient.tasks(vowels=False), [(VOWEL, patient.vowels[0])]]
+    return [_stretch(talk, 1, 10, random), *tasks[random.integers(len(tasks))]]
+
+
+ORDERS = (
+    prompts_around_a_vowel,
+    a_demonstrated_vowel,
+    sentences_repeated_after_the_clinician,
+    talk_before_the_task,
+)
+
+
+def spliced(pieces, random):
+    """The samples, with pauses of 0.15 to 1 s between the pieces, and the pieces' parts."""
+    gain = 10 ** (random.uniform(-9, 3) / 20)  # of the clinician, against the patient
+    audio, parts, start = [], [], 0
+    for task, samples in pieces:
+        pause = np.zeros(int(random.uniform(0.15, 1) * RATE), np.float32)
+        audio += [np.float32(gain) * samples if task == OTHER else samples, pause]
+        parts.append(Part(task, start / RATE, (start + len(samples)) / RATE))
+        start += len(samples) + len(pause)
+    return np.concatenate(audio), parts
+
+
+def _stretch(talk, shortest_s, longest_s, random):
+    length = min(int(random.uniform(shortest_s, longest_s) * RATE), len(talk))
+    start = random.integers(len(talk) - length + 1)
+    return OTHER, talk[start : start + length]

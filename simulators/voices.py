@@ -1,6 +1,5 @@
 """Simulated rated voices: as audio, and as measurements that need no audio."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +9,11 @@ import soundfile
 
 from dalt_eval.voice.acoustics import FEATURES
 from dalt_eval.voice.model.dataset import COPIES, MAX_COPIED, Copies, RatedVoices
-from dalt_eval.voice.model.measuring import HALF, LEFT_OUT, PARTS, Voices
-from dalt_eval.voice.model.visits import Visit
+from dalt_eval.voice.model.measuring import HALF, PARTS, Measuring, Voices
 from dalt_eval.voice.ratings import Ratings
+from dalt_eval.voice.recordings.visits import Take, Visit
 from dalt_eval.voice.scales import SCALES
+from dalt_eval.voice.segmenting import propose_segments
 from simulators.vowels import vowel
 
 RATE = 16_000
@@ -27,17 +27,29 @@ def synthetic_voice(severity, seed=0, *, has_vowel=True, has_speech=True):
     held = vowel(110 + 5 * (seed % 9), seconds=VOWEL_SECONDS, **quality).samples
     a, i = (vowel(110 + 5 * (seed % 7), seconds=0.25, kind=k, **quality).samples for k in "ai")
     speech = np.tile(np.concatenate([a, i, pause[:1_600]]), 6)
-    return np.concatenate([pause, *[held, pause] * has_vowel, *[speech] * has_speech])
+    pieces = [pause]
+    if has_vowel:
+        pieces += [held, pause]
+    if has_speech:
+        pieces.append(speech)
+    return np.concatenate(pieces)
+
+
+def write_segments(path, *audio):
+    """Declare each steady sound a vowel and the rest sentences, whatever words they hold."""
+    propose_segments(audio, Measuring(acoustic_only=True)).to_csv(path, index=False)
+    return path
 
 
 def write_corpus(folder, n=32):
-    """`audio/` and `ratings.csv`, with three noisy raters on severity and grade."""
+    """`audio/`, `segments.csv` and `ratings.csv`, with three noisy raters on severity and grade."""
     (folder / "audio").mkdir(parents=True)
     severity = np.linspace(3, 97, n)
     for index, value in enumerate(severity):
         soundfile.write(folder / f"audio/v{index:04}.flac", synthetic_voice(value, index), RATE)
     scores = simulated_scores(severity, ["severity", "grbas_grade"], np.random.default_rng(0))
-    scores.to_csv(folder / "ratings.csv", index=False)
+    scores.assign(speaker=scores["recording"]).to_csv(folder / "ratings.csv", index=False)
+    write_segments(folder / "segments.csv", folder / "audio")
     return folder
 
 
@@ -66,11 +78,11 @@ def simulated_data(n=60, scales=("severity", "grbas_grade"), per_speaker=1, widt
     details = {"cell": "", "speaker": speakers.astype(str), "site": np.take([*"ABC"], speakers % 3)}
     no_means = scores.loc[[], ["recording", "scale", "score"]]
     voices = Voices(
-        visits=np.array([Visit(Path(name), [Path(name)]) for name in names]),
+        visits=np.array([Visit(Path(name), (Take(Path(name)),)) for name in names]),
         digests=np.array(names, str),
-        marks=np.full(n, json.dumps({LEFT_OUT: [], "starts": [0]})),
         source_rates=np.full(n, RATE),
         seconds=np.tile([3.0, 9.0], (n, 1)),
+        is_voiced=np.ones((n, 2), bool),
         background_db=np.full(n, -50.0),
         pitch_hz=np.full(n, 200.0),
         wobble_cents=np.full(n, 20.0),

@@ -1,4 +1,4 @@
-"""What a Whisper encoder's layers hold about a stretch of audio, pooled over time."""
+"""What a Whisper encoder's layers hold about a stretch of audio, frame by frame or pooled."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -16,18 +16,39 @@ from dalt_backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
 from dalt_backends.errors import BackendError
 from dalt_backends.models.whisper_network import Block, Stem, attend
 
-LENGTH_STEP_FRAMES = 50  # the kernels keep memory for every length that they have met
+# Windows are padded to a multiple of this, since oneDNN keeps memory for every length it has seen.
+LENGTH_STEP_FRAMES = 50
 N_FFT, HOP = 400, 160  # of every Whisper's mel features
 FRAME = 2 * HOP  # samples to a frame of the encoder
 
 
 class LayerEmbedder:
+    """The first layers of a Whisper encoder. Audio of any length is read in windows of 30 s."""
+
     def __init__(self, checkpoint: Checkpoint, options: Options, n_layers: int) -> None:
         encoder = _first_layers(checkpoint, options, n_layers)
-        shape = (N_FFT // 2 + 1, 0, SAMPLE_RATE / 2, encoder.conv1.in_channels, SAMPLE_RATE)
-        filters = melscale_fbanks(*shape, norm="slaney", mel_scale="slaney").numpy()
-        self.stem = Stem(encoder, SimpleNamespace(mel_filters=filters, n_fft=N_FFT, hop_length=HOP))
+        filters = melscale_fbanks(
+            n_freqs=N_FFT // 2 + 1,
+            f_min=0,
+            f_max=SAMPLE_RATE / 2,
+            n_mels=encoder.conv1.in_channels,
+            sample_rate=SAMPLE_RATE,
+            norm="slaney",
+            mel_scale="slaney",
+        )
+        extractor = SimpleNamespace(mel_filters=filters.numpy(), n_fft=N_FFT, hop_length=HOP)
+        self.stem = Stem(encoder, extractor)
         self.blocks = [Block(layer) for layer in encoder.layers]
+
+    @torch.inference_mode()
+    def frames(self, samples: Samples, depth: int) -> NDArray[np.float32]:
+        """(frames, width): the output of layer number `depth`, for each whole FRAME of samples."""
+        outputs = []
+        for frames, hidden in self._windows(samples):
+            for block in self.blocks[:depth]:
+                block.encode(hidden)
+            outputs.append(hidden[0, : len(frames)].float().cpu().numpy())
+        return np.concatenate(outputs)
 
     def embed(self, samples: Samples, depth: int | None = None) -> NDArray[np.float32]:
         """(2, layers, width): the mean and the SD of the output of each layer, down to `depth`."""
@@ -51,7 +72,8 @@ class LayerEmbedder:
         def units(hidden: Tensor) -> Iterator[Tensor]:
             for block in self.blocks:
                 hidden += block.merge(attend(*block.project(hidden)))
-                yield (inner := block.feed_forward[:-1](hidden))
+                inner = block.feed_forward[:-1](hidden)
+                yield inner
                 if block is not self.blocks[-1]:
                     hidden += block.feed_forward[-1](inner)
 
@@ -64,24 +86,32 @@ class LayerEmbedder:
         by_layer: Callable[[Tensor], Iterator[Tensor]],
         is_counted: NDArray[np.bool_] | None,
     ) -> NDArray[np.float64]:
-        """Audio of any length is heard in equal windows of up to 30 s.
+        """(layers, values): the mean over the counted frames of what `by_layer` yields."""
+        counts = np.ones(len(samples) // FRAME, np.float32)
+        if is_counted is not None:
+            counts *= is_counted
+        sums = []
+        for frames, hidden in self._windows(samples):
+            weights = torch.from_numpy(counts[frames]).to(hidden.device)
+            layers = [weights @ values[0, : len(frames)].float() for values in by_layer(hidden)]
+            sums.append(torch.stack(layers))
+        return torch.stack(sums).double().sum(dim=0).cpu().numpy() / counts.sum()
+
+    def _windows(self, samples: Samples) -> Iterator[tuple[NDArray[np.intp], Tensor]]:
+        """Cut audio into equal windows, and give each one's frame numbers and encoder input.
 
         Silence fills a window to the next second, not to 30 s, so the cost follows the length.
         """
-        frames = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
-        counts = np.ones(len(frames), np.float32) * (1 if is_counted is None else is_counted)
-        sums = []
-        for at in np.array_split(range(len(frames)), math.ceil(len(frames) / self.stem.n_frames)):
-            filled = np.pad(frames[at], ((0, -len(at) % LENGTH_STEP_FRAMES), (0, 0)))
+        audio = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
+        n_windows = math.ceil(len(audio) / self.stem.n_frames)
+        for frames in np.array_split(np.arange(len(audio)), n_windows):
+            filled = np.pad(audio[frames], ((0, -len(frames) % LENGTH_STEP_FRAMES), (0, 0)))
             positions = torch.arange(len(filled), device=self.stem.device)
-            hidden = self.stem.place(self.stem.convolve([filled.ravel()]), positions)
-            weights = torch.from_numpy(counts[at]).to(hidden.device)
-            sums += [torch.stack([weights @ own[0, : len(at)].float() for own in by_layer(hidden)])]
-        return torch.stack(sums).double().sum(dim=0).cpu().numpy() / counts.sum()
+            yield frames, self.stem.place(self.stem.convolve([filled.ravel()]), positions)
 
 
 def _first_layers(checkpoint: Checkpoint, options: Options, n_layers: int) -> Any:
-    """Without transformers, whose import and whole model would take longer than a rating."""
+    """Load the encoder's first layers without transformers, whose import alone takes seconds."""
     config = checkpoint.read_json("config.json")
     width = config["d_model"]
     with torch.device("meta"):
@@ -104,7 +134,7 @@ def _first_layers(checkpoint: Checkpoint, options: Options, n_layers: int) -> An
 
 
 def _layer(config: dict[str, int]) -> nn.Module:
-    """The parts that `Block` takes, under their names in the checkpoint."""
+    """An empty encoder layer, whose weights have the names that the checkpoint gives them."""
     width, inner = config["d_model"], config["encoder_ffn_dim"]
     attention = nn.ModuleDict(
         {f"{part}_proj": nn.Linear(width, width) for part in ("q", "v", "out")}

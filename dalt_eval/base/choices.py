@@ -82,4 +82,3 @@ class Visits(_Choice):
 
     FILE = "file"
     FOLDER = "folder"
-    PREFIX = "prefix"

@@ -19,7 +19,7 @@ from dalt_eval.stats.weighted import Ratio
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.scales import SCALES
 
-BETWEEN, FIRST, RETEST = "panel", "first ratings", "retest"
+BETWEEN, FIRST, RETEST = "all raters", "first ratings", "retest"
 MAX_NAMED_RATERS = 30  # beyond this, pairs and single raters are not followed
 MAX_CATEGORIES = 11
 COLUMNS = ["scale", "scope", "statistic", "value", "low", "high", "band", "n", "suits", "note"]

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.errors import DaltError
-from dalt_eval.base.files import replacing
+from dalt_eval.base.files import note_input, replacing
 from dalt_eval.resources import RESOURCES
 from dalt_eval.voice.acoustics import FEATURES
 from dalt_eval.voice.model.measuring import EMBEDDING_SIZE, INPUTS_VERSION, WHOLE_EMBEDDING_SIZE
@@ -64,6 +64,7 @@ def write_model(path: Path, model: VoiceModel) -> None:
 
 @forgiving
 def read_model(path: Path = SHIPPED_MODEL) -> VoiceModel:
+    note_input(path)
     try:
         if path.stat().st_size > MAX_MODEL_BYTES:
             raise ValueError(f"over {MAX_MODEL_BYTES >> 20} MB")

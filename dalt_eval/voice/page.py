@@ -1,30 +1,34 @@
-"""The HTML page of `dalt voice predict --report`."""
+"""The HTML page of `dalt voice predict --report`, written for clinicians."""
 
-import json
+import io
+import os
+from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib import image, ticker
 from scipy import signal
 
 from dalt_eval.base.audio import SAMPLE_RATE, Samples, encoded
+from dalt_eval.base.decoding import AudioFault
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import write_text
 from dalt_eval.base.pages import render_page
-from dalt_eval.plots import style
-from dalt_eval.plots.inline import inline, svg_with_text
 from dalt_eval.voice.acoustics.frames import analyse_frames
 from dalt_eval.voice.acoustics.spectra import decibels
-from dalt_eval.voice.acoustics.tasks import SENTENCES, VOWELS, Spans
-from dalt_eval.voice.model.measuring import LEFT_OUT
+from dalt_eval.voice.acoustics.tasks import SENTENCES, VOWELS
 from dalt_eval.voice.prediction import Prediction
+from dalt_eval.voice.recordings.files import ChannelsDiffer, read_voice
+from dalt_eval.voice.recordings.segments import OTHER, SENTENCE, VOWEL, Part
+from dalt_eval.voice.recordings.visits import Take
 from dalt_eval.voice.scales import BANDS, SCALES
 
-MAX_VISITS = 100  # each takes about 1 MB
-COLOURS = {VOWELS: style.BLUE, SENTENCES: style.GREEN, LEFT_OUT: style.RED}
+MAX_VISITS = 100  # each visit adds about 1 MB to the page
 SPECTRUM_SAMPLES, SPECTRUM_RANGE_DB, MAX_SPECTRA = 512, 70, 1_400
+LABELS = {"a": "Vowel /a/", "i": "Vowel /i/", VOWEL: "Vowel", SENTENCE: "Sentence", OTHER: "Other"}
+TASK_WORDS = {VOWELS: "sustained vowels", SENTENCES: "sentences"}
 
 
 def check_page(path: Path, n_visits: int) -> None:
@@ -34,15 +38,19 @@ def check_page(path: Path, n_visits: int) -> None:
         raise DaltError(f"A page holds up to {MAX_VISITS} visits, not {n_visits:,}. Rate fewer.")
 
 
-def write_page(prediction: Prediction, path: Path) -> None:
-    """Each visit's ratings, spectrogram, pitch, the parts that were used, and its audio."""
+def write_page(prediction: Prediction, path: Path, *, with_audio: bool = True) -> None:
+    """Each visit's ratings, and for each of its files the parts, spectrogram, pitch and audio."""
     check_page(path, len(prediction.table))
-    voices, rows = prediction.voices, prediction.table.to_dict("records")
-    measured = {str(visit.name): at for at, visit in enumerate(voices.visits)}
-    for row in rows:
-        if (at := measured.get(row["file"])) is not None:
-            row |= _sound(voices.visits[at].read()[0].samples, json.loads(voices.marks[at]))
-            row["files"] = [file.name for file in voices.visits[at].files]
+    names = [Path(os.path.normpath(visit.name.absolute())) for visit in prediction.visits]
+    top = os.path.commonpath([name.parent for name in names])
+    rows = prediction.table.to_dict("records")
+    for index, (row, visit) in enumerate(zip(rows, prediction.visits, strict=True)):
+        is_rated = index not in prediction.refusals
+        tasks = prediction.model.bases[row["basis"]].needs if is_rated else ()
+        row["name"] = names[index].relative_to(top).as_posix()
+        row["rated_from"] = " and ".join(TASK_WORDS[task] for task in tasks)
+        figures = [_figure(take, tasks, with_audio) for take in visit.takes]
+        row["figures"] = [figure for figure in figures if figure]
     page = render_page(
         Path(__file__).with_name("voices.html.jinja"),
         title="Voice ratings",
@@ -50,39 +58,62 @@ def write_page(prediction: Prediction, path: Path) -> None:
         scales=[SCALES[name] for name in prediction.model.scales],
         bands=BANDS,
         trained_on=prediction.model.trained_on,
+        today=date.today().isoformat(),
+        with_audio=with_audio,
     )
     write_text(path, page)
 
 
-def _sound(samples: Samples, marks: dict[str, Spans]) -> dict[str, Any]:
-    figure = inline(svg_with_text(_figure(samples, marks)))
-    return {"figure": figure, "audio": encoded(samples, "FLAC")}
+def _figure(take: Take, rated_tasks: tuple[str, ...], with_audio: bool) -> dict[str, Any] | None:
+    """What the page shows of one file, or None if it holds no audio that can be read."""
+    try:
+        audio = read_voice(take.path, take.channel)
+    except ChannelsDiffer:
+        return _figure(replace(take, channel=1), rated_tasks, with_audio)
+    except AudioFault:
+        return None
+    if len(audio.samples) < SPECTRUM_SAMPLES:
+        return None
+    frames = analyse_frames(audio.samples, is_brief=True)
+    times_s, pitches_hz = frames.centres_s[frames.is_voiced], frames.f0_hz[frames.is_voiced]
+    top_hz = 100 * np.ceil(pitches_hz.max(initial=200) / 100)
+    ticks_s = ticker.MaxNLocator(6, steps=[1, 2, 5]).tick_values(0, audio.seconds)
+    parts = [part for part in take.parts if part.start_s < audio.seconds]
+    return {
+        "name": take.path.name + (f", channel {take.channel}" if take.channel else ""),
+        "seconds": audio.seconds,
+        "parts": [_bar(part, audio.seconds, rated_tasks) for part in parts],
+        "spectrogram": _spectrogram(audio.samples),
+        "top_hz": top_hz,
+        # The pitch track as an SVG path, a dot for each voiced frame.
+        "pitch": "".join(
+            f"M{time_s:.2f} {top_hz - hz:.0f}h0"
+            for time_s, hz in zip(times_s, pitches_hz, strict=True)
+        ),
+        "ticks_s": [tick for tick in ticks_s if tick < 0.95 * audio.seconds],
+        "audio": encoded(audio.samples, "FLAC") if with_audio else None,
+    }
 
 
-@style.styled
-def _figure(samples: Samples, marks: dict[str, Spans]) -> Figure:
-    figure, seconds = style.new_figure(9, 3.4), len(samples) / SAMPLE_RATE
-    parts, spectrogram, pitch = figure.subplots(3, sharex=True, height_ratios=(1, 12, 7))
-    for name, colour in COLOURS.items():
-        parts.broken_barh(
-            [(start, end - start) for start, end in marks[name]], (0, 1), color=colour
-        )
-    parts.set_axis_off()
-    keys = [Patch(color=colour, label=name) for name, colour in COLOURS.items() if marks[name]]
-    figure.legend(handles=keys, loc="outside upper right", ncols=len(keys))
+def _bar(part: Part, seconds: float, rated_tasks: tuple[str, ...]) -> dict[str, Any]:
+    is_rated = part.task != OTHER and (VOWELS if part.is_vowel else SENTENCES) in rated_tasks
+    style = "vowel" if part.is_vowel else "sentence"
+    return {
+        "label": LABELS[part.task],
+        "start_s": part.start_s,
+        "end_s": min(part.end_s, seconds),
+        "note": part.note,
+        "is_rated": is_rated,
+        "style": style if is_rated else "unrated",
+    }
 
+
+def _spectrogram(samples: Samples) -> bytes:
+    """A JPEG in grey, dark where it is loud, as clinicians know it from Praat."""
     hop = max(SPECTRUM_SAMPLES // 4, len(samples) // MAX_SPECTRA)
     transform = signal.ShortTimeFFT(signal.windows.hann(SPECTRUM_SAMPLES), hop, SAMPLE_RATE)
     power_db = decibels(transform.spectrogram(samples, p0=0, p1=len(samples) // hop))
-    shown = {"vmin": power_db.max() - SPECTRUM_RANGE_DB, "cmap": "magma", "origin": "lower"}
-    spectrogram.imshow(
-        power_db, extent=(0, seconds, 0, SAMPLE_RATE / 2_000), aspect="auto", **shown
-    )
-    spectrogram.set(ylabel="Frequency (kHz)")
-    spectrogram.grid(visible=False)
-
-    frames = analyse_frames(samples, is_brief=True)
-    pitch.plot(frames.centres_s, frames.f0_hz, ".", markersize=2, rasterized=True)
-    top_hz = 1.1 * np.nan_to_num(frames.f0_hz).max(initial=200)
-    pitch.set(xlabel="Seconds", ylabel="Pitch (Hz)", xlim=(0, seconds), ylim=(0, top_hz))
-    return figure
+    loudest_db, file = max(power_db.max(), 0), io.BytesIO()
+    quietest_db = loudest_db - SPECTRUM_RANGE_DB
+    image.imsave(file, power_db, quietest_db, loudest_db, "gray_r", "jpeg", origin="lower")
+    return file.getvalue()

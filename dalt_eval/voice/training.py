@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from dalt_eval.base.audio import SAMPLE_RATE
-from dalt_eval.base.errors import DaltError, counted
+from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.voice.acoustics.tasks import Mask
 from dalt_eval.voice.model.dataset import RatedVoices
 from dalt_eval.voice.model.predictor_fit import (
@@ -17,20 +18,62 @@ from dalt_eval.voice.model.predictor_fit import (
     adapt_predictor,
     fit_predictor,
 )
-from dalt_eval.voice.model.voice_model import BASES, Basis, VoiceModel
+from dalt_eval.voice.model.voice_model import BASES, PredictorInput, VoiceModel
 from dalt_eval.voice.prediction import rate_or_refuse
 from dalt_eval.voice.scales import SCALES
 
 ENCODER_RECIPE = Recipe(penalty=0.22, steadiness=2, emphasis=(1,), least_spread=0.01)
 ACOUSTIC_RECIPE = Recipe(penalty=0.05, steadiness=12, emphasis=(1,))
-RECIPES = {"encoder": replace(ENCODER_RECIPE, emphasis=(1, 12))}  # sentences say far more
-PITCH_MARGIN = 1.25  # over the highest voice that was learnt from
+# With both tasks, the sentences weigh twelve times the vowels, since they predict far better.
+RECIPES = {"encoder": replace(ENCODER_RECIPE, emphasis=(1, 12))}
+PITCH_MARGIN = 1.25  # a model rates voices up to this multiple of the highest pitch it learnt from
+# A clinic's ratings must correlate with the shipped model's this well, and this far beyond chance.
+MIN_CORRELATION, MAX_P_VALUE = 0.3, 0.01
+MAX_SPREAD_RATIO = 3  # between the SD of a clinic's ratings and that of the shipped model's
 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
     model: VoiceModel
     held_out: pd.DataFrame  # each recording's ratings, by the fit that lacks its speaker
+
+
+def check_ratings_fit(data: RatedVoices, shipped: VoiceModel) -> None:
+    """Refuse ratings that are reversed, in other units, or beside the wrong recordings."""
+    predicted, faults = rate_or_refuse(shipped, data.voices)[0], []
+    consensus = data.consensus(data.scales_with(MIN_SPEAKERS))
+    for scale in consensus.columns.intersection(predicted.columns):
+        both = pd.DataFrame({"given": consensus[scale], "predicted": predicted[scale]}).dropna()
+        if len(both) >= MIN_SPEAKERS // 2 and (
+            fault := _misfit(scale, both["given"], both["predicted"])
+        ):
+            faults.append(f"{scale}: {fault}")
+    if faults:
+        headline = "These ratings do not fit their recordings, so no model was written"
+        raise DaltError(listing(headline, faults, "Correct them, or remove those scales' columns."))
+
+
+def _misfit(scale: str, given: pd.Series, predicted: pd.Series) -> str:
+    if given.nunique() == 1:
+        return f"every recording is rated {given.iloc[0]:g}"
+    r, p_value = stats.pearsonr(given, predicted, alternative="greater")
+    if r < -MIN_CORRELATION and p_value > 1 - MAX_P_VALUE:
+        return (
+            f"they fall as the shipped model's rise (r = {r:.2f}). Is the scale reversed? "
+            "0 must be normal"
+        )
+    if r < MIN_CORRELATION or p_value > MAX_P_VALUE:
+        return (
+            f"they do not rise with the shipped model's (r = {r:.2f}, on {len(given)} recordings). "
+            "Do the scores stand beside the wrong ids, or are the voices too alike?"
+        )
+    if given.std() < predicted.std() / MAX_SPREAD_RATIO:
+        return (
+            f"they run from {given.min():.1f} to {given.max():.1f}, and the shipped model's from "
+            f"{predicted.min():.1f} to {predicted.max():.1f}. Are they in other units, such as "
+            f"centimetres? The scale runs from 0 to {SCALES[scale].highest:g}"
+        )
+    return ""
 
 
 def train_model(data: RatedVoices, credit: str = "") -> Trained:
@@ -53,29 +96,31 @@ def fit_model(data: RatedVoices, consensus: pd.DataFrame, rater_sd: pd.DataFrame
     scales = [scale for scale in consensus if _has_enough(data, consensus[scale].notna())]
     is_rated, voices = consensus[scales].notna(), data.voices
     highest = pd.Series({scale: SCALES[scale].highest for scale in scales})
-    labels = (consensus[scales] / highest, rater_sd[scales] / highest)
+    targets, sds = consensus[scales] / highest, rater_sd[scales] / highest
     predictors, held_out = {}, consensus[scales] * np.nan
     for name, basis in BASES.items():
         rows = basis.suits(voices) & is_rated.any(axis=1).to_numpy()
         has_enough = all(_has_enough(data, rows & is_rated[scale]) for scale in scales)
         if scales and has_enough and getattr(voices, basis.source).size:
             recipe = RECIPES.get(name, ENCODER_RECIPE if basis.uses_encoder else ACOUSTIC_RECIPE)
-            predictors[name], own = fit_predictor(_examples(data, basis, rows, *labels), recipe)
+            examples = _examples(data, basis, rows, targets, sds)
+            predictors[name], own = fit_predictor(examples, recipe)
             held_out = held_out.fillna(pd.DataFrame(own, held_out.index[rows], scales) * highest)
     pitch_hz = np.nan_to_num(voices.pitch_hz[is_rated.any(axis=1)]).max(initial=0)
     return Trained(VoiceModel(scales, predictors, PITCH_MARGIN * float(pitch_hz)), held_out)
 
 
 def adapt_model(model: VoiceModel, data: RatedVoices, credit: str = "") -> Trained:
-    """Scales with too few of these ratings stay as they were.
+    """Fit a finished model to a clinic's ratings. A scale with too few of them stays as it was.
 
-    Bases with too few are dropped, or a rating would depend on which tasks were recorded.
+    A predictor for tasks that the clinic seldom recorded is dropped: left unadapted, it would make
+    a rating depend on which tasks were recorded.
     """
     scales = [scale for scale in data.scales_with(MIN_SPEAKERS) if scale in model.scales]
     consensus, predictors = data.consensus(scales), {}
     held_out = consensus * np.nan
     for name, basis in model.bases.items():
-        rows = basis.suits(data.voices) & (data.voices.keeps_band | basis.uses_encoder)
+        rows = basis.suits(data.voices) & (data.voices.is_wide_band | basis.uses_encoder)
         if not all(_has_enough(data, rows & consensus[scale].notna()) for scale in scales):
             continue
         inputs, predictors[name] = basis.inputs(data.voices, rows), model.predictors[name]
@@ -97,11 +142,12 @@ def adapt_model(model: VoiceModel, data: RatedVoices, credit: str = "") -> Train
 
 
 def compare_errors(data: RatedVoices, shipped: VoiceModel, new: Trained | None) -> pd.DataFrame:
-    """A row a scale: each model's mean absolute error on the same recordings, none its own."""
+    """A row a scale: each model's mean absolute error, on speakers that it was not fitted to."""
     ratings = {"shipped": rate_or_refuse(shipped, data.voices)[0]}
-    with suppress(DaltError):  # too few of the recordings suit it
+    with suppress(DaltError):  # there are too few recordings to adapt the shipped model
         ratings["adapted"] = adapt_model(shipped, data).held_out
-    ratings |= {"new": new.held_out} if new else {}
+    if new:
+        ratings["new"] = new.held_out
     consensus = data.consensus(data.scales_with(MIN_SPEAKERS))
     errors = {
         name: (own.reindex_like(consensus) - consensus).abs() for name, own in ratings.items()
@@ -112,31 +158,32 @@ def compare_errors(data: RatedVoices, shipped: VoiceModel, new: Trained | None) 
 
 
 def _examples(
-    data: RatedVoices, basis: Basis, rows: Mask, targets: pd.DataFrame, rater_sd: pd.DataFrame
+    data: RatedVoices,
+    basis: PredictorInput,
+    rows: Mask,
+    targets: pd.DataFrame,
+    rater_sd: pd.DataFrame,
 ) -> Examples:
-    parts, recordings, is_half = (
-        [(data.voices, rows)],
-        np.flatnonzero(rows),
-        np.zeros(rows.sum(), bool),
-    )
+    parts = [(data.voices, rows)]
+    recordings, is_half = np.flatnonzero(rows), np.zeros(rows.sum(), bool)
     if copies := data.copies:
         kept = (basis.suits(copies.voices) | copies.is_half) & rows[copies.originals]
         # A narrow band leaves most descriptors unmeasured, and `predict` refuses it.
         kept &= basis.uses_encoder | (
-            copies.voices.keeps_band == data.voices.keeps_band[copies.originals]
+            copies.voices.is_wide_band == data.voices.is_wide_band[copies.originals]
         )
         parts.append((copies.voices, kept))
         recordings = np.r_[recordings, copies.originals[kept]]
         is_half = np.r_[is_half, copies.is_half[kept]]
     return Examples(
-        np.concatenate([basis.inputs(*part) for part in parts]),
-        np.concatenate([basis.seconds(*part) for part in parts]),
-        (np.cumsum(rows) - 1)[recordings],
-        is_half,
-        targets.to_numpy(float)[recordings],
-        rater_sd.to_numpy(float)[recordings],
-        data.speakers[recordings],
-        pd.factorize(data.ratings.recordings["site"])[0][recordings],
+        inputs=np.concatenate([basis.inputs(voices, own) for voices, own in parts]),
+        seconds=np.concatenate([basis.seconds(voices, own) for voices, own in parts]),
+        recordings=(np.cumsum(rows) - 1)[recordings],
+        is_half=is_half,
+        targets=targets.to_numpy(float)[recordings],
+        rater_sd=rater_sd.to_numpy(float)[recordings],
+        speakers=data.speakers[recordings],
+        sites=pd.factorize(data.ratings.recordings["site"])[0][recordings],
     )
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from dalt_backends.checkpoint import cached_folder
+from dalt_backends.checkpoint import download, locate
 from dalt_eval.voice.model.measuring import ENCODER, ENCODER_REVISION
 
 
 @pytest.fixture(scope="session")
 def real_encoder():
-    if not cached_folder(ENCODER, ENCODER_REVISION):
-        pytest.skip(f"{ENCODER} is not downloaded")
+    """Downloads Whisper-small (1 GB) unless it is in the cache."""
+    download(locate(ENCODER, ENCODER_REVISION))

@@ -58,8 +58,8 @@ def three_slots(of_three_slots):
 @pytest.mark.parametrize("scale", RELIABILITY)
 def test_pvqd_reliability_and_dispersion(three_slots, scale):
     found = three_slots.loc[scale]
-    keys = [("panel", f"ICC({case},{k})") for k in "1k" for case in "123"]
-    keys += [("panel", "Fisher ICC"), ("retest", "ICC(3,k)"), ("retest", "Pearson r")]
+    keys = [("all raters", f"ICC({case},{k})") for k in "1k" for case in "123"]
+    keys += [("all raters", "Fisher ICC"), ("retest", "ICC(3,k)"), ("retest", "Pearson r")]
     assert list(found.loc[keys, "value"]) == pytest.approx(RELIABILITY[scale], abs=5.1e-5)
     *values, worst = DISPERSION[scale]
     assert list(found.loc["dispersion", "value"]) == pytest.approx(values, abs=5.1e-4)
@@ -85,8 +85,8 @@ def test_pvqd_grade_kappas(three_slots, cost):
 
 def test_pvqd_grade_with_its_fourth_slot(shared_data):
     found = statistics(shared_data / "pvqd/ratings/grbas_grade_ratings.csv").loc["grbas_grade"]
-    keys = [("panel", "ICC(1,1)"), ("panel", "ICC(1,k)"), ("retest", "Pearson r")]
-    keys += [("retest", "ICC(3,k)"), ("panel", "ICC(2,1)")]
+    keys = [("all raters", "ICC(1,1)"), ("all raters", "ICC(1,k)"), ("retest", "Pearson r")]
+    keys += [("retest", "ICC(3,k)"), ("all raters", "ICC(2,1)")]
     expected = [0.7676, 0.9127, 0.8362, 0.9108, 0.7668]
     assert list(found.loc[keys, "value"]) == pytest.approx(expected, abs=5.1e-5)
     assert list(found.loc[keys, "n"]) == [296, 296, 937, 937, 296]
@@ -95,7 +95,7 @@ def test_pvqd_grade_with_its_fourth_slot(shared_data):
 
 
 def test_pvqd_one_slot_against_the_others(three_slots):
-    found = three_slots.loc["severity"].loc["panel", "value"]
+    found = three_slots.loc["severity"].loc["all raters", "value"]
     assert found["MAE against the others' mean"] == pytest.approx(11.790, abs=5.1e-4)
     assert found["r against the others' mean"] == pytest.approx(0.8308, abs=5.1e-5)
 
@@ -152,7 +152,7 @@ def test_scales_pool_their_terms_before_dividing(tmp_path):
     text = "file,rater,grade,asthenia\na,x,0,0\na,y,0,1\nb,x,3,1\nb,y,3,0\n"
     found = statistics(write(tmp_path, text))["value"].xs("Cohen kappa (linear)", level=2)
     # Observed costs of 0 and 1, against chance costs of 1.5 and 0.5.
-    assert found.xs("panel", level=1).to_dict() == pytest.approx(
+    assert found.xs("all raters", level=1).to_dict() == pytest.approx(
         {"grbas_grade": 1, "grbas_asthenia": -1, "GRBAS pooled": 0.5}
     )
 
@@ -161,8 +161,8 @@ def test_equal_scores_leave_statistics_undefined_and_say_why(dalt, tmp_path):
     ratings = write_wide(tmp_path, np.full((12, 3), 1.1), "grade.csv")
     outcome = dalt("voice", "agreement", ratings, "--csv", "out.csv")
     assert "undefined: the scores do not vary enough" in outcome.out
-    panel = pd.read_csv("out.csv").query("scope == 'panel'").set_index("statistic")["value"]
-    assert panel.dropna().to_dict() == pytest.approx(
+    raters = pd.read_csv("out.csv").query("scope == 'all raters'").set_index("statistic")["value"]
+    assert raters.dropna().to_dict() == pytest.approx(
         {"proportion of agreement": 1, "MAE against the others' mean": 0, SEM: 0}, abs=1e-7
     )
 
@@ -179,7 +179,7 @@ def test_the_design_picks_the_statistic(dalt, tmp_path, options, suited):
 def test_rotating_raters_have_no_two_way_icc(tmp_path):
     scores = np.random.default_rng(0).integers(0, 4, (30, 6)).astype(float)
     scores[(np.arange(30)[:, None] + np.arange(6)) % 6 > 1] = np.nan
-    found = statistics(write_wide(tmp_path, scores)).loc[("score", "panel")]
+    found = statistics(write_wide(tmp_path, scores)).loc[("score", "all raters")]
     assert "same raters throughout" in found.loc["ICC(2,1)", "note"]
     assert found.loc["ICC(1,1)", "n"] == 30
 
@@ -193,14 +193,18 @@ def test_one_rating_each_is_refused(dalt, tmp_path):
 def test_the_standard_error_of_measurement_of_shrout_and_fleiss(tmp_path):
     """Their mean square within subjects is 6.26."""
     scores = [[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]]
-    found = statistics(write_wide(tmp_path, scores)).loc[("score", "panel", SEM)]
+    found = statistics(write_wide(tmp_path, scores)).loc[("score", "all raters", SEM)]
     assert found["value"] ** 2 == pytest.approx(6.26, abs=0.005)
     assert found["suits"] == "one rating's error"
 
 
 def test_the_most_disputed_recordings_come_first(dalt, tmp_path):
     ratings = write_wide(tmp_path, [[10, 12, 14], [0, 30, 60], [5, np.nan, np.nan]], "pitch.csv")
-    outcome = dalt("voice", "agreement", ratings, "--csv", "out.csv")
+    brief = dalt("voice", "agreement", ratings).out
+    assert brief.splitlines()[2].startswith("What to quote")
+    assert "v001" not in brief
+    assert "Fisher" not in brief
+    outcome = dalt("voice", "agreement", ratings, "--all", "--csv", "out.csv")
     assert outcome.out.index("disputed") < outcome.out.rindex("v001") < outcome.out.rindex("v000")
     assert pd.read_csv("out_disputed.csv").to_numpy().tolist() == [
         ["v001", "pitch", 30, 0, 60, 3],
@@ -214,16 +218,49 @@ def test_ratings_that_are_unclear_are_not_written_over(dalt, tmp_path):
     assert "Will not write over" in dalt("voice", "agreement", "--csv", other, ratings).err
 
 
+def test_a_table_beside_the_csv_never_replaces_the_demographics(dalt, tmp_path):
+    ratings = write_wide(tmp_path, [[1, 2], [3, 4]], "severity.csv")
+    people = write(tmp_path, "id,age\nv000,30\nv001,40\n", "study_demographics.csv")
+    outcome = dalt("voice", "agreement", ratings, "--demographics", people, "--csv", "study.csv")
+    assert (outcome.code, "an input of this command" in outcome.err) == (1, True)
+    assert people.read_text() == "id,age\nv000,30\nv001,40\n"
+    assert not (tmp_path / "study.csv").exists()
+
+
+def test_scores_as_the_capev_form_has_them(shared_data):
+    path = shared_data / "cases/sheets/consistent_intermittent.xlsx"
+    table = read_ratings([path], "severity", ["KT", "MV", "JS"]).by_rater("severity")
+    assert (table.loc["NYU1024", "kt"], table.loc["PT004", "mv"]) == (35, 20)
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "covariate.csv", "sheet_per_rater.xlsx"])
+def test_a_clinics_sheets_are_read_once_the_raters_are_named(dalt, shared_data, name):
+    command = ["voice", "agreement", shared_data / "cases/sheets" / name, "--scale", "severity"]
+    asked = dalt(*command)
+    assert (asked.code, "\n  --raters KT MV JS" in asked.err) == (1, True)
+    assert dalt(*command, "--csv", "o.csv", "--raters", "KT", "MV", "JS").code == 0
+    quoted = pd.read_csv("o.csv").query("scale == 'severity'").set_index("suits")
+    assert quoted.loc["one rater", "value"] == pytest.approx(0.696, abs=5e-4)
+
+
+@pytest.mark.parametrize("name", ["two_visits_wide.csv", "two_visits_long.csv"])
+def test_two_visits_are_not_taken_for_repeats(dalt, shared_data, name):
+    command = ["voice", "agreement", shared_data / "cases/sheets" / name]
+    for named in ([], ["--raters", "KT", "MV", "JS"]):
+        assert "count visits, or a rater's repeats" in dalt(*command, *named).err
+    assert "in up to 2 trials" in dalt(*command, "--retest", *named).out
+
+
 @pytest.mark.parametrize(
     ("name", "options", "icc_of_mean"),
     [
         ("covariates.csv", ["--raters", "KT", "MV", "RD"], 0.918),
         ("raters_above_scales.xlsx", [], 0.918),
         ("scales_above_raters.xlsx", [], 0.918),
-        ("sessions_wide.csv", [], 0.953),
+        ("sessions_wide.csv", ["--raters", "KT", "MV", "RD"], 0.953),
         ("sessions_long.csv", [], 0.953),
         ("session_column.csv", [], 0.953),
-        ("session_headers.csv", [], 0.953),
+        ("session_headers.csv", ["--raters", "KT", "MV", "RD"], 0.953),
     ],
 )
 def test_the_same_raters_in_seven_layouts(dalt, shared_data, name, options, icc_of_mean):

@@ -12,8 +12,9 @@ import soundfile
 import soxr
 
 from dalt_eval.base.errors import DaltError
-from dalt_eval.voice.acoustics import FEATURES, feature_table, find_recordings
-from dalt_eval.voice.acoustics.recordings import MAX_VOICE_SECONDS
+from dalt_eval.voice.acoustics import FEATURES
+from dalt_eval.voice.features import CLINICAL_FEATURES, feature_table
+from dalt_eval.voice.recordings.files import MAX_VOICE_SECONDS, find_recordings
 from simulators.vowels import noise, vowel
 
 NAMES = list(FEATURES)
@@ -37,7 +38,8 @@ def test_a_folder_gives_a_row_for_each_recording(dalt, voices):
     outcome, table = run(dalt, "voices", "voices/later/a.flac")
     assert outcome.code == 0
     assert list(table.index) == ["voices/a [b] é.wav", "voices/later/a.flac"]
-    assert list(table.columns[: len(NAMES)]) == NAMES
+    assert tuple(table.columns[5:17]) == CLINICAL_FEATURES
+    assert set(table.columns) > set(NAMES)
     assert list(table["f0_median_hz"]) == pytest.approx([110, 220], rel=0.005)
     assert "a [b] é.wav" in outcome.out
 
@@ -59,6 +61,17 @@ def test_a_second_channel_changes_nothing(tmp_path, gains):
     assert stereo == pytest.approx(mono, rel=1e-3, abs=0.01)
 
 
+def test_channels_that_differ_are_not_mixed(dalt):
+    microphone, other = vowel(110, hnr_db=10).samples, vowel(110).samples
+    soundfile.write("a.wav", np.column_stack([microphone, other]), 16_000, "FLOAT")
+    outcome, _ = run(dalt, "a.wav")
+    assert (outcome.code, "--channel" in outcome.err) == (1, True)
+    assert run(dalt, "a.wav", "--channel", 1)[1]["hnr_db_mean"].item() == pytest.approx(10, abs=1)
+    assert "no channel 3" in run(dalt, "a.wav", "--channel", 3)[0].err
+    Path("parts.csv").write_text("file,task,channel\na,a,2\n")
+    assert run(dalt, "a.wav", "--segments", "parts.csv")[1]["hnr_db_mean"].item() > 25
+
+
 def test_a_recording_that_cannot_be_measured_stays_with_its_reason(dalt):
     soundfile.write("whisper.wav", 0.1 * noise(16_000), 16_000)
     soundfile.write("silence.wav", np.zeros(16_000), 16_000)
@@ -67,7 +80,9 @@ def test_a_recording_that_cannot_be_measured_stays_with_its_reason(dalt):
     assert outcome.code == 0
     assert list(table["jitter_local_pct"].isna()) == [True, True, False]
     assert list(table["cpps_db_mean"].isna()) == [False, True, True]
-    assert re.search(r"whisper.wav: under 0.2 s of voicing .*\(f0\* jitter\*", outcome.err)
+    assert re.search(
+        r"whisper.wav: aphonic, with under 0.2 s of voicing .*\(f0\* jitter\*", outcome.err
+    )
     assert table["not_measured"]["silence.wav"] == "silent (all)"
     assert "phone.wav: sampled at only 8000 Hz" in outcome.err
 
@@ -109,7 +124,7 @@ def test_the_docs_define_every_descriptor():
 
 
 def test_no_torch_is_loaded():
-    code = "import sys, dalt_eval.voice.acoustics; sys.exit('torch' in sys.modules)"
+    code = "import sys, dalt_eval.voice.features; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
@@ -120,14 +135,14 @@ def test_published_files_give_the_same_values_in_another_form(shared_data, tmp_p
     quieter_mono = 0.2 * soxr.resample(samples[:, -1], rate, 48_000)
     soundfile.write(tmp_path / "copy.wav", quieter_mono, 48_000, "FLOAT")
     table = feature_table([published, tmp_path / "copy.wav"], jobs=1)
-    original, copy = table[NAMES].to_dict("records")
-    assert original == pytest.approx(copy, rel=0.002, abs=0.01)
+    original, copy = (rows[NAMES].to_numpy() for _, rows in table.groupby("file"))
+    assert original == pytest.approx(copy, rel=0.002, abs=0.01, nan_ok=True)
 
 
 @pytest.mark.slow
 def test_all_of_pvqd_is_measured(shared_data):
     table = feature_table(find_recordings([shared_data / "pvqd"]))
-    assert len(table) == 294
+    assert table["file"].nunique() == 294
     assert table["cpps_db_mean"].notna().all()
-    assert table["jitter_local_pct"].count() >= 245
+    assert table.dropna(subset="jitter_local_pct")["file"].nunique() >= 245
     assert table[NAMES].isna().any(axis=1).equals(table["not_measured"] != "")

@@ -1,8 +1,8 @@
 """The `dalt voice` group."""
 
 from dalt_eval.cli.parsing import App
-from dalt_eval.cli.voice import features, models, predicting, ratings
+from dalt_eval.cli.voice import features, models, predicting, ratings, segmenting
 
-app = App("Clinical voice quality: rater agreement, acoustic features and predicted ratings.")
-for group in (predicting, models, ratings, features):
+app = App("Clinical voice quality: predicted ratings, acoustic measures and rater agreement.")
+for group in (predicting, segmenting, features, ratings, models):
     app.add_typer(group.app)

@@ -17,7 +17,9 @@ def show_evaluation(evaluation: Evaluation) -> None:
     regression = tables["regression"]
     severity = regression[regression["scale"] == SEVERITY]
     main = FINISHED if FINISHED in set(regression["scheme"]) else FOLDS
-    how = f", over {counted(validation.n_shuffles, 'shuffle')} of the folds" * (main == FOLDS)
+    how = (
+        f", over {counted(validation.n_shuffles, 'shuffle')} of the folds" if main == FOLDS else ""
+    )
     title = f"Severity [95% interval]{how}; gain is over the constant"
     metrics = ["MAE", "MAE gain", "RMSE", "Pearson r", "Spearman rho", "CCC"]
     _by_metric(severity, ["scheme", "model"], metrics, title, n_intervals=2)
@@ -30,7 +32,8 @@ def show_evaluation(evaluation: Evaluation) -> None:
             _by_scale(rows, "coverage", f"Coverage of the 90% intervals, {scheme}")
     if "clinicians" in tables:
         rows = tables["clinicians"][tables["clinicians"]["scheme"] == main]
-        rows = rows[~rows["model"].str.startswith("rater ")]  # each heard other recordings
+        # Single raters are left out, since they did not all hear the same recordings.
+        rows = rows[~rows["model"].str.startswith("rater ")]
         _by_scale(rows, "MAE", f"MAE against the other raters, leaving out each in turn, {main}")
     if "classification" in tables:
         over = "all ratings" if validation.sd_over_all_ratings else "the raters' means"
@@ -55,7 +58,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
 def _by_metric(
     rows: pd.DataFrame, keys: list[str], metrics: list[str], title: str, *, n_intervals: int
 ) -> None:
-    """A column a metric; the first few show their intervals."""
+    """Print a table with a column for each metric. The first `n_intervals` show their intervals."""
     if len(rows):
         table = rows.groupby(keys, sort=False)[["n"]].max()
         for index, metric in enumerate(metrics):

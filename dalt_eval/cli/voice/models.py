@@ -8,16 +8,24 @@ import typer
 from dalt_eval.base import places
 from dalt_eval.base.choices import Dtype, Visits
 from dalt_eval.base.errors import DaltError
-from dalt_eval.cli.parsing import App, CsvOption, DeviceOption, DtypeOption, JobsOption
-from dalt_eval.cli.voice.predicting import AcousticOption, SegmentsOption, VisitsOption
-from dalt_eval.cli.voice.ratings import RatersOption, ScaleOption, read_and_describe
+from dalt_eval.cli.parsing import App, CsvOption, DeviceOption, DtypeOption, JobsOption, examples
+from dalt_eval.cli.voice.options import (
+    RATINGS,
+    AcousticOption,
+    ChannelOption,
+    RatersOption,
+    RetestOption,
+    ScaleOption,
+    SegmentsOption,
+    VisitsOption,
+)
 
 if TYPE_CHECKING:
     from dalt_eval.base.progress import Progress
     from dalt_eval.voice.model.dataset import RatedVoices
     from dalt_eval.voice.model.measuring import Measuring
-    from dalt_eval.voice.model.visits import Visit
     from dalt_eval.voice.ratings import Ratings
+    from dalt_eval.voice.recordings.visits import Visit
 
 app = App()
 
@@ -31,9 +39,22 @@ RatingsOption = Annotated[
     typer.Option(metavar="FILE ...", help="Their ratings.", show_default=str(places.PVQD)),
 ]
 CacheOption = Annotated[Path, typer.Option(metavar="DIR", help="Where measurements are kept.")]
+OnePerSpeakerOption = Annotated[
+    bool,
+    typer.Option(
+        "--one-per-speaker",
+        help="Each recording is of another person, so the ratings need no `speaker` column.",
+        rich_help_panel=RATINGS,
+    ),
+]
+METHOD = "The cross-validation"  # a title in the help
 
 
-@app.command()
+@app.command(
+    epilog=examples(
+        "dalt voice train --audio clinic --ratings clinic.csv --adapt --output mine.safetensors"
+    )
+)
 def train(
     audio: AudioOption = None,
     ratings: RatingsOption = None,
@@ -49,8 +70,11 @@ def train(
     ] = "",
     scale: ScaleOption = None,
     raters: RatersOption = None,
+    retest: RetestOption = False,
+    one_per_speaker: OnePerSpeakerOption = False,
     visits: VisitsOption = Visits.FILE,
     segments: SegmentsOption = None,
+    channel: ChannelOption = None,
     acoustic_only: AcousticOption = False,
     cache: CacheOption = CACHE,
     jobs: JobsOption = None,
@@ -58,21 +82,24 @@ def train(
     dtype: DtypeOption = Dtype.AUTO,
     csv: CsvOption = None,
 ) -> None:
-    """Train a model for `predict --model` on your own rated recordings."""
+    """Train or adapt a model on your own rated recordings."""
     from dalt_eval.cli import printing
     from dalt_eval.cli.voice import summary
     from dalt_eval.voice import training
     from dalt_eval.voice.model.dataset import MIN_SPEAKERS, with_copies
     from dalt_eval.voice.model.measuring import Measuring
     from dalt_eval.voice.model_file import read_model, write_model
+    from dalt_eval.voice.recordings.visits import find_visits
 
     if output.exists() and not overwrite:
         raise DaltError(f"{output} exists. Choose another --output, or pass --overwrite.")
     settings = Measuring(acoustic_only, cache, jobs, device, dtype)
     shipped = read_model().set_up(settings)[0]
-    read = _read(audio, ratings, scale, raters, visits, segments)
+    rated = _read_ratings(audio, ratings, scale, raters, retest, needs_speakers=not one_per_speaker)
+    found = find_visits(audio or [places.PVQD], visits, segments, channel)
     with printing.progress_bars() as progress:
-        data = _load(*read, settings, MIN_SPEAKERS, progress)
+        data = _load(found, rated, settings, MIN_SPEAKERS, progress)
+        training.check_ratings_fit(data, shipped)
         if adapt:
             trained = training.adapt_model(shipped, data, credit)
         else:
@@ -84,7 +111,12 @@ def train(
     printing.say(f"Wrote {output}. Use it with `dalt voice predict --model`.")
 
 
-@app.command()
+@app.command(
+    epilog=examples(
+        "dalt voice evaluate --audio clinic --ratings clinic.csv --model shipped",
+        "dalt voice evaluate --audio clinic --ratings clinic.csv --output-folder results",
+    )
+)
 def evaluate(
     audio: AudioOption = None,
     ratings: RatingsOption = None,
@@ -97,18 +129,51 @@ def evaluate(
     ] = None,
     scale: ScaleOption = None,
     raters: RatersOption = None,
+    retest: RetestOption = False,
+    one_per_speaker: OnePerSpeakerOption = False,
     visits: VisitsOption = Visits.FILE,
     segments: SegmentsOption = None,
+    channel: ChannelOption = None,
     acoustic_only: AcousticOption = False,
-    shuffles: Annotated[int, typer.Option(min=1, max=100, help="Of the five folds.")] = 3,
-    splits: Annotated[int, typer.Option(min=1, max=200, help="Random splits for GRBAS.")] = 20,
-    hchd_confidence: Annotated[float, typer.Option(min=0, max=1, help="High from this c*.")] = 0.5,
-    hchd_disagreement: Annotated[float, typer.Option(min=0, max=1, help="High from this D.")] = 0.5,
+    shuffles: Annotated[
+        int,
+        typer.Option(
+            min=1, max=100, help="How often the five folds are drawn anew.", rich_help_panel=METHOD
+        ),
+    ] = 3,
+    splits: Annotated[
+        int,
+        typer.Option(
+            min=1, max=200, help="The number of random splits for GRBAS.", rich_help_panel=METHOD
+        ),
+    ] = 20,
+    hchd_confidence: Annotated[
+        float,
+        typer.Option(
+            min=0, max=1, help="Confidence c* counts as high from here.", rich_help_panel=METHOD
+        ),
+    ] = 0.5,
+    hchd_disagreement: Annotated[
+        float,
+        typer.Option(
+            min=0, max=1, help="Disagreement D counts as high from here.", rich_help_panel=METHOD
+        ),
+    ] = 0.5,
     sd_over_all_ratings: Annotated[
-        bool, typer.Option("--sd-over-all-ratings", help="Not over each rater's mean.")
+        bool,
+        typer.Option(
+            "--sd-over-all-ratings",
+            help="Take D from all ratings, not from each rater's mean.",
+            rich_help_panel=METHOD,
+        ),
     ] = False,
     shuffle_labels: Annotated[
-        bool, typer.Option("--shuffle-labels", help="A control: give each voice another's ratings.")
+        bool,
+        typer.Option(
+            "--shuffle-labels",
+            help="A control: give each voice another's ratings.",
+            rich_help_panel=METHOD,
+        ),
     ] = False,
     cache: CacheOption = CACHE,
     jobs: JobsOption = None,
@@ -116,7 +181,7 @@ def evaluate(
     dtype: DtypeOption = Dtype.AUTO,
     csv: CsvOption = None,
 ) -> None:
-    """Score a finished model on your ratings, or cross-validate the published models and ours."""
+    """Score a model on your ratings, or cross-validate several."""
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli import printing
     from dalt_eval.cli.voice import summary
@@ -126,19 +191,22 @@ def evaluate(
     from dalt_eval.voice.evaluation.saving import claim_folder, save_evaluation
     from dalt_eval.voice.model.dataset import with_copies
     from dalt_eval.voice.model.measuring import Measuring
+    from dalt_eval.voice.recordings.visits import find_visits
 
     settings = Measuring(acoustic_only, cache, jobs, device, dtype)
     thresholds = Thresholds(hchd_confidence, hchd_disagreement)
     validation = job.Validation(shuffles, splits, thresholds, sd_over_all_ratings, shuffle_labels)
-    read = _read(audio, ratings, scale, raters, visits, segments)
+    needs_speakers = not (one_per_speaker or model)  # a finished model is scored without folds
+    rated = _read_ratings(audio, ratings, scale, raters, retest, needs_speakers=needs_speakers)
+    found = find_visits(audio or [places.PVQD], visits, segments, channel)
     claim_folder(output_folder)
     with printing.progress_bars() as progress:
         if model:
             finished, settings = summary.load(model).set_up(settings)
-            data = _load(*read, settings, job.MIN_SPEAKERS_SCORED, progress)
+            data = _load(found, rated, settings, job.MIN_SPEAKERS_SCORED, progress)
             evaluation = job.evaluate_model(finished, data, validation, progress=progress)
         else:
-            data = _load(*read, settings, job.MIN_SPEAKERS_TESTED, progress)
+            data = _load(found, rated, settings, job.MIN_SPEAKERS_TESTED, progress)
             data = with_copies(data, settings, progress)
             evaluation = job.evaluate(data, validation, jobs=jobs, progress=progress)
     save_evaluation(evaluation, output_folder)
@@ -150,20 +218,26 @@ def evaluate(
     printing.say(f"Every metric, prediction and figure is in {output_folder}.")
 
 
-def _read(
+def _read_ratings(
     audio: list[Path] | None,
-    ratings: list[Path] | None,
+    paths: list[Path] | None,
     scale: str | None,
     raters: list[str] | None,
-    visits: Visits,
-    segments: Path | None,
-) -> tuple[list["Visit"], "Ratings"]:
-    from dalt_eval.voice.model.visits import find_visits
+    retest: bool,
+    *,
+    needs_speakers: bool,
+) -> "Ratings":
+    from dalt_eval.cli.voice.output import describe_ratings
+    from dalt_eval.voice.model.dataset import check_speakers_named
+    from dalt_eval.voice.ratings import read_ratings
 
-    if not (audio and ratings) and not places.PVQD.is_dir():
+    if not (audio and paths) and not places.PVQD.is_dir():
         raise DaltError("Pass --audio and --ratings, or run `dalt fetch pvqd` to use PVQD.")
-    read = read_and_describe(ratings or [places.PVQD], scale, raters)
-    return find_visits(audio or [places.PVQD], visits, segments), read
+    ratings = read_ratings(paths or [places.PVQD], scale, raters or (), retest=retest)
+    describe_ratings(ratings)
+    if needs_speakers:
+        check_speakers_named(ratings)
+    return ratings
 
 
 def _load(
@@ -180,7 +254,5 @@ def _load(
     for line in data.remarks:
         remark(line)
     say(f"Using {len(data.speakers):,} recordings of {len(set(data.speakers)):,} speakers.")
-    if not ratings.recordings["speaker"].any():
-        say("Each counts as a speaker of its own; if one has several, add a `speaker` column.")
     say()
     return data

@@ -1,4 +1,4 @@
-"""`dalt voice predict` and `change`, and the options that `train` and `evaluate` share."""
+"""`dalt voice predict` and `dalt voice change`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,107 +7,134 @@ import typer
 
 from dalt_eval.base.choices import Dtype, Visits
 from dalt_eval.base.errors import DaltError, counted, listing
-from dalt_eval.cli.parsing import App, CsvOption, DeviceOption, DtypeOption, JobsOption
+from dalt_eval.cli.parsing import App, CsvOption, DeviceOption, DtypeOption, JobsOption, examples
+from dalt_eval.cli.voice.options import (
+    SHIPPED,
+    AcousticOption,
+    AudioArgument,
+    ChannelOption,
+    ModelOption,
+    SegmentsOption,
+    VisitsOption,
+)
 
 app = App()
 
-SHIPPED = Path("shipped")
-ModelOption = Annotated[
-    Path, typer.Option(metavar="shipped|FILE", help="PVQD's, or one from `dalt voice train`.")
-]
-VisitsOption = Annotated[
-    Visits,
-    typer.Option(
-        case_sensitive=False,
-        help="Rate each file; each folder's files together; or together the files whose names "
-        "share all before the last _, - or space, as anna_vowel.wav and anna_speech.wav do.",
-    ),
-]
-SegmentsOption = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE",
-        help="Where the patient's tasks are: file, task (vowel or sentence), start and end in "
-        "seconds.",
-        show_default="found automatically",
-    ),
-]
-AcousticOption = Annotated[
-    bool, typer.Option("--acoustic-only", help="Without the encoder: no download and no torch.")
-]
 
-
-@app.command()
+@app.command(
+    epilog=examples(
+        "dalt voice predict recordings --csv predicted.csv --report voices.html",
+        "dalt voice predict anna.wav --segments parts.csv",
+    )
+)
 def predict(
-    audio: Annotated[
-        list[Path], typer.Argument(metavar="AUDIO...", help="Recordings, or folders of them.")
-    ],
-    visits: VisitsOption = Visits.FILE,
+    audio: AudioArgument,
+    csv: CsvOption = None,
     output: Annotated[
         Path | None,
-        typer.Option("--report", metavar="FILE", help="Also write an HTML page, with the audio."),
+        typer.Option("--report", metavar="FILE", help="Also write an HTML page for clinicians."),
     ] = None,
-    acoustic_only: AcousticOption = False,
-    model: ModelOption = SHIPPED,
+    no_audio: Annotated[
+        bool, typer.Option("--no-audio", help="Leave the recordings out of that page.")
+    ] = False,
+    visits: VisitsOption = Visits.FILE,
     segments: SegmentsOption = None,
+    channel: ChannelOption = None,
+    model: ModelOption = SHIPPED,
+    acoustic_only: AcousticOption = False,
     jobs: JobsOption = None,
     device: DeviceOption = "cpu",
     dtype: DtypeOption = Dtype.AUTO,
-    csv: CsvOption = None,
 ) -> None:
-    """Rate recordings on the CAPE-V and GRBAS scales, as clinicians would."""
+    """Rate recordings on the CAPE-V and GRBAS scales."""
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli import printing
     from dalt_eval.cli.voice import summary
-    from dalt_eval.voice import prediction
-    from dalt_eval.voice.model.measuring import Measuring
-    from dalt_eval.voice.model.visits import find_visits
+    from dalt_eval.voice.model.measuring import Measuring, list_refusals
+    from dalt_eval.voice.prediction import predict_visits
+    from dalt_eval.voice.recordings.visits import find_visits
 
+    if no_audio and not output:
+        raise DaltError("--no-audio is for the page of --report. Give both, or neither.")
+    found = find_visits(audio, visits, segments, channel)
     if output:
         from dalt_eval.voice import page
 
-        page.check_page(output, len(find_visits(audio, visits)))
-    loaded = summary.load(model)
+        page.check_page(output, len(found))
     settings = Measuring(acoustic_only, jobs=jobs, device=device, dtype=dtype)
+    loaded, settings = summary.load(model).set_up(settings)
     with printing.progress_bars() as progress:
-        result = prediction.predict(
-            audio, loaded, settings, visits=visits, segments=segments, progress=progress
-        )
+        result = predict_visits(found, loaded, settings, progress)
     if csv:
         write_csv(csv, result.table)
     summary.show_ratings(result.table, loaded)
     if output:
-        page.write_page(result, output)
-        printing.say(f"Wrote {output}. It holds the recordings, so share it as you would them.")
+        page.write_page(result, output, with_audio=not no_audio)
+        caution = "" if no_audio else " It holds the recordings; --no-audio leaves them out."
+        printing.say(f"Wrote {output}.{caution}")
     if result.refusals:
-        lines = [f"{refusal.file}: {refusal.reason}" for refusal in result.refusals]
-        count = counted(len(lines), "file" if visits is Visits.FILE else "visit")
-        raise DaltError(listing(f"{count} of {len(result.table):,} could not be rated", lines))
+        count = counted(len(result.refusals), "file" if visits is Visits.FILE else "visit")
+        headline = f"{count} of {len(found):,} could not be rated"
+        raise DaltError(list_refusals(headline, result.refusals.values()))
 
 
-@app.command()
+@app.command(
+    epilog=examples(
+        "dalt voice change before.wav after.wav",
+        "dalt voice change pre post --cohort --csv changes.csv",
+    )
+)
 def change(
-    before: Annotated[Path, typer.Argument(help="A recording, or a folder with one visit's.")],
+    before: Annotated[Path, typer.Argument(help="A recording, or a folder.")],
     after: Annotated[Path, typer.Argument(help="The same, from a later visit.")],
-    acoustic_only: AcousticOption = False,
-    model: ModelOption = SHIPPED,
+    cohort: Annotated[
+        bool,
+        typer.Option("--cohort", help="Pair the two folders' recordings, or subfolders, by name."),
+    ] = False,
+    csv: CsvOption = None,
+    visits: VisitsOption = Visits.FILE,
     segments: SegmentsOption = None,
+    channel: ChannelOption = None,
+    model: ModelOption = SHIPPED,
+    acoustic_only: AcousticOption = False,
     device: DeviceOption = "cpu",
     dtype: DtypeOption = Dtype.AUTO,
-    csv: CsvOption = None,
 ) -> None:
-    """How far a voice has changed between two visits, and whether that is more than noise."""
-    from dalt_eval.base.files import write_csv
+    """How far a voice, or a cohort, has changed between visits."""
+    from dalt_eval.base.files import refuse_if_input, write_csv
     from dalt_eval.cli import printing
     from dalt_eval.cli.voice import summary
-    from dalt_eval.voice import prediction
+    from dalt_eval.cli.voice.output import beside
+    from dalt_eval.voice import change as changes
     from dalt_eval.voice.model.measuring import Measuring
 
-    loaded, settings = summary.load(model), Measuring(acoustic_only, device=device, dtype=dtype)
+    if csv and cohort:
+        refuse_if_input(beside(csv, "summary"))
+    loaded = summary.load(model)
     with printing.progress_bars() as progress:
-        table = prediction.change(
-            before, after, loaded, settings, segments=segments, progress=progress
+        table = changes.change(
+            before,
+            after,
+            loaded,
+            Measuring(acoustic_only, device=device, dtype=dtype),
+            cohort=cohort,
+            visits=visits,
+            segments=segments,
+            channel=channel,
+            progress=progress,
         )
     if csv:
         write_csv(csv, table)
-    summary.show_change(table, loaded)
+    if not cohort:
+        summary.show_change(table, loaded)
+        return
+    means = changes.cohort_summary(table)
+    if len(means):
+        if csv:
+            write_csv(beside(csv, "summary"), means)
+        summary.show_cohort(table, means, loaded)
+    missing = table[table["scale"].isna()]
+    if len(missing):
+        count = f"{counted(len(missing), 'patient')} of {table['patient'].nunique():,}"
+        lines = missing["patient"] + ": " + missing["warning"].str.removeprefix("not compared: ")
+        raise DaltError(listing(f"{count} could not be compared", list(lines)))

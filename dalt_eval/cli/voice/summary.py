@@ -2,17 +2,23 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from dalt_eval.base.errors import listing
 from dalt_eval.cli.printing import remark, say, show
-from dalt_eval.cli.voice.predicting import SHIPPED
+from dalt_eval.cli.voice.options import SHIPPED
 from dalt_eval.stats.intervals import with_intervals
+from dalt_eval.voice.change import CPPS
 from dalt_eval.voice.model.voice_model import CHANCE_COLUMNS, VoiceModel
 from dalt_eval.voice.model_file import read_model
 from dalt_eval.voice.scales import CAPEV, GRBAS, SCALES, SEVERITY
 
 DIGITS = {CAPEV: 0, GRBAS: 1}
+NOISE = (
+    "A change is told from the noise of rooms, microphones, pace and the words said. That leaves "
+    "out how a voice varies from day to day."
+)
 
 
 def load(model: Path) -> VoiceModel:
@@ -34,16 +40,16 @@ def show_ratings(table: pd.DataFrame, model: VoiceModel) -> None:
         if columns:
             title = f"{instrument}, from 0 to {reach}: the raters' mean [90% interval]"
             show(rated[["file"]].assign(**columns), title=title)
-    details = ["severity_band", *CHANCE_COLUMNS, "expected_rater_sd"] * (SEVERITY in model.scales)
-    title = "The chance of each band of severity, and the SD to expect among clinicians"
-    show(rated[["file", *details, "basis"]], title=title if details else "", digits=2)
-    if len(mixed := rated[rated["left_out"] != ""]):
-        remark(
-            listing(
-                "Another voice or sound was left out",
-                list(mixed["file"] + ": " + mixed["left_out"]),
-            )
-        )
+    if SEVERITY in model.scales:
+        details = ["file", "severity_band", *CHANCE_COLUMNS, "expected_rater_sd", "basis"]
+        title = "The rating's band, each band's chance, and the SD to expect among clinicians"
+        show(rated[details], title=title, digits=2)
+    else:
+        show(rated[["file", "basis"]])
+    cut = rated[rated["left_out"] != ""]
+    if len(cut):
+        lines = list(cut["file"] + ": " + cut["left_out"])
+        remark(listing("A little sound that is no task was left out", lines))
     for warning, files in rated[rated["warning"] != ""].groupby("warning")["file"]:
         remark(listing(f"Warning: {warning}", list(files)))
     _credit(model)
@@ -53,20 +59,47 @@ def show_change(table: pd.DataFrame, model: VoiceModel) -> None:
     instruments = table["scale"].map(lambda scale: SCALES[scale].instrument)
     for instrument, rows in table.groupby(instruments, sort=False):
         digits = DIGITS[str(instrument)] + 1
-        verdicts = rows["difference"].map(lambda points: "better" if points < 0 else "worse")
         shown = rows[["scale", "before", "after"]].assign(
             difference=with_intervals(rows[["difference", "low", "high"]], digits, "+"),
             smallest_change=rows["smallest_change"],
-            verdict=verdicts.where(rows["exceeds_noise"], "within noise"),
+            verdict=_verdicts(rows),
         )
         show(shown, title=f"{instrument}: after minus before [95% interval]", digits=digits)
-    say(
-        f"Basis: {table['basis'][0]}. The noise is that of rooms, microphones, pace and the words "
-        "said. It leaves out how a voice varies from day to day."
-    )
+    say(f"Basis: {table['basis'][0]}. {NOISE}")
     if warning := table["warning"][0]:
         remark(f"Warning: {warning}")
     _credit(model)
+
+
+def show_cohort(table: pd.DataFrame, means: pd.DataFrame, model: VoiceModel) -> None:
+    """Each patient's change on the model's first scale and in CPPS, and then the cohort's."""
+    scale = model.scales[0]
+    rows = table[table["scale"] == scale].set_index("patient")
+    cpps = table[table["scale"] == CPPS].set_index("patient")
+    digits = DIGITS[SCALES[scale].instrument] + 1
+    shown = rows[["before", "after"]].assign(
+        difference=with_intervals(rows[["difference", "low", "high"]], digits, "+"),
+        verdict=_verdicts(rows),
+        cpps_change_db=cpps["difference"],
+    )
+    title = f"Each patient's {scale}: after minus before [95% interval]"
+    show(shown.reset_index(), title=title, digits=digits)
+    shown = means[["scale", "n", "before", "after"]].assign(
+        difference=with_intervals(means[["difference", "low", "high"]], 2, "+"),
+        effect_size=means["effect_size"],
+        improved=means["improved"].map("{:.0%}".format, na_action="ignore"),
+        worsened=means["worsened"].map("{:.0%}".format, na_action="ignore"),
+    )
+    show(shown, title="The cohort's mean change [95% interval]", digits=2)
+    say(f"Lower ratings and a higher CPPS are better. {NOISE}")
+    if warnings := [warning for warning in rows["warning"] if warning]:
+        remark(listing("Warnings", warnings))
+    _credit(model)
+
+
+def _verdicts(rows: pd.DataFrame) -> pd.Series:
+    directions = pd.Series(np.where(rows["difference"] < 0, "better", "worse"), rows.index)
+    return directions.where(rows["exceeds_noise"].astype(bool), "cannot tell")
 
 
 def show_errors(errors: pd.DataFrame) -> None:

@@ -2,8 +2,5 @@
 
 from dalt_eval.voice.acoustics.features import CAPEV_FEATURES, FEATURES, GRBAS_FEATURES, measure
 from dalt_eval.voice.acoustics.frames import analyse_frames
-from dalt_eval.voice.acoustics.recordings import find_recordings, read_voice
-from dalt_eval.voice.acoustics.table import feature_table
 
 __all__ = ["CAPEV_FEATURES", "FEATURES", "GRBAS_FEATURES", "analyse_frames", "measure"]
-__all__ += ["feature_table", "find_recordings", "read_voice"]

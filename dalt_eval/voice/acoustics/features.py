@@ -104,7 +104,7 @@ def describe(frames: Frames, source_rate: int) -> Measures:
     values = _describe_sound(frames)
     if not frames.has_voicing:
         values["voiced_fraction"] = 0
-        reason = f"{least} voicing at {F0_MIN_HZ} to {F0_MAX_HZ} Hz"
+        reason = f"aphonic, with {least} voicing at {F0_MIN_HZ} to {F0_MAX_HZ} Hz"
     elif np.nanmedian(frames.f0_hz) > F0_MAX_HZ:
         reason = f"pitch above {F0_MAX_HZ} Hz"
         values |= dict.fromkeys(_CEPSTRAL, nan)

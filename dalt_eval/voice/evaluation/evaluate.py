@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from dalt_eval.base.errors import DaltError, listing
+from dalt_eval.base.errors import DaltError
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.resources import RESOURCES
 from dalt_eval.stats import bca
@@ -20,7 +20,7 @@ from dalt_eval.voice.evaluation.metrics import Thresholds, estimates
 from dalt_eval.voice.evaluation.one_split import CONSTANT, Labels, predict_finished, predict_split
 from dalt_eval.voice.evaluation.splits import FINISHED, FOLDS, RANDOM, Split
 from dalt_eval.voice.model.dataset import RatedVoices
-from dalt_eval.voice.model.measuring import PARTS
+from dalt_eval.voice.model.measuring import PARTS, list_refusals
 from dalt_eval.voice.model.voice_model import VoiceModel
 from dalt_eval.voice.prediction import rate_or_refuse
 from dalt_eval.voice.ratings import Ratings
@@ -89,10 +89,10 @@ def evaluate_model(
     validation = validation or Validation()
     data = _shuffled(data) if validation.shuffle_labels else data
     scales = [scale for scale in data.scales_with(MIN_SPEAKERS_SCORED) if scale in model.scales]
-    rated, reasons = rate_or_refuse(model, data.voices)
-    refused = [f"{data.voices.visits[row].name}: {why}" for row, why in reasons.items()]
-    if refused:
-        progress.note(listing(f"Not rated, and so not scored ({len(refused):,})", refused))
+    rated, refusals = rate_or_refuse(model, data.voices)
+    if refusals:
+        headline = f"Not rated, and so not scored ({len(refusals):,})"
+        progress.note(list_refusals(headline, refusals.values()))
     if not scales or len(rated) < MIN_SPEAKERS_SCORED:
         raise DaltError(
             f"Scoring needs {MIN_SPEAKERS_SCORED} recordings that the model can rate, with ratings "
@@ -113,7 +113,7 @@ def _tabulated(
         tables[name].insert(at, "recording", data.ratings.recordings.index[rows])
     kept = {name: tables[name] for name in TABLES if len(tables.get(name, ()))}
     task_split = "split automatically"
-    if n_marked := sum(bool(visit.segments) for visit in data.voices.visits):
+    if n_marked := sum(visit.is_declared for visit in data.voices.visits):
         task_split = f"{n_marked:,} of {len(data.speakers):,} by the given segments"
     return Evaluation(kept, labels, validation, task_split)
 

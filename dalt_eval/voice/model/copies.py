@@ -5,7 +5,7 @@ ways than these, on purpose.
 """
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 import soundfile
@@ -98,13 +98,12 @@ CHANCES: dict[Step, float] = {
     _telephone: 0.12,
     _codec: 0.2,
 }
-SAME_SPEAKER = CHANCES | {_pace: 0}
 
 
-def altered(samples: Samples, number: int, chances: Mapping[Step, float] = CHANCES) -> Samples:
+def altered(samples: Samples, number: int) -> Samples:
     """The same recording and number always give the same copy. Its length may differ."""
     random = np.random.default_rng([len(samples), number])
-    for step, chance in chances.items():
+    for step, chance in CHANCES.items():
         if random.random() < chance:
             samples = step(samples, random).astype(np.float32)
     return samples

@@ -1,6 +1,5 @@
 """Rated recordings, matched and measured: what training and evaluation both start from."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,27 +10,22 @@ from scipy import sparse
 
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.base.progress import Progress, no_progress
-from dalt_eval.voice.model.measuring import (
-    HALF,
-    LEFT_OUT,
-    Measuring,
-    Order,
-    Voices,
-    measure_voices,
-)
+from dalt_eval.voice.model.measuring import HALF, Measuring, Voices, list_refusals, measure_voices
 from dalt_eval.voice.model.predictor_fit import MIN_SPEAKERS
-from dalt_eval.voice.model.visits import Visit
 from dalt_eval.voice.ratings import Ratings
-from dalt_eval.voice.ratings.identifiers import Matching, match_audio
+from dalt_eval.voice.ratings.identifiers import Matching, match_audio, pvqd_sites
+from dalt_eval.voice.recordings.visits import Visit
 from dalt_eval.voice.scales import SCALES
 
-MAX_RATED_RECORDINGS = 5_000  # the ridge holds a square matrix of this side, and of the copies
-MAX_COPIED = 300  # recordings; what a room does is the same for the others
+MAX_RATED_RECORDINGS = 5_000  # ridge regression holds a matrix of recordings by recordings
+MAX_COPIED = 300  # recordings that get altered copies: enough to learn what a room does to a voice
 COPIES = (HALF, *range(8))
 
 
 @dataclass(frozen=True, eq=False)
 class Copies:
+    """The measurements of the altered copies that a new model is trained on."""
+
     voices: Voices
     originals: NDArray[np.intp]  # the row of each one's recording
     is_half: NDArray[np.bool_]
@@ -59,8 +53,11 @@ class RatedVoices:
         return pd.DataFrame({scale: self.ratings.consensus(scale).to_numpy() for scale in scales})
 
     def rater_sd(self, scales: Sequence[str], *, over_all_ratings: bool = False) -> pd.DataFrame:
-        found = (self.ratings.dispersion(s, over_all_ratings=over_all_ratings) for s in scales)
-        return pd.DataFrame({s: sd.to_numpy() for s, sd in zip(scales, found, strict=True)})
+        columns = {
+            scale: self.ratings.dispersion(scale, over_all_ratings=over_all_ratings).to_numpy()
+            for scale in scales
+        }
+        return pd.DataFrame(columns)
 
 
 def load_rated_voices(
@@ -70,7 +67,7 @@ def load_rated_voices(
     min_speakers: int = MIN_SPEAKERS,
     progress: Progress = no_progress,
 ) -> RatedVoices:
-    """Silent and short recordings are left out with a remark; an unreadable one is an error."""
+    """A recording that cannot be rated is left out with a remark; an unreadable one is an error."""
     if not SCALES.keys() & set(ratings.scales):
         raise DaltError(
             f"The ratings are on no CAPE-V or GRBAS scale, but on: {', '.join(ratings.scales)}. "
@@ -82,28 +79,36 @@ def load_rated_voices(
     if not min_speakers <= len(matching.files) <= MAX_RATED_RECORDINGS:
         count = f"{counted(len(matching.files), 'recording')} have both audio and ratings"
         needed = f"this takes from {min_speakers} to {MAX_RATED_RECORDINGS:,}"
-        hint = ["If a rating covers several files, pass --visits."] * bool(matching.without_ratings)
-        raise DaltError("\n".join([f"{count}; {needed}.", *remarks, *hint]))
-    orders = [Order(by_name[name]) for name in matching.files.values()]
-    voices, refusals = measure_voices(orders, settings, progress)
-    lines = {f"{r.file}: {r.reason}": r.is_unreadable for r in refusals.values()}
-    if broken := [line for line, is_unreadable in lines.items() if is_unreadable]:
+        if matching.without_ratings:
+            remarks.append("If a rating covers a folder of files, pass --visits folder.")
+        raise DaltError("\n".join([f"{count}; {needed}.", *remarks]))
+    matched = [by_name[name] for name in matching.files.values()]
+    voices, refusals = measure_voices(matched, settings, progress)
+    if broken := [f"{r.file}: {r.reason}" for r in refusals.values() if r.is_unreadable]:
         raise DaltError(listing("These files cannot be used", broken, "Replace or remove them."))
-    if lines:
-        remarks.append(listing(f"Left out ({len(lines):,})", list(lines)))
-    if mixed := [
-        f"{v.name}: {t}" for v, t in zip(voices.visits, voices.left_out, strict=True) if t
-    ]:
-        remarks.append(listing("Another voice or sound was left out", mixed))
+    if refusals:
+        remarks.append(list_refusals(f"Left out ({len(refusals):,})", refusals.values()))
 
     kept = ratings.of_recordings([r for at, r in enumerate(matching.files) if at not in refusals])
     data = RatedVoices(voices, kept, _speakers(kept.recordings["speaker"], voices.digests))
     scales, needs = data.scales_with(min_speakers), f"rated for {min_speakers} speakers or more"
     if not scales:
-        raise DaltError("\n".join([f"No CAPE-V or GRBAS scale is {needs}.", *remarks]))
+        raise DaltError("\n".join([*remarks, f"No CAPE-V or GRBAS scale is {needs}."]))
     if unused := [scale for scale in ratings.scales if scale not in scales]:
         remarks.append(f"Not used, since it is no known scale {needs}: {', '.join(unused)}.")
     return replace(data, remarks=tuple(remarks))
+
+
+def check_speakers_named(ratings: Ratings) -> None:
+    """Held-out errors and intervals are too good if one person's visits fall into two folds."""
+    recordings = ratings.recordings
+    unnamed = recordings.index[recordings["speaker"] == ""]
+    if len(unnamed) and not pvqd_sites(recordings.index):  # PVQD recorded each person once
+        raise DaltError(
+            f"The ratings do not say whose recording {unnamed[0]} is. Add a `speaker` column, so "
+            "that one person's visits stay together. If each recording is of another person, pass "
+            "--one-per-speaker."
+        )
 
 
 def with_copies(
@@ -113,12 +118,10 @@ def with_copies(
     voices = data.voices
     chosen = np.unique(np.linspace(0, len(voices) - 1, MAX_COPIED).round().astype(int))
     rows, numbers = np.tile(chosen, len(COPIES)), np.repeat(COPIES, len(chosen))
-    orders = [
-        Order(voices.visits[row], int(number), json.loads(voices.marks[row])[LEFT_OUT])
-        for row, number in zip(rows, numbers, strict=True)
-    ]
-    copies, refusals = measure_voices(orders, settings, progress)
-    rows, numbers = (np.delete(column, list(refusals)) for column in (rows, numbers))
+    copies, refusals = measure_voices(
+        list(voices.visits[rows]), settings, progress, numbers.tolist()
+    )
+    rows, numbers = np.delete(rows, list(refusals)), np.delete(numbers, list(refusals))
     return replace(data, copies=Copies(copies, rows, numbers == HALF))
 
 
@@ -137,7 +140,11 @@ def _some(names: list[str], limit: int = 100) -> str:
 def _speakers(named: pd.Series, digests: NDArray[np.str_]) -> NDArray[np.intp]:
     """Recordings are one speaker's if the ratings say so, or if they hold the same audio."""
     n = len(digests)
-    audio, speaker = pd.factorize(digests)[0], pd.factorize(named.mask(named == ""))[0]
-    speaker = n + np.where(speaker < 0, n + np.arange(n), speaker)
-    links = sparse.coo_array((np.ones(n), (audio, speaker)), shape=(3 * n, 3 * n))
-    return sparse.csgraph.connected_components(links, directed=False)[1][audio].astype(np.intp)
+    # A graph links each recording's audio (nodes from 0) to its named speaker (nodes from n).
+    audio_nodes = pd.factorize(digests)[0]
+    is_named = (named != "").to_numpy()
+    speaker_nodes = n + pd.factorize(named)[0]
+    edges = (audio_nodes[is_named], speaker_nodes[is_named])
+    graph = sparse.coo_array((np.ones(is_named.sum()), edges), shape=(2 * n, 2 * n))
+    _, components = sparse.csgraph.connected_components(graph, directed=False)
+    return components[audio_nodes].astype(np.intp)

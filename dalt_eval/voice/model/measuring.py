@@ -1,11 +1,11 @@
-"""From visits to what the models take: a row of `Voices` for each, or the reason for none."""
+"""From visits to the models' inputs: a row of `Voices` for each visit, or the reason for none."""
 
 import hashlib
 import json
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import astuple, dataclass, fields, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,24 +13,28 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dalt_eval.base.audio import SAMPLE_RATE, Audio
+from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.base.choices import Dtype
 from dalt_eval.base.decoding import AudioFault
+from dalt_eval.base.errors import listing
 from dalt_eval.base.files import replacing
 from dalt_eval.base.progress import Progress, no_progress
 from dalt_eval.voice.acoustics.features import FEATURES, FEATURES_VERSION, true_rate
+from dalt_eval.voice.acoustics.frames import Frames, analyse_frames
 from dalt_eval.voice.acoustics.tasks import (
-    MIN_SECONDS,
+    MIN_SPEECH_SECONDS,
+    MIN_VOWEL_SECONDS,
     TASKS,
-    Segments,
-    Spans,
     background_db,
-    spans_of,
+    steady_parts,
 )
 from dalt_eval.voice.model.copies import altered
-from dalt_eval.voice.model.hearing import Hearing, Unratable
-from dalt_eval.voice.model.second_voice import second_voice
-from dalt_eval.voice.model.visits import Visit
+from dalt_eval.voice.model.proposal import proposed, why_unsafe
+from dalt_eval.voice.model.recognition import recognise, templates_digest
+from dalt_eval.voice.model.task_audio import TaskAudio
+from dalt_eval.voice.recordings.files import ASK_FOR_CHANNEL, ChannelsDiffer
+from dalt_eval.voice.recordings.segments import Part
+from dalt_eval.voice.recordings.visits import Take, Visit
 from dalt_eval.voice.workers import in_workers
 
 if TYPE_CHECKING:
@@ -38,36 +42,38 @@ if TYPE_CHECKING:
 
 ENCODER = "openai/whisper-small"
 ENCODER_REVISION = "973afd24965f72e36ca33b3055d56a652f456b4d"
-ENCODER_LAYERS = 6  # of 12; the rest add time and nothing to the ratings
-EMBEDDING_SIZE = (ENCODER_LAYERS - 1) * 3_072  # nor does the first add anything
-WHOLE_LAYERS = 8  # for a model of 0.1.0
+ENCODER_LAYERS = 6  # of its 12 layers; the later ones take time and do not improve the ratings
+EMBEDDING_SIZE = (ENCODER_LAYERS - 1) * 3_072  # the feed-forward units of layers 2 to 6
+WHOLE_LAYERS = 8  # the encoder's layers that a model stored by 0.1.0 takes
 WHOLE_EMBEDDING_SIZE = 2 * WHOLE_LAYERS * 768
-# The first number goes up whenever the split into tasks or the embedding changes.
+# A model file records this, and is refused if the inputs that it was trained on have changed.
 INPUTS_VERSION = f"3.{FEATURES_VERSION} {ENCODER}@{ENCODER_REVISION[:8]}:{ENCODER_LAYERS}"
-PARTS = ("both", *TASKS)
-LEFT_OUT = "left out"
-EDGE_S = 0.05  # frames stop short of a file's ends, where a sliver of what is left out would stay
-HALF = -1  # the number of the copy that is not altered, but cut
-MIN_FILES_FOR_WORKERS = 25  # fewer do not repay the start of a process
+CACHE_VERSION = 2  # raise it when a cached row gets other fields, or a recording other parts
+PARTS = ("both", *TASKS)  # what descriptors are taken of
+HALF = -1  # the number of the training copy that is half of its recording, unaltered
+MIN_FILES_FOR_WORKERS = 25  # for fewer files, starting processes takes longer than it saves
+ASK_FOR_SEGMENTS = (
+    "Run `dalt voice segment`, correct the parts that it proposes, and give them as --segments."
+)
 
-type Row = dict[str, Any]  # one recording's part of each field of `Voices`
-type Loader = Callable[[], "LayerEmbedder"]
+type Row = dict[str, Any]  # one visit's value for each field of `Voices`
+type EmbedderLoader = Callable[[], "LayerEmbedder"]
 
 
 @dataclass(frozen=True, eq=False)
 class Voices:
-    """Recordings that were measured, a row each. What was not asked for has no width."""
+    """Visits that were measured, a row each. An input that was not asked for has a width of 0."""
 
-    visits: NDArray[np.object_]
+    visits: NDArray[np.object_]  # with their declared or proposed parts
     digests: NDArray[np.str_]  # of the decoded audio
-    marks: NDArray[np.str_]  # as JSON: the spans of TASKS and of LEFT_OUT, and each file's start
-    source_rates: NDArray[np.int64]  # or what the audio was upsampled from
+    source_rates: NDArray[np.int64]  # the file's sample rate, or the one that it was upsampled from
     seconds: NDArray[np.float64]  # of sound, in each of TASKS
+    is_voiced: NDArray[np.bool_]  # for each of TASKS
     background_db: NDArray[np.float64]
     pitch_hz: NDArray[np.float64]  # the median; NaN without voicing
     wobble_cents: NDArray[np.float64]  # the pitch's median step from one frame to the next
-    features: NDArray[np.float32]  # (recordings, PARTS, FEATURES); NaN where not needed
-    embeddings: NDArray[np.float32]  # (recordings, TASKS, EMBEDDING_SIZE)
+    features: NDArray[np.float32]  # (visits, PARTS, FEATURES); NaN where not needed
+    embeddings: NDArray[np.float32]  # (visits, TASKS, EMBEDDING_SIZE)
     whole_embeddings: NDArray[np.float32]
 
     def __len__(self) -> int:
@@ -75,79 +81,99 @@ class Voices:
 
     @property
     def has_vowels(self) -> NDArray[np.bool_]:
-        return self.seconds.reshape(-1, len(TASKS))[:, 0] >= MIN_SECONDS[0]
+        return self.seconds.reshape(-1, len(TASKS))[:, 0] >= MIN_VOWEL_SECONDS
 
     @property
     def has_sentences(self) -> NDArray[np.bool_]:
-        return self.seconds.reshape(-1, len(TASKS))[:, 1] >= MIN_SECONDS[1]
+        return self.seconds.reshape(-1, len(TASKS))[:, 1] >= MIN_SPEECH_SECONDS
 
     @property
-    def keeps_band(self) -> NDArray[np.bool_]:
-        """Whether all descriptors can be taken."""
+    def is_wide_band(self) -> NDArray[np.bool_]:
+        """Whether each visit was sampled fast enough for all descriptors to be taken."""
         return self.source_rates >= SAMPLE_RATE
 
-    @property
-    def left_out(self) -> list[str]:
-        """When another voice or sound was heard, in words."""
-        pairs = zip(self.visits, map(json.loads, self.marks), strict=True)
-        return [visit.times(marks[LEFT_OUT], marks["starts"]) for visit, marks in pairs]
-
     def descriptors(self, names: Sequence[str], part: str = "both") -> NDArray[np.float64]:
-        return self.features[:, PARTS.index(part), [FEATURES.index(n) for n in names]].astype(float)
+        columns = [FEATURES.index(name) for name in names]
+        return self.features[:, PARTS.index(part), columns].astype(float)
 
     def take(self, rows: NDArray[Any]) -> Self:
-        return type(self)(*(column[rows] for column in vars(self).values()))
+        return type(self)(**{name: column[rows] for name, column in vars(self).items()})
 
 
 @dataclass(frozen=True)
 class Refusal:
-    file: Path  # the visit's name
+    """A visit that gets no rating."""
+
+    visit: Visit
     reason: str
     is_unreadable: bool = False
+    advice: str = ""  # the options that would get it a rating
+
+    @property
+    def file(self) -> Path:
+        return self.visit.name
 
 
 @dataclass(frozen=True)
 class Measuring:
     """How recordings are measured. With a `cache` folder, the same audio is measured only once."""
 
-    acoustic_only: bool = False
+    acoustic_only: bool = False  # never load the encoder, so that all parts must be declared
     cache: Path | None = None
     jobs: int | None = None  # processes, by default one a core; the encoder runs in this one
     device: str = "cpu"
     dtype: Dtype = Dtype.AUTO
-    describes: bool = True  # else descriptors are taken only where the encoder cannot rate
-    hears_whole: bool = False  # for a model of 0.1.0
+    takes_descriptors: bool = True
+    takes_embeddings: bool = True
+    is_for_old_model: bool = False  # one stored by 0.1.0, which takes other embeddings
 
 
-@dataclass(frozen=True)
-class Order:
-    """A visit to measure: as it is, or as a numbered copy of what is not `left_out`."""
-
-    visit: Visit
-    copy: int | None = None
-    left_out: Spans = ()
+def list_refusals(headline: str, refusals: Collection[Refusal]) -> str:
+    """A message with each visit's reason, and then each piece of advice once."""
+    lines = [f"{refusal.file}: {refusal.reason}" for refusal in refusals]
+    advice = dict.fromkeys(refusal.advice for refusal in refusals if refusal.advice)
+    return listing(headline, lines, "\n".join(advice))
 
 
 def measure_voices(
-    orders: Sequence[Order], settings: Measuring, progress: Progress = no_progress
+    visits: Sequence[Visit],
+    settings: Measuring,
+    progress: Progress = no_progress,
+    copies: Sequence[int] | None = None,
 ) -> tuple[Voices, dict[int, Refusal]]:
-    """The rows that could be measured, in order, and the refusals by their place in `orders`."""
+    """The visits that could be measured, in order, and the refusals by their index in `visits`.
+
+    With `copies`, each visit has its parts already, and its altered copy of that number is taken.
+    """
     settings = replace(settings, cache=settings.cache and settings.cache.absolute())
-    n_layers = WHOLE_LAYERS if settings.hears_whole else ENCODER_LAYERS
-    embedder = cache(partial(load_embedder, settings, n_layers))  # only if the cache lacks one
-    job = partial(_measure, settings, None if settings.acoustic_only else embedder)
-    calls = [(replace(order, visit=order.visit.absolute()),) for order in orders]
+    job = partial(_measure, settings, _embedder_loader(settings))
+    numbers = [None] * len(visits) if copies is None else copies
+    calls = [(visit.absolute(), number) for visit, number in zip(visits, numbers, strict=True)]
     jobs = settings.jobs if settings.acoustic_only and len(calls) >= MIN_FILES_FOR_WORKERS else 1
-    what = "altered copies" if any(order.copy is not None for order in orders) else "voices"
-    results = in_workers(job, calls, jobs, progress(f"Measuring {what}", len(calls)))
+    advance = progress("Measuring voices" if copies is None else "Measuring copies", len(calls))
     rows, refusals = [], {}
-    for place, (order, result) in enumerate(zip(orders, results, strict=True)):
+    for index, result in enumerate(in_workers(job, calls, jobs, advance)):
         if isinstance(result, Refusal):
-            refusals[place] = replace(result, file=order.visit.name)
+            refusals[index] = result
         else:
-            rows.append({"visits": order.visit} | result)
-    columns = (np.array([row[field.name] for row in rows]) for field in fields(Voices))
-    return Voices(*columns), refusals
+            rows.append(result)
+    columns = {field.name: np.array([row[field.name] for row in rows]) for field in fields(Voices)}
+    return Voices(**columns), refusals
+
+
+def propose_parts(
+    visits: Sequence[Visit], settings: Measuring, progress: Progress = no_progress
+) -> list[Visit | Refusal]:
+    """Each visit with its proposed parts, or why it could not be read."""
+    loader, advance = _embedder_loader(settings), progress("Finding the tasks", len(visits))
+    results: list[Visit | Refusal] = []
+    for visit in visits:
+        try:
+            results.append(_with_proposal(settings, loader, visit))
+        except (OSError, AudioFault) as error:
+            results.append(_unread(visit, error))
+        advance(1)
+    return results
 
 
 def load_embedder(settings: Measuring, n_layers: int = ENCODER_LAYERS) -> "LayerEmbedder":
@@ -168,88 +194,129 @@ def load_embedder(settings: Measuring, n_layers: int = ENCODER_LAYERS) -> "Layer
     return LayerEmbedder(located, Options(device, dtype), n_layers)
 
 
-def _measure(settings: Measuring, loader: Loader | None, order: Order) -> Row | Refusal:
-    name, analyse = order.visit.name, partial(_analyse, settings, loader, order)
+def _embedder_loader(settings: Measuring) -> EmbedderLoader | None:
+    """A function that loads the encoder on its first call, since cached visits do not need it."""
+    if settings.acoustic_only:
+        return None
+    n_layers = WHOLE_LAYERS if settings.is_for_old_model else ENCODER_LAYERS
+    return cache(partial(load_embedder, settings, n_layers))
+
+
+def _measure(
+    settings: Measuring, loader: EmbedderLoader | None, visit: Visit, copy: int | None
+) -> Row | Refusal:
     try:
-        if settings.cache is None:
-            return analyse()
-        asked = (settings.describes, settings.hears_whole, loader and settings.dtype.value)
-        key = f"{order.visit.key()} {order.copy} {list(order.left_out)} {asked}"
-        return _cached(settings.cache, key, analyse)
-    except OSError as error:
-        return Refusal(name, str(error.strerror), is_unreadable=True)
-    except AudioFault as error:
-        fault = error.fault if len(order.visit.files) == 1 else str(error)
-        return Refusal(name, fault, is_unreadable=True)
-    except Unratable as error:
-        return Refusal(name, str(error))
+        if copy is None and not visit.is_declared:
+            if loader is None:
+                visit.read()  # a file that cannot be read is named for that first
+                reason = "its parts are not marked, and the acoustic model cannot tell who speaks"
+                return Refusal(visit, reason, advice=ASK_FOR_SEGMENTS)
+            visit = _with_proposal(settings, loader, visit)
+            if reason := why_unsafe(visit):
+                return Refusal(visit, reason, advice=ASK_FOR_SEGMENTS)
+        loader = loader if settings.takes_embeddings else None
+        inputs = (settings.takes_descriptors, bool(loader), settings.is_for_old_model)
+        row = _cached(
+            settings, visit.takes, f"{copy} {inputs}", partial(_row, settings, loader, visit, copy)
+        )
+    except (OSError, AudioFault) as error:
+        return _unread(visit, error)
+    if "refusal" in row:
+        return Refusal(visit, str(row["refusal"]))
+    return row | {"visits": visit}
 
 
-def _analyse(settings: Measuring, loader: Loader | None, order: Order) -> Row:
-    audio, starts_s, segments = order.visit.read()
+def _unread(visit: Visit, error: OSError | AudioFault) -> Refusal:
+    if isinstance(error, OSError):
+        return Refusal(visit, str(error.strerror), is_unreadable=True)
+    reason = error.fault
+    if len(visit.takes) > 1:
+        reason = f"{Path(error.args[0]).name}: {reason}"
+    if isinstance(error, ChannelsDiffer):
+        return Refusal(visit, reason, advice=ASK_FOR_CHANNEL)
+    return Refusal(visit, reason, is_unreadable=True)
+
+
+def _with_proposal(settings: Measuring, loader: EmbedderLoader | None, visit: Visit) -> Visit:
+    takes = []
+    for take in visit.takes:
+        if not take.is_declared:
+            method = templates_digest() if loader else "steady sounds"
+            row = _cached(settings, [take], method, partial(_parts, loader, take))
+            take = replace(take, parts=tuple(Part(*part) for part in json.loads(row["parts"])))
+        takes.append(take)
+    visit = replace(visit, takes=tuple(takes))
+    return proposed(visit) if loader else visit
+
+
+def _parts(loader: EmbedderLoader | None, take: Take) -> Row:
+    audio, parts = take.read(), []
+    if not audio.is_silent:
+        frames = analyse_frames(audio.samples, is_brief=True)
+        parts = recognise(audio.samples, frames, loader()) if loader else steady_parts(frames)
+    return {"parts": json.dumps([astuple(part) for part in parts])}
+
+
+def _row(settings: Measuring, loader: EmbedderLoader | None, visit: Visit, copy: int | None) -> Row:
+    audio, parts = visit.read()
     if audio.is_silent:
-        raise Unratable("silent")
-    hearing, left_out = _hear(audio, segments, order, loader)
-    frames, rate = hearing.frames.within(hearing.both), true_rate(hearing.frames, audio.source_rate)
-    steps = np.abs(np.diff(1_200 * np.log2(frames.f0_hz)))
-    has_pitch = frames.has_voicing and np.isfinite(steps).any()
-    marks = dict(zip(TASKS, map(spans_of, hearing.tasks), strict=True))
-    is_whole, nothing = settings.hears_whole and loader, np.zeros(0, np.float32)
+        return {"refusal": "silent"}
+    samples = audio.samples
+    if copy is not None and copy != HALF:
+        samples = altered(samples, copy)
+        pace = len(samples) / len(audio.samples)
+        parts = [Part(part.task, pace * part.start_s, pace * part.end_s) for part in parts]
+    tasks = TaskAudio.of(samples, parts)
+    vowel_s, speech_s = tasks.seconds
+    if vowel_s < MIN_VOWEL_SECONDS and speech_s < MIN_SPEECH_SECONDS:
+        return {
+            "refusal": f"too short, with {vowel_s:.1f} s of sustained vowel and {speech_s:.1f} s "
+            f"of speech; a rating needs {MIN_VOWEL_SECONDS:g} s of the one or "
+            f"{MIN_SPEECH_SECONDS:g} s of the other"
+        }
+    if copy == HALF:
+        tasks = tasks.half()
+
+    rate = true_rate(tasks.frames, audio.source_rate)
     features = np.full((len(PARTS), len(FEATURES)), np.nan, np.float32)
-    if settings.describes or not loader or (is_whole and hearing.seconds[1] < MIN_SECONDS[1]):
-        features = hearing.descriptors(rate)
+    if settings.takes_descriptors:
+        features = tasks.descriptors(rate)
+    embeddings = whole_embedding = np.zeros(0, np.float32)
+    if loader and settings.is_for_old_model:
+        whole_embedding = tasks.whole_embedding(loader())
+    elif loader:
+        embeddings = tasks.embeddings(loader(), EMBEDDING_SIZE)
+    pitch_hz, wobble_cents = _pitch(tasks.frames.within(tasks.both))
     return {
         "digests": audio.digest,
-        "marks": json.dumps(marks | {LEFT_OUT: left_out, "starts": starts_s}),
         "source_rates": rate,
-        "seconds": hearing.seconds,
-        "background_db": background_db(hearing.frames),
-        "pitch_hz": np.nanmedian(frames.f0_hz) if has_pitch else np.nan,
-        "wobble_cents": np.nanmedian(steps) if has_pitch else np.nan,
+        "seconds": tasks.seconds,
+        "is_voiced": np.array([tasks.frames.within(task).has_voicing for task in tasks.tasks]),
+        "background_db": background_db(tasks.frames, tasks.tasks[0] & tasks.is_sound),
+        "pitch_hz": pitch_hz,
+        "wobble_cents": wobble_cents,
         "features": features,
-        "embeddings": (
-            hearing.embeddings(loader(), EMBEDDING_SIZE) if loader and not is_whole else nothing
-        ),
-        "whole_embeddings": hearing.whole_embedding(loader()) if loader and is_whole else nothing,
+        "embeddings": embeddings,
+        "whole_embeddings": whole_embedding,
     }
 
 
-def _hear(
-    audio: Audio, segments: Segments | None, order: Order, loader: Loader | None
-) -> tuple[Hearing, Spans]:
-    """The patient alone, and the times at which another voice was silenced."""
-    left_out = list(order.left_out)
-    while True:
-        samples = audio.samples.copy()
-        for start_s, end_s in left_out:
-            samples[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)] = 0
-        if order.copy not in (None, HALF):
-            samples = altered(samples, order.copy)
-            pace = len(samples) / len(audio.samples)
-            segments = segments and {
-                task: [(pace * start, pace * end) for start, end in spans]
-                for task, spans in segments.items()
-            }
-        hearing = Hearing.of(samples, segments)
-        if (hearing.seconds < MIN_SECONDS).all():
-            raise Unratable(
-                "too short, with {:.1f} s of sustained vowel and {:.1f} s of speech; a rating "
-                "needs {:g} s of the one or {:g} s of the other".format(
-                    *hearing.seconds, *MIN_SECONDS
-                )
-            )
-        if order.copy == HALF:
-            return hearing.half(), left_out
-        if order.copy is not None or segments:
-            return hearing, left_out
-        if not (other := second_voice(hearing, loader() if loader else None)).any():
-            return hearing, sorted(left_out)
-        left_out += [(max(start - EDGE_S, 0), end + EDGE_S) for start, end in spans_of(other)]
+def _pitch(frames: Frames) -> tuple[float, float]:
+    """The median pitch in Hz, and its median step between frames in cents. NaN without voicing."""
+    steps_cents = np.abs(np.diff(1_200 * np.log2(frames.f0_hz)))
+    if not (frames.has_voicing and np.isfinite(steps_cents).any()):
+        return np.nan, np.nan
+    return float(np.nanmedian(frames.f0_hz)), float(np.nanmedian(steps_cents))
 
 
-def _cached(folder: Path, key: str, compute: Callable[[], Row]) -> Row:
-    """A damaged entry is computed anew."""
-    path = folder / f"{hashlib.sha256(f'{INPUTS_VERSION} {key}'.encode()).hexdigest()}.npz"
+def _cached(
+    settings: Measuring, takes: Sequence[Take], what: str, compute: Callable[[], Row]
+) -> Row:
+    """Read a result for these files from the cache, or compute it if it is absent or damaged."""
+    if settings.cache is None:
+        return compute()
+    key = [INPUTS_VERSION, CACHE_VERSION, settings.dtype.value, what, [t.key() for t in takes]]
+    path = settings.cache / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.npz"
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as stored:
         return {name: array[()] for name, array in np.load(stored).items()}
     row = compute()

@@ -12,18 +12,18 @@ from dalt_eval.stats.bca import Floats
 from dalt_eval.voice.acoustics.tasks import SENTENCES, TASKS, VOWELS, Mask
 from dalt_eval.voice.model.measuring import Measuring, Voices
 from dalt_eval.voice.model.predictor import Inputs, Predictor
-from dalt_eval.voice.scales import BAND_CUTS, BANDS, SCALES, SEVERITY
+from dalt_eval.voice.scales import BAND_CUTS, BANDS, SCALES, SEVERITY, band_index
 
 CHANCE_COLUMNS = [f"p_{band}" for band in BANDS]
 
 
 @dataclass(frozen=True)
-class Basis:
-    """What a predictor takes."""
+class PredictorInput:
+    """Which tasks a predictor needs, and which of their measurements it takes."""
 
-    needs: tuple[str, ...]  # the tasks; the last one's length sets the width of the interval
-    source: str  # a field of `Voices`
-    parts: slice
+    needs: tuple[str, ...]  # of TASKS; the shorter the last one is, the wider the interval
+    source: str  # the field of `Voices` that holds the measurements
+    parts: slice  # of that field's second axis
 
     @property
     def uses_encoder(self) -> bool:
@@ -41,18 +41,20 @@ class Basis:
         return voices.seconds[rows, TASKS.index(self.needs[-1])]
 
 
-# A recording is rated on the first basis that suits it and that the model has.
+# A basis is a kind of predictor. A recording is rated on the first one that the model has and
+# whose tasks it holds. These names are stored in model files.
 BASES = {
-    "encoder": Basis(TASKS, "embeddings", slice(0, 2)),
-    "encoder, sentences": Basis((SENTENCES,), "embeddings", slice(1, 2)),
-    "encoder, vowels": Basis((VOWELS,), "embeddings", slice(0, 1)),
-    "acoustic": Basis(TASKS, "features", slice(0, 3)),
-    "acoustic, sentences": Basis((SENTENCES,), "features", slice(2, 3)),
-    "acoustic, vowels": Basis((VOWELS,), "features", slice(1, 2)),
+    "encoder": PredictorInput(TASKS, "embeddings", slice(0, 2)),
+    "encoder, sentences": PredictorInput((SENTENCES,), "embeddings", slice(1, 2)),
+    "encoder, vowels": PredictorInput((VOWELS,), "embeddings", slice(0, 1)),
+    "acoustic": PredictorInput(TASKS, "features", slice(0, 3)),
+    "acoustic, sentences": PredictorInput((SENTENCES,), "features", slice(2, 3)),
+    "acoustic, vowels": PredictorInput((VOWELS,), "features", slice(1, 2)),
 }
+# A model stored by 0.1.0 takes one embedding of both tasks together.
 OLD_BASES = BASES | {
-    "encoder": Basis((SENTENCES,), "whole_embeddings", slice(None)),
-    "encoder, vowels": Basis((VOWELS,), "whole_embeddings", slice(None)),
+    "encoder": PredictorInput((SENTENCES,), "whole_embeddings", slice(None)),
+    "encoder, vowels": PredictorInput((VOWELS,), "whole_embeddings", slice(None)),
 }
 
 
@@ -60,12 +62,12 @@ OLD_BASES = BASES | {
 class VoiceModel:
     scales: Sequence[str]
     predictors: dict[str, Predictor]  # by basis
-    highest_pitch_hz: float  # of the voices that it can rate
+    highest_pitch_hz: float  # a voice that is pitched higher gets no rating
     trained_on: str = ""
-    is_old: bool = False  # of 0.1.0: it hears both tasks at once, and its noise is unknown
+    is_old: bool = False  # stored by 0.1.0: it takes other embeddings, and its noise is unknown
 
     @property
-    def bases(self) -> dict[str, Basis]:
+    def bases(self) -> dict[str, PredictorInput]:
         known = OLD_BASES if self.is_old else BASES
         return {name: basis for name, basis in known.items() if name in self.predictors}
 
@@ -84,8 +86,12 @@ class VoiceModel:
         model = self.acoustic_only() if settings.acoustic_only else self
         if not model.predictors:
             raise DaltError("This model rates only with the encoder. Leave out --acoustic-only.")
-        wanted = {"acoustic_only": not model.uses_encoder, "hears_whole": model.is_old}
-        return model, replace(settings, describes=False, **wanted)  # type: ignore[arg-type]
+        return model, replace(
+            settings,
+            takes_descriptors=model.is_old or not model.uses_encoder,
+            takes_embeddings=model.uses_encoder,
+            is_for_old_model=model.is_old,
+        )
 
     def assign(self, voices: Voices) -> Iterator[tuple[str, Mask]]:
         """Each basis, with the recordings that it rates."""
@@ -104,8 +110,11 @@ class VoiceModel:
         """How precise each predictor is: its interval around the middle of each scale."""
         rows, middle = [], np.full((1, len(self.scales)), 0.5)
         for basis, predictor in self.predictors.items():
-            bounds = self.highest * np.concatenate(predictor.interval(middle, np.array([np.inf])))
-            rows += [(basis, scale, *own) for scale, own in zip(self.scales, bounds.T, strict=True)]
+            lows, highs = predictor.interval(middle, seconds=np.array([np.inf]))
+            for scale, highest, low, high in zip(
+                self.scales, self.highest, lows[0], highs[0], strict=True
+            ):
+                rows.append((basis, scale, highest * low, highest * high))
         return pd.DataFrame(rows, columns=["basis", "scale", "low", "high"])
 
     @property
@@ -125,7 +134,7 @@ class VoiceModel:
             at = self.scales.index(SEVERITY)
             cuts = np.divide(BAND_CUTS, highest[at])
             chances = predictor.chances(ratings[:, at], seconds, at, cuts)
-            columns["severity_band"] = np.take(BANDS, chances.argmax(axis=1))
+            columns["severity_band"] = np.take(BANDS, band_index(columns[SEVERITY]))
             columns |= dict(zip(CHANCE_COLUMNS, chances.T, strict=True))
             columns["expected_rater_sd"] = highest[at] * predictor.expected_sd(ratings[:, at], at)
         columns["distance"] = predictor.distance(inputs)
@@ -138,5 +147,5 @@ class VoiceModel:
         parts = [f"{name}, {task}" for task in TASKS]
         if self.is_old or not self.predictors.keys() >= set(parts):
             return np.zeros(rows.sum())
-        vowels, speech = (self.predictors[p].ratings(BASES[p].inputs(voices, rows)) for p in parts)
+        vowels, speech = [self.predictors[p].ratings(BASES[p].inputs(voices, rows)) for p in parts]
         return (vowels - speech)[:, 0]

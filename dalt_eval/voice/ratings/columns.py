@@ -1,10 +1,12 @@
-"""What each column of a table of ratings holds.
+"""What each column of a table of ratings holds, judged by its header alone.
 
 A header of scores names up to three things, in any order: a scale, a trial and a rater. The rater
-is what is left of it. Only the form of that rest, and never its meaning, says how sure that is.
+is what is left of the header once the other two are taken out. Where a header does not show that
+it is a rater's, or that a trial is a repeat, the user is asked.
 """
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -16,15 +18,21 @@ from dalt_eval.voice.ratings.identifiers import (
     AUDIO_COLUMNS,
     ID_COLUMNS,
     SPEAKER_COLUMNS,
+    SUMMARY_ROWS,
     id_column,
 )
 from dalt_eval.voice.scales import GRBAS_INITIALS, SCALES, words
 
 RATER_WORDS = ("rater", "listener", "judge", "clinician", "annotator", "expert", "slp")
+# Beside a scale's name, as in `severity_self` or `Mode_G`, these words name no rater.
+NO_RATER = re.compile(f"self|patient|{SUMMARY_ROWS.pattern}")
+REPEAT_WORDS = ("trial", "repeat", "repetition", "attempt")
+OCCASION_WORDS = ("time", "round", "session")  # a repeat of a rating, or another visit
+# The headers under which a table may have each of these, besides its ids and its scores.
 ROLES = {
     "scale": ("scale", "characteristics", "characteristic", "quality", "attribute", "dimension"),
     "rater": tuple(f"{word}{end}" for word in RATER_WORDS for end in ("", "_id", "_name")),
-    "trial": ("trial", "time", "repeat", "repetition", "round", "attempt", "session"),
+    "trial": (*REPEAT_WORDS, *OCCASION_WORDS),
     "speaker": SPEAKER_COLUMNS,
     "site": ("site", "clinic", "centre", "center"),
     "notes": ("notes", "note", "comments", "comment"),
@@ -33,13 +41,21 @@ ROLE_COLUMNS = frozenset(ID_COLUMNS).union(*ROLES.values())
 TRIAL = f"(?:{'|'.join(ROLES['trial'])}|(?<=.)t)_?(\\d+)"
 SCALE = "|".join(["cape_?v", "grbas", "overall", *(scale.quality for scale in SCALES.values())])
 RATER_PREFIX = re.compile(rf"^({'|'.join(RATER_WORDS)})([\W_]+|(?=\d))(?=\w)")
-VISIT = (
+VISIT_OR_TASK = (
     "pre|post|before|after|baseline|follow_?up|pretest|posttest|vowels?|sentences?|speech"
     r"|(?:visit|week|month)_?\d+"
 )
-ASK = "it is unclear which columns are raters. Name them all with --raters"
-NOT_IN_A_WORD = r"(?!(?<=[^\W\d_])[^\W\d_])"
+NOT_IN_A_WORD = r"(?!(?<=[^\W\d_])[^\W\d_])"  # a place that does not lie between two letters
 RANGE = r"\(0[_–]\d+\)"  # as in Severity (0-100)
+OWN_IDS = "give each recording a row and an id of its own"
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the user said of the ratings."""
+
+    raters: Collection[str] = ()  # the `rater_key` of each rater
+    is_retest: bool = False  # a rater's several scores for one id are of one recording
 
 
 @dataclass(frozen=True)
@@ -48,7 +64,7 @@ class ScoreColumn:
 
     name: str
     scale: str = ""
-    rater: str = ""  # as it is written, so `rater_1`
+    rater: str = ""  # as the header has it, such as `rater_1`
     trial: str = ""
     is_mean: bool = False
 
@@ -58,9 +74,8 @@ class Layout:
     roles: dict[str, str]  # the column for `recording`, and for any of ROLES
     scores: list[ScoreColumn]
     unread: list[str]
-    is_marked: bool  # its headers speak of raters, scales or scores, and are not mere names
-    names_are_sure: bool  # else a "rater" might be the patients' weight, and the scores must tell
-    objection: str  # why it cannot be read, if it is a table of ratings at all
+    possible_raters: list[str]  # bare names over numbers, if no header marks a column as scores
+    objection: str  # why the table cannot be read, if it is one of ratings
 
 
 def rater_name(text: str) -> str:
@@ -72,33 +87,51 @@ def rater_key(text: str) -> str:
     return column_name(rater_name(text))
 
 
-def read_layout(table: pd.DataFrame, raters: Collection[str]) -> Layout:
-    """`raters` holds the `rater_key` of each rater whom the user named."""
+def is_numbered_rater(text: str) -> bool:
+    """As in `Rater 1` and `Listener B`. `Rater SD` may well be no person."""
+    name = rater_name(text)
+    return name != fold(text) and (name.isdecimal() or len(name) == 1)
+
+
+def ask_for_raters(names: Sequence[str], what: str) -> str:
+    """A question for the user, with the option to paste."""
+    question = (
+        f"which of these {what} are raters? Add this, without any name that is not a rater's:\n"
+        f"  --raters {shlex.join(names)}"
+    )
+    stems = Counter(_numbered_as_trial(ScoreColumn(name, rater=name)).rater for name in names)
+    if 1 < len(stems) < len(names):
+        question += (
+            "\nOr, if the numbers count each rater's repeats of the same recordings:\n"
+            f"  --raters {shlex.join(stems)} --retest"
+        )
+    return question
+
+
+def read_layout(table: pd.DataFrame, declared: Declared) -> Layout:
     roles = _roles(table)
-    names = [name for name in table if words(name) and name not in ROLE_COLUMNS]
-    columns = _split_headers(names)
-    plain = [column for column in columns if not (column.rater or column.is_mean)]
+    columns = _split_headers([name for name in table if words(name) and name not in ROLE_COLUMNS])
+    of_scales = [column for column in columns if not (column.rater or column.is_mean)]
     means = [column for column in columns if column.is_mean and not column.rater]
-    others = [c for c in columns if c.rater and not c.is_mean and to_numbers(table[c.name]).count()]
-    is_sure, objection = True, ""
+    named = [c for c in columns if c.rater and not c.is_mean and to_numbers(table[c.name]).count()]
+
     if "rater" in roles:
-        own = [ScoreColumn(c.name, c.name) for c in others if not (c.scale or "scale" in roles)]
-        chosen, is_marked = plain or own, bool(plain)
-        objection = _visits(plain or others, roles)
-    elif chosen := _named(others, raters):
-        is_marked = True
+        # Each row names its rater, so another header over numbers names a scale of the user's own.
+        own = [ScoreColumn(c.name, c.name) for c in named if not (c.scale or "scale" in roles)]
+        chosen, suspects = of_scales or own, of_scales or named
     else:
-        chosen, is_marked = _most_marked(others, plain, means)
-        chosen, objection = _with_sessions(chosen)
-        objection = _visits(chosen, roles) or objection or _shared_names(chosen)
-        forms = {_form(column.rater) for column in chosen if column.rater}
-        is_sure = len(forms) <= 1 and not forms & {"", "rater name"}  # as is `Rater SD`
-    meanings = {(c.scale, rater_key(c.rater), c.trial): c.name for c in chosen}
-    if twins := [column.name for column in chosen if column.name not in meanings.values()]:
-        objection = objection or f"{twins[0]} and another column mean the same rating. Rename one."
+        chosen = _of_raters(named, declared.raters) or _self_evident(named, of_scales)
+        suspects = chosen or named
+    possible_raters = []
+    if not chosen and len({column.rater for column in named}) > (1 if means else 0):
+        possible_raters = list(dict.fromkeys(_as_written(table, column) for column in named))
+
+    objection = _visit_among(suspects) or _twins_among(chosen)
+    if not (objection or declared.is_retest):
+        objection = _unclear_trials(table, roles, suspects, possible_raters)
     used = {*roles.values(), *(column.name for column in chosen + means)}
     unread = [name for name in table if name not in used and table[name].any()]
-    return Layout(roles, chosen + means, unread, is_marked, is_sure, objection)
+    return Layout(roles, chosen + means, unread, possible_raters, objection)
 
 
 def _roles(table: pd.DataFrame) -> dict[str, str]:
@@ -106,24 +139,80 @@ def _roles(table: pd.DataFrame) -> dict[str, str]:
     for role, spellings in ROLES.items():
         if found := [name for name in spellings if name in table and name != roles["recording"]]:
             roles[role] = found[0]
-    # A patient's second session is another recording, where a recording's is a repeat.
-    if roles.get("trial") == "session" and (
-        roles["recording"] not in AUDIO_COLUMNS
-        or (to_numbers(table["session"].replace("", "0")) % 1 != 0).any()
-    ):
-        del roles["trial"]
+    if roles.get("trial") == "session" and to_numbers(table["session"]).isna().all():
+        del roles["trial"]  # it holds dates, or words such as `pre`
     return roles
 
 
-def _visits(columns: list[ScoreColumn], roles: dict[str, str]) -> str:
+def _of_raters(columns: list[ScoreColumn], raters: Collection[str]) -> list[ScoreColumn]:
+    """`KT` names the column KT, and also KT_1 and KT_2 as that rater's trials."""
+    readings = [c if rater_key(c.rater) in raters else _numbered_as_trial(c) for c in columns]
+    return [column for column in readings if rater_key(column.rater) in raters]
+
+
+def _self_evident(named: list[ScoreColumn], of_scales: list[ScoreColumn]) -> list[ScoreColumn]:
+    """The columns that are headed as scores: `Rater 1`, `severity`, `severity_KT`."""
+    readings = [c if is_numbered_rater(c.rater) else _numbered_as_trial(c) for c in named]
+    numbered = [column for column in readings if is_numbered_rater(column.rater)]
+    if of_scales and len(numbered) < 2:
+        return of_scales
+    if numbered:
+        # `SLP Kate`, or a second series such as ENT1 and ENT2, may be further raters.
+        rest = {
+            column.rater
+            for column, read in zip(named, readings, strict=True)
+            if read not in numbered
+        }
+        is_series = sum(name[-1].isdecimal() for name in rest) > 1
+        return [] if is_series or any(RATER_PREFIX.match(name) for name in rest) else numbered
+    on_scales = [column for column in named if column.scale]
+    names = {column.rater for column in on_scales}
+    are_people = all(name.isalpha() and not NO_RATER.fullmatch(name) for name in names)
+    return on_scales if are_people else []
+
+
+def _visit_among(columns: list[ScoreColumn]) -> str:
     for column in columns:
-        is_session = "session" in words(column.name) and roles["recording"] not in AUDIO_COLUMNS
-        if is_session or _take(VISIT, column.rater)[0]:
-            return (
-                f"the column {column.name} seems to be a visit or a task. Give each recording a "
-                "row and an id of its own, or head repeats of one recording `Time 1`, `Time 2`."
-            )
+        if _take(VISIT_OR_TASK, column.rater)[0]:
+            return f"the column {column.name} seems to be a visit or a task; {OWN_IDS}."
     return ""
+
+
+def _twins_among(columns: list[ScoreColumn]) -> str:
+    meanings = [(column.scale, rater_key(column.rater), column.trial) for column in columns]
+    for column, meaning in zip(columns, meanings, strict=True):
+        if meanings.count(meaning) > 1:
+            return f"{column.name} and another column mean the same rating. Rename one."
+    return ""
+
+
+def _unclear_trials(
+    table: pd.DataFrame, roles: dict[str, str], columns: list[ScoreColumn], raters: list[str]
+) -> str:
+    """`Time 2` of an audio file is a repeat, but that of an `ID` may be the next visit."""
+    if roles["recording"] in AUDIO_COLUMNS:
+        return ""
+    headers = []
+    if len({column.trial for column in columns}) > 1:
+        headers += [column.name for column in columns if column.trial]
+    if "trial" in roles and table[roles["trial"]].nunique() > 1:
+        headers.append(roles["trial"])
+    unclear = [header for header in headers if not set(words(header)) & set(REPEAT_WORDS)]
+    if not unclear:
+        return ""
+    options = f"--raters {shlex.join(raters)} --retest" if raters else "--retest"
+    return (
+        f"does the column {unclear[0]} count visits, or a rater's repeats of one recording? For "
+        f"visits, {OWN_IDS}. For repeats, add:\n  {options}"
+    )
+
+
+def _as_written(table: pd.DataFrame, column: ScoreColumn) -> str:
+    """A column's rater in the user's own spelling, where the header can be found."""
+    header = table.attrs.get("headers", {}).get(column.name, "")
+    pattern = r"[\s_-]+".join(re.escape(word) for word in column.rater.split("_"))
+    match = re.search(NOT_IN_A_WORD + pattern, header, re.IGNORECASE)
+    return match[0] if match else column.rater
 
 
 def _take(pattern: str, name: str) -> tuple[list[str], str]:
@@ -133,86 +222,35 @@ def _take(pattern: str, name: str) -> tuple[list[str], str]:
 
 
 def _split_headers(names: Sequence[str]) -> list[ScoreColumn]:
-    # The letters a, b and c are raters; g, r, b, a and s are scales.
+    # Single letters are GRBAS scales if there is a G, and no C as in raters A, B and C.
     ends = {words(name)[end] for name in names for end in (0, -1)}
     has_initials = "g" in ends and "c" not in ends
     columns = []
     for name in names:
         trials, rest = _take(TRIAL, re.sub(RANGE, "", name))
         mean, rest = _take("average|mean|avg|consensus", rest)
-        scale, rest = _take(SCALE, _take("score|rating|value", rest)[1])
+        _, rest = _take("score|rating|value", rest)
+        scale, rest = _take(SCALE, rest)
         if scale == ["grbas"] or (not scale and (has_initials or mean)):
             initial, rest = _take_initial(rest)
             scale += initial
         text = "severity" if scale == ["overall"] else " ".join(scale)
-        columns.append(ScoreColumn(name, text, rest, "".join(trials[:1]), bool(mean)))
+        columns.append(ScoreColumn(name, text, rest, trials[0] if trials else "", bool(mean)))
     return columns
 
 
 def _take_initial(name: str) -> tuple[list[str], str]:
-    """As in G1 and anna_G. `rater_a` is no asthenia."""
+    """Take a GRBAS scale's letter out of a header such as G1 or anna_G, but not out of rater_a."""
     initial = f"[{''.join(GRBAS_INITIALS)}]"
     found, rest = _take(f"^{initial}", name)
-    found, rest = (found, rest) if found else _take(f"{initial}$", name)
+    if not found:
+        found, rest = _take(f"{initial}$", name)
     return ([], name) if rest in RATER_WORDS else (found, rest)
 
 
-def _named(columns: list[ScoreColumn], raters: Collection[str]) -> list[ScoreColumn]:
-    """`KT` names the column KT, and also KT_1 and KT_2 as that rater's trials."""
-    readings = [c if rater_key(c.rater) in raters else _as_session(c) for c in columns]
-    return [column for column in readings if rater_key(column.rater) in raters]
-
-
-def _most_marked(
-    others: list[ScoreColumn], plain: list[ScoreColumn], means: list[ScoreColumn]
-) -> tuple[list[ScoreColumn], bool]:
-    """Beside `Rater 1` or `severity`, a column `age` or `severity_confidence` holds no scores."""
-    marked = [c for c in others if _form(_as_session(c).rater).startswith("rater")]
-    if plain and len(marked) < 2:
-        return plain, True
-    if marked:  # a second series may be a second kind of rater
-        sizes = Counter(_form(rater) for rater in {column.rater for column in others})
-        return [
-            c for c in others if c in marked or (_form(c.rater) and sizes[_form(c.rater)] > 1)
-        ], True
-    if means and len({column.rater for column in others}) < 2:
-        return [], True
-    on_scales = [column for column in others if column.scale]
-    return on_scales or others, bool(on_scales) or any(column.trial for column in others)
-
-
-def _form(rater: str) -> str:
-    """What the members of a series share: R1 and R2, or rater_a and rater_b; "" for a mere name."""
-    name = rater_name(rater)
-    if name != fold(rater) and re.fullmatch(r"[^\W_]+", name):
-        return "rater #" if name.isdecimal() else "rater a" if len(name) == 1 else "rater name"
-    return re.sub(r"\d+$", "#", name) if name[-1].isdecimal() else ""
-
-
-def _as_session(column: ScoreColumn) -> ScoreColumn:
+def _numbered_as_trial(column: ScoreColumn) -> ScoreColumn:
+    """Read the number that ends a rater's name, as in KT_2, as the number of a trial."""
     match = re.fullmatch(r"(.+?)(?:[\W_]+|(?<=\D))(\d+)", column.rater)
-    if not match or column.trial or match[1] in RATER_WORDS:
+    if not match or column.trial or match[1].casefold() in RATER_WORDS:
         return column
     return replace(column, rater=match[1], trial=match[2])
-
-
-def _with_sessions(columns: list[ScoreColumn]) -> tuple[list[ScoreColumn], str]:
-    """KT_1, MV_1, KT_2 and MV_2 are two raters twice. R_1, R_2 and R_3 are three raters."""
-    split = [_as_session(column) for column in columns]
-    spellings = {(column.rater, part.rater) for column, part in zip(columns, split, strict=True)}
-    counts = Counter(stem for _, stem in spellings)
-    if len(counts) < 2 or len(counts) == len(spellings):
-        return columns, ""
-    if len(set(counts.values())) == 1:
-        return split, ""
-    stem = counts.most_common(1)[0][0]
-    series = " ".join(sorted(whole for whole, part in spellings if part == stem))
-    return columns, f"{ASK}: `{series}` for different people, or `{stem}` for one rater's trials."
-
-
-def _shared_names(columns: list[ScoreColumn]) -> str:
-    """KT, KT retest, MV and MV retest are hardly four people."""
-    starts = Counter(re.split(r"[\W_]", rater_name(r))[0] for r in {c.rater for c in columns})
-    if sum(count > 1 for count in starts.values()) < 2:
-        return ""
-    return f"{ASK}, or head one rater's repeats `KT Time 1`, `KT Time 2`."

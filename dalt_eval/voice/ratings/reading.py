@@ -12,8 +12,18 @@ from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.tables import WORKBOOK_SUFFIXES, NoHeader, column_name, read_tables
 from dalt_eval.voice.ratings import checks
-from dalt_eval.voice.ratings.columns import ROLE_COLUMNS, Layout, rater_key, read_layout
+from dalt_eval.voice.ratings.columns import (
+    ROLE_COLUMNS,
+    Declared,
+    Layout,
+    ask_for_raters,
+    is_numbered_rater,
+    rater_key,
+    rater_name,
+    read_layout,
+)
 from dalt_eval.voice.ratings.identifiers import id_column, pvqd_sites
+from dalt_eval.voice.ratings.notations import in_plain_numbers
 from dalt_eval.voice.ratings.score_rows import KEY, score_rows
 from dalt_eval.voice.scales import SCALES, in_order
 
@@ -27,7 +37,7 @@ class Ratings:
     scores: pd.DataFrame  # recording, scale, rater, trial (from 1), score
     means: pd.DataFrame  # recording, scale, score: where only the raters' mean was given
     recordings: pd.DataFrame  # by recording: the `cell` of its id, `speaker` and `site` (or "")
-    are_slots: bool  # the raters' names are columns that different people filled
+    are_slots: bool  # different people filled each rater's column, as in PVQD
     remarks: tuple[str, ...] = ()
 
     @cached_property
@@ -64,22 +74,28 @@ class Ratings:
 
 @forgiving
 def read_ratings(
-    paths: Sequence[Path], scale: str | None = None, raters: Sequence[str] = (), slots: bool = False
+    paths: Sequence[Path],
+    scale: str | None = None,
+    raters: Sequence[str] = (),
+    slots: bool = False,
+    retest: bool = False,
 ) -> Ratings:
     """Read files, and the tables in folders. `scale` serves for scores whose table names none.
 
-    `raters` says which columns are raters, and leaves out everyone else's scores. `slots` says that
-    different people filled each rater's column.
+    `raters` says which columns, sheets or files are raters', and leaves out all other scores.
+    `slots` says that different people filled each rater's column. `retest` says that a rater's
+    several scores for one id are repeats on the same recording, and not visits.
     """
     remarks = list[str]()
-    rows = _all_rows(paths, scale, {rater_key(rater) for rater in raters}, remarks)
+    declared = Declared({rater_key(rater) for rater in raters}, retest)
+    rows = _all_rows(paths, scale, declared, remarks)
+    # An id or a rater that is spelt in several ways takes its first spelling.
     for name, key in (("recording", str.casefold), ("rater", column_name)):
         keys = rows[name].map({spelling: key(spelling) for spelling in rows[name].unique()})
         rows[name] = rows.groupby(keys)[name].transform("first")
-    rows = _of_raters(rows, raters) if raters else rows
+    if raters:
+        rows = _of_raters(rows, raters)
     checks.check_limits(rows)
-    if not raters:
-        checks.check_raters(rows)
     checks.check_ranges(rows)
     recordings = _recordings(rows)
     sites = pvqd_sites(recordings.index)
@@ -95,7 +111,9 @@ def read_ratings(
         remarks.append(
             f"Not a CAPE-V or GRBAS scale, so its range was not checked: {', '.join(others)}."
         )
-    are_slots = slots or bool(sites) or bool(rows["is_slot"].any())
+    are_slots = slots or (
+        bool(sites) and all(name.isdecimal() for name in scores["rater"].unique())
+    )
     remarks += checks.suspicions(
         pd.concat([scores, means]).pivot_table("score", "recording", "scale")
     )
@@ -103,58 +121,89 @@ def read_ratings(
 
 
 def _all_rows(
-    paths: Sequence[Path], scale: str | None, raters: set[str], remarks: list[str]
+    paths: Sequence[Path], scale: str | None, declared: Declared, remarks: list[str]
 ) -> pd.DataFrame:
-    parts, unread, n_scores = [], dict[str, None](), 0
-    for table, layout, label in _tables(paths, raters, remarks):
-        if layout.objection:
-            raise DaltError(f"{table.attrs['source']}: {layout.objection}")
+    """A row for each score in all the tables."""
+    parts, unread, questions, n_scores = [], dict[str, None](), [], 0
+    for table, layout, file in _tables(paths, declared, remarks):
+        source = table.attrs["source"]
+        if layout.possible_raters:
+            question = layout.objection or ask_for_raters(layout.possible_raters, "columns")
+            # Among other sheets or files, such a table may hold demographics and be passed over.
+            questions.append((file, f"{source}: {question}"))
+        elif layout.objection and (layout.scores or file in paths):
+            raise DaltError(f"{source}: {layout.objection}")
+        if layout.possible_raters or not layout.scores:
+            remarks.append(f"No ratings were recognised in {source}.")
+            continue
         unread |= dict.fromkeys(layout.unread)
-        if layout.scores and len(part := score_rows(table, layout, label, scale, remarks)):
-            parts.append(part)
-            if (n_scores := n_scores + len(part)) > MAX_SCORES:
-                raise DaltError(f"The ratings hold over {MAX_SCORES:,} scores, which is the limit.")
+        sheet = source.removeprefix(str(file)).removeprefix(" (sheet ").removesuffix(")")
+        rows = score_rows(table, layout, f"{file.stem} {sheet}".strip(), scale, declared, remarks)
+        if len(rows):
+            parts.append(rows.assign(file=file, sheet=sheet))
+        n_scores += len(rows)
+        if n_scores > MAX_SCORES:
+            raise DaltError(f"The ratings hold over {MAX_SCORES:,} scores, which is the limit.")
+    files_read = {part["file"].iloc[0] for part in parts}
+    for file, question in questions:
+        if not parts or (file in paths and file not in files_read):
+            raise DaltError(question)
     if unread:
         remarks.append(f"These columns were not read as scores: {', '.join(unread)}.")
     if not parts:
         headline = f"There are no ratings in {', '.join(map(str, paths))}."
         advice = "Head scores with their scale or rater, or name the raters' columns with --raters."
         raise DaltError("\n".join([headline, *remarks, advice]))
-    return pd.concat(parts, ignore_index=True)
+    return _with_a_table_per_rater(pd.concat(parts, ignore_index=True), declared)
 
 
 def _tables(
-    paths: Sequence[Path], raters: set[str], remarks: list[str]
-) -> Iterator[tuple[pd.DataFrame, Layout, str]]:
-    """Each table with its layout, and the names of its file and sheet.
+    paths: Sequence[Path], declared: Declared, remarks: list[str]
+) -> Iterator[tuple[pd.DataFrame, Layout, Path]]:
+    """Each sheet that has a column of ids, with its layout and its file."""
 
-    In a folder, or beside a sheet that is marked as ratings, a table must be marked too.
-    """
+    def is_header(names: list[str]) -> bool:
+        return bool(id_column(names)) and len(set(names) - {""}) > 1
+
     for path in paths:
         inside = (file for file in path.rglob("[!.~]*") if file.suffix.lower() in TABLE_SUFFIXES)
         for file in sorted(inside) if path.is_dir() else [path]:
             try:
-                tables = tables_with_ids(file)
+                tables = read_tables(file, is_header, WANTED, ungrouped=ROLE_COLUMNS)
             except NoHeader:
                 if file == path:
                     raise
                 remarks.append(f"No ratings were recognised in {file}.")
                 continue
-            layouts = [read_layout(table, raters) for table in tables]
-            needs_mark = file != path or any(layout.is_marked for layout in layouts)
-            for table, layout in zip(tables, layouts, strict=True):
-                source = table.attrs["source"]
-                if needs_mark and not layout.is_marked:
-                    remarks.append(f"No ratings were recognised in {source}.")
-                else:
-                    yield table, layout, file.stem + source.removeprefix(str(file))
+            for table in tables:
+                plain = in_plain_numbers(table)
+                yield plain, read_layout(plain, declared), file
 
 
-def tables_with_ids(file: Path) -> list[pd.DataFrame]:
-    def is_header(names: list[str]) -> bool:
-        return bool(id_column(names)) and len(set(names) - {""}) > 1
+def _with_a_table_per_rater(rows: pd.DataFrame, declared: Declared) -> pd.DataFrame:
+    """Scores that name no rater belong to the one whom their sheet or file is named after.
 
-    return read_tables(file, is_header, WANTED, ungrouped=ROLE_COLUMNS)
+    In a table that is not named after a rater, they are the raters' means.
+    """
+    is_nameless = (rows["rater"] == "") & ~rows["is_mean"]
+    nameless = rows[is_nameless]
+    stems = nameless["file"].map(lambda file: file.stem).astype(str)
+    has_several_sheets = nameless.groupby("file")["sheet"].transform("nunique") > 1
+    titles = nameless["sheet"].where(has_several_sheets, stems)
+    raters = {
+        title: rater_name(title)
+        for title in titles.unique()
+        if rater_key(title) in declared.raters or is_numbered_rater(title)
+    }
+    if not raters:
+        distinct = nameless.drop_duplicates([*KEY, "score"])
+        clashes = distinct.index[distinct.duplicated(KEY, keep=False)]
+        if titles[clashes].nunique() > 1:
+            question = ask_for_raters(list(titles.unique()), "sheets or files")
+            raise DaltError(f"{nameless['source'][clashes[0]]}: {question}")
+    rows.loc[is_nameless, "rater"] = [raters.get(title, "") for title in titles]
+    rows["is_mean"] |= rows["rater"] == ""
+    return rows
 
 
 def _of_raters(rows: pd.DataFrame, raters: Sequence[str]) -> pd.DataFrame:
@@ -166,19 +215,20 @@ def _of_raters(rows: pd.DataFrame, raters: Sequence[str]) -> pd.DataFrame:
 
 
 def _natural(name: str) -> list[str]:
+    """A sort key under which rater 2 comes before rater 10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
 def _without_copies(rows: pd.DataFrame) -> pd.DataFrame:
-    """The same score may stand in two files, as in PVQD's workbooks; two scores may not."""
+    """Drop a score that stands in two files, as in PVQD's workbooks. Refuse it if they differ."""
     first = rows.index.to_series().groupby([rows[name] for name in KEY]).transform("first")
     earlier = rows.loc[first].set_axis(rows.index)
     differs = (rows["score"] - earlier["score"]).abs() > 1e-6
     if differs.any():
-        here, there = (
+        here, there = [
             checks.cells(part) + " has " + part["score"].map("{:g}".format)
             for part in (rows[differs], earlier[differs])
-        )
+        ]
         advice = "Remove one, or tell them apart with a `rater` or a `trial` column."
         headline = "There are two scores for the same recording, scale, rater and trial"
         raise DaltError(listing(headline, list(there + ", but " + here), advice))

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from dalt_eval.base.errors import DaltError, counted, listing
+from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.tables import BLANKS, cell_name, numbers
-from dalt_eval.voice.ratings.columns import Layout, rater_name
+from dalt_eval.voice.ratings.columns import OWN_IDS, Declared, Layout, rater_name
 from dalt_eval.voice.ratings.identifiers import SUMMARY_ROWS, bare_id
 from dalt_eval.voice.scales import instrument_named, scales_named
 
@@ -14,9 +14,14 @@ KEY = ["recording", "scale", "rater", "trial"]
 
 
 def score_rows(
-    table: pd.DataFrame, layout: Layout, label: str, scale: str | None, remarks: list[str]
+    table: pd.DataFrame,
+    layout: Layout,
+    label: str,
+    scale: str | None,
+    declared: Declared,
+    remarks: list[str],
 ) -> pd.DataFrame:
-    """`label` names the file and the sheet. What the user should know joins `remarks`."""
+    """`label` is the file's and the sheet's name, which may name the scale. Adds to `remarks`."""
     source, roles = table.attrs["source"], layout.roles
     table = _without_summary(table, roles["recording"], remarks)
     given = {role: table[column] for role, column in roles.items()}
@@ -25,8 +30,12 @@ def score_rows(
     parts = []
     for column in layout.scores:
         part = {"speaker": "", "site": "", "scale": "", "rater": "", "trial": np.nan} | given
-        part |= {role: text for role in ("scale", "rater") if (text := getattr(column, role))}
-        part |= {"trial": float(column.trial)} if column.trial else {}
+        if column.scale:
+            part["scale"] = column.scale
+        if column.rater:
+            part["rater"] = column.rater
+        if column.trial:
+            part["trial"] = float(column.trial)
         part |= {"score": numbers(table, column.name, BLANKS), "is_mean": column.is_mean}
         parts.append(pd.DataFrame(part).assign(column=column.name).dropna(subset="score"))
     rows = pd.concat(parts).rename_axis("row").sort_index(kind="stable").reset_index()
@@ -34,16 +43,15 @@ def score_rows(
         return rows
     _check_filled(rows, table, roles)
     rows["source"], rows["id_column"] = source, roles["recording"]
-    rows["is_sure"] = layout.names_are_sure
     rows["recording"] = rows["recording"].map({i: bare_id(i) for i in rows["recording"].unique()})
     rows["rater"] = rows["rater"].map({r: rater_name(r) for r in rows["rater"].unique()})
     rows["scale"] = _scale_names(rows, label, scale)
     _check_repeats(rows, table[layout.unread])
-    return _number_repeats(rows, remarks)
+    return _number_repeats(rows, table, declared)
 
 
 def _without_summary(table: pd.DataFrame, column: str, remarks: list[str]) -> pd.DataFrame:
-    """Drop the last rows if they are headed Mean, SD and the like. Max alone is a name."""
+    """Drop the last rows if they are headed Mean, SD and the like. A lone `Max` is a name."""
     ids = table[column]
     is_summary = ids.str.fullmatch(SUMMARY_ROWS)[::-1].cummin()[::-1].astype(bool)
     if set(ids[is_summary].str.casefold()) <= {"max"}:
@@ -62,7 +70,7 @@ def _check_filled(rows: pd.DataFrame, table: pd.DataFrame, roles: dict[str, str]
 
 
 def _check_repeats(rows: pd.DataFrame, unread: pd.DataFrame) -> None:
-    """Ratings before and after therapy, or of two tasks, must not pass for repeats."""
+    """Refuse two scores for one rating that another column, such as a date, tells apart."""
     twins = rows[rows.duplicated([*KEY, "is_mean"], keep=False)]
     for column, cells in unread.items():
         seen = twins.assign(detail=cells[twins["row"]].to_numpy())
@@ -75,33 +83,38 @@ def _check_repeats(rows: pd.DataFrame, unread: pd.DataFrame) -> None:
             )
 
 
-def _number_repeats(rows: pd.DataFrame, remarks: list[str]) -> pd.DataFrame:
-    """A further score is a further trial or, if no rater is named, another rater's."""
-    slot = rows.groupby([*KEY, "is_mean"], dropna=False).cumcount() + 1
-    if slot.max() == 1 and rows["trial"].isna().all():
-        rows["is_mean"] |= rows["rater"] == ""  # one nameless score each: the raters'
-    is_slot = (rows["rater"] == "") & ~rows["is_mean"]
-    rows["rater"], rows["is_slot"] = rows["rater"].mask(is_slot, slot.astype(str)), is_slot
-    order = rows.groupby([*KEY[:3], "is_mean"]).cumcount() + 1
-    if n_repeats := (rows["trial"].isna() & (order > 1) & ~rows["is_mean"]).sum():
-        remarks.append(
-            f"{rows['source'][0]}: {counted(n_repeats, 'score')} for a recording that the rater "
-            "had already scored, read as repeat trials."
+def _number_repeats(rows: pd.DataFrame, table: pd.DataFrame, declared: Declared) -> pd.DataFrame:
+    """Give each score a trial. Unnumbered repeats count in order, if the user declared a retest."""
+    rating = [rows["recording"].str.casefold(), "scale", "rater", "is_mean"]
+    order = rows.groupby(rating).cumcount() + 1
+    again = rows[rows["trial"].isna() & (order > 1) & ~rows["is_mean"]]
+    if len(again) and not declared.is_retest:
+        first = again.iloc[0]
+        if_raters = "" if first["rater"] else " If it is another rater's, add a `rater` column."
+        raise DaltError(
+            f"{cell_name(table, first['row'], first['column'])}: {first['recording']} has a second "
+            f"score.{if_raters} If it is of another visit, {OWN_IDS}. If a rater scored the same "
+            "recording twice, add --retest."
         )
     rows["trial"] = rows["trial"].fillna(order.mask(rows["is_mean"], 1))
+    # One unnamed rater's repeats are that rater's own scores, and not means.
+    if rows["trial"].nunique() > 1:
+        rows["rater"] = rows["rater"].mask((rows["rater"] == "") & ~rows["is_mean"], "1")
     return rows
 
 
 def _scale_names(rows: pd.DataFrame, label: str, default: str | None) -> pd.Series:
-    """Roughness, breathiness and strain are on both instruments; their company decides."""
+    """Each score's scale. Roughness, breathiness and strain are on both CAPE-V and GRBAS, and
+    count as on the instrument that the file's name or the table's other scales show.
+    """
     if default is None:
         named = scales_named(label) if len(label) > 1 else []
         default = label if len({scale.quality for scale in named}) == 1 else UNNAMED_SCALE
     texts = rows["scale"].replace("", default)
     meanings = {text: scales_named(text) for text in texts.unique()}
-    company = {scales[0].instrument for scales in meanings.values() if len(scales) == 1}
+    instruments = {scales[0].instrument for scales in meanings.values() if len(scales) == 1}
     instrument = instrument_named(default) or instrument_named(label)
-    instrument = instrument or (company.pop() if len(company) == 1 else None)
+    instrument = instrument or (instruments.pop() if len(instruments) == 1 else None)
     names = {}
     for text, scales in meanings.items():
         if len(scales) > 1 and instrument:

@@ -39,6 +39,7 @@ def test_a_full_window_pools_the_stock_layers(folder, embedder):
         hidden = encoder(features, output_hidden_states=True).hidden_states[1][0].numpy()
     expected = np.stack([hidden.mean(axis=0), hidden.std(axis=0)])
     assert embedder.embed(noise(30))[:, 0] == pytest.approx(expected, abs=1e-3)
+    assert embedder.frames(noise(30), depth=1) == pytest.approx(hidden, abs=1e-3)
     assert embedder.activity(noise(30)) == pytest.approx(np.stack(units), abs=1e-4)
 
 

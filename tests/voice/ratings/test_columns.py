@@ -1,5 +1,7 @@
 """Which columns are raters, in simulated ratings: told by the header, or asked for."""
 
+import shlex
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -17,6 +19,7 @@ STRAYS = {
     "weight": RNG.normal(90, 15, 30).round(),
     "Alter": RNG.integers(18, 90, 30),
     "VHI score": (0.4 * TRUTH + RNG.normal(40, 12, 30)).round(),
+    "Self": SCORES[:, 5],
     "Nr": np.arange(30),
     "2019": np.full(30, 1),
     "Mittelwert": SCORES[:, :3].mean(axis=1).round(),
@@ -44,20 +47,21 @@ def expected(*keys, scale="severity"):
     return {(scale, rater, int(trial or 1)): at for at, (rater, _, trial) in enumerate(parts)}
 
 
+def pasted(path, line=0, **options):
+    """The options that the error offers to paste, as arguments of `read_ratings`."""
+    with pytest.raises(DaltError, match="--raters") as caught:
+        read_ratings([path], **options)
+    lines = [text for text in str(caught.value).splitlines() if text.startswith("  --raters")]
+    names = shlex.split(lines[line])[1:]
+    return {"raters": [name for name in names if name != "--retest"], "retest": "--retest" in names}
+
+
 @pytest.mark.parametrize(
     ("headers", "keys"),
     [
-        ("KT,Low,Max", "kt low max"),
-        ("a,b,c", "a b c"),
-        ("R_1,R_2,R_3", "r_1 r_2 r_3"),
-        ("Zoë,O'Neil,राम,रीम", "zoë o'neil राम रीम"),
         ("KT severity,Severity (MV)", "kt mv"),
-        ("KT_1,MV_1,KT_2,MV_2", "kt mv kt/2 mv/2"),
-        ("KT1,KT2,MV1,MV2", "kt kt/2 mv mv/2"),
-        ("KT,MV,KT 2,MV 2", "kt mv kt/2 mv/2"),
-        ("R1_1,R1_2,R2_1,R2_2", "r1 r1/2 r2 r2/2"),
+        ("Listener A,Listener B", "a b"),
         ("rater1.1,rater1.2,rater2.1,rater2.2", "1 1/2 2 2/2"),
-        ("KT session 2,KT session 1,MV session 1", "kt/2 kt mv"),
         ("Time1Rater1,Time1Rater2,Time2Rater1", "1 2 1/2"),
     ],
 )
@@ -66,11 +70,53 @@ def test_headers_that_need_no_help(tmp_path, headers, keys):
     assert columns_of(read_ratings([path])) == expected(*keys.split())
 
 
+@pytest.mark.parametrize(
+    ("headers", "line", "keys"),
+    [
+        ("KT,Low,Max", 0, "kt low max"),
+        ("a,b,c", 0, "a b c"),
+        ("R_1,R_2,R_3", 0, "r_1 r_2 r_3"),
+        ("Zoë,O'Neil,राम,रीम", 0, "zoë o'neil राम रीम"),
+        ("Dr. M-V,KT", 0, "dr._m_v kt"),
+        ("severity_KT,severity_self", 0, "kt self"),
+        ("severity_3m,severity_6m", 0, "3m 6m"),
+        ("KT session 2,KT session 1,MV session 1", 0, "kt/2 kt mv"),
+        ("KT_1,MV_1,KT_2,MV_2", 0, "kt_1 mv_1 kt_2 mv_2"),
+        ("KT_1,MV_1,KT_2,MV_2", 1, "kt mv kt/2 mv/2"),
+        ("KT1,KT2,MV1,MV2", 1, "kt kt/2 mv mv/2"),
+        ("KT,MV,KT 2,MV 2", 1, "kt mv kt/2 mv/2"),
+        ("R1_1,R1_2,R2_1,R2_2", 1, "r1 r1/2 r2 r2/2"),
+    ],
+)
+def test_bare_names_are_read_with_the_line_that_the_error_prints(tmp_path, headers, line, keys):
+    path = sheet(tmp_path, headers.split(","), diagnosis="MTD", notes=["", "3"] * 15)
+    assert columns_of(read_ratings([path], **pasted(path, line))) == expected(*keys.split())
+
+
+def test_a_sheet_or_a_file_for_each_rater(tmp_path):
+    tables = {
+        name: pd.DataFrame({"severity": scores}).rename(index="v{:02}".format)
+        for name, scores in zip(["KT", "MV"], SCORES.T, strict=False)
+    }
+    (tmp_path / "files").mkdir()
+    with (
+        pd.ExcelWriter(tmp_path / "named.xlsx") as named,
+        pd.ExcelWriter(tmp_path / "numbered.xlsx") as numbered,
+    ):
+        for number, (name, table) in enumerate(tables.items(), start=1):
+            table.to_csv(tmp_path / f"files/{name}.csv", index_label="file")
+            table.to_excel(named, sheet_name=name, index_label="file")
+            table.to_excel(numbered, sheet_name=f"Rater {number}", index_label="file")
+    for path in (tmp_path / "files", tmp_path / "named.xlsx"):
+        assert columns_of(read_ratings([path], **pasted(path))) == expected("kt", "mv")
+    assert columns_of(read_ratings([tmp_path / "numbered.xlsx"])) == expected("1", "2")
+
+
 @pytest.mark.parametrize("stray", STRAYS)
 def test_a_stray_column_never_becomes_a_rater(tmp_path, stray):
     more = {stray: STRAYS[stray]}
     path = sheet(tmp_path, ["KT", "Dr. M-V", "RD"], **more)
-    with pytest.raises(DaltError, match=r"unclear which .* --raters"):
+    with pytest.raises(DaltError, match="which of these columns are raters"):
         read_ratings([path])
     named = read_ratings([path], raters=["kt", "Dr. M-V", "RD"])
     assert columns_of(named) == expected("kt", "dr._m_v", "rd")
@@ -85,7 +131,7 @@ def test_a_stray_column_never_becomes_a_rater(tmp_path, stray):
 )
 def test_headers_that_may_be_people_or_repeats_are_asked_about(tmp_path, headers):
     path = sheet(tmp_path, headers.split(","))
-    with pytest.raises(DaltError, match=r"unclear which .* --raters"):
+    with pytest.raises(DaltError, match="which of these columns are raters"):
         read_ratings([path])
     assert read_ratings([path], raters=headers.split(",")).scores["rater"].nunique() == 4
 
@@ -93,8 +139,8 @@ def test_headers_that_may_be_people_or_repeats_are_asked_about(tmp_path, headers
 @pytest.mark.parametrize("headers", ["Rater A,Rater B,Rater SD", "SLP Kate,SLP Mo,SLP years"])
 def test_the_word_rater_before_a_name_does_not_vouch_for_a_column(tmp_path, headers):
     *raters, stray = headers.split(",")
-    assert read_ratings([sheet(tmp_path, raters)]).scores["rater"].nunique() == 2
-    with pytest.raises(DaltError, match=r"unclear which .* --raters"):
+    assert read_ratings([sheet(tmp_path, raters)], raters=raters).scores["rater"].nunique() == 2
+    with pytest.raises(DaltError, match="which of these columns are raters"):
         read_ratings([sheet(tmp_path, raters, **{stray: STRAYS["SD"]})])
 
 
@@ -109,14 +155,16 @@ def test_a_stray_table_never_becomes_a_rater(tmp_path):
         sheet(tmp_path, ["rater1", "rater2"]),
         sheet(tmp_path, [], "b.csv", kg=STRAYS["weight"]),
     ]
-    with pytest.raises(DaltError, match=r"b.csv: it is unclear"):
+    with pytest.raises(DaltError, match=r"b.csv: which of these columns"):
         read_ratings(paths, "severity")
 
 
 def test_an_uneven_series_is_people_or_trials_as_the_user_says(tmp_path):
     path = sheet(tmp_path, ["ENT_1", "ENT_2", "MV"])
-    with pytest.raises(DaltError, match="`ent_1 ent_2` for different people, or `ent` for"):
-        read_ratings([path])
+    assert [pasted(path, line)["raters"] for line in (0, 1)] == [
+        ["ENT_1", "ENT_2", "MV"],
+        ["ENT", "MV"],
+    ]
     people, trials = (read_ratings([path], None, r) for r in (["ENT_1", "ENT_2"], ["ENT", "MV"]))
     assert columns_of(people) == expected("ent_1", "ent_2")
     assert columns_of(trials) == expected("ent", "ent/2", "mv")
@@ -168,7 +216,8 @@ def test_the_parts_of_a_header_may_come_in_any_order(tmp_path_factory, parts, ga
         gap.join(parts).format(rater=rater.format(number), scale="CAPE-V Strain", trial=trial)
         for number, trial in keys
     ]
-    found = columns_of(read_ratings([sheet(tmp_path_factory.mktemp("t"), headers, "r.csv")]))
+    path = sheet(tmp_path_factory.mktemp("t"), headers, "r.csv")
+    found = columns_of(read_ratings([path], raters=["R1", "R2"] if rater == "R{}" else []))
     assert {(s, int(r[-1]), t): at for (s, r, t), at in found.items()} == {
         ("strain", *key): at for at, key in enumerate(keys)
     }

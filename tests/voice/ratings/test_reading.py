@@ -21,8 +21,8 @@ EXPECTED = {
 }
 
 
-def scores(path, scale=None):
-    return set(read_ratings([path], scale).scores.itertuples(index=False, name=None))
+def scores(path, scale=None, **options):
+    return set(read_ratings([path], scale, **options).scores.itertuples(index=False, name=None))
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def scores(path, scale=None):
         "Study\n\nFile,Characteristics,Rater 1,Rater 2,Average\na ,CAPE-V Severity,10,20.5,15\n"
         "b,CAPE-V: severity,30,,30\nMean,,20,20.5,\n",
         ",id,severity_rater1,rater2_severity,notes\n0,a,10,20.5,hoarse\n1,b,30,-,\n",
-        "file,severity\na,10\na,20.5\nb,30\n",
+        'file,rater,severity\na,1,10/100 C\na,2,"20,5 (I)"\nb,1,I 30\n',
         "file,rater,severity\na,Rater 1.,10\na,2,20.5\nb,１,30\n",
         "file,rater,severity,severity_confidence,confidence_rating\n"
         "a,1,10,5,4\na,2,20.5,3,3\nb,1,30,1,1\n",
@@ -45,7 +45,8 @@ def test_every_layout_gives_the_same_scores(tmp_path, text):
 
 @pytest.mark.parametrize("header", ["G1,G2,R1,R2", "G_1,G_2,R_1,R_2", "1_G,2_G,1_R,2_R"])
 def test_wide_grbas_headers_give_both_the_scale_and_the_rater(tmp_path, header):
-    found = {row[1:3] + row[4:] for row in scores(write(tmp_path, f"file,{header}\na,0,1,2,3\n"))}
+    path = write(tmp_path, f"file,{header}\na,0,1,2,3\n")
+    found = {row[1:3] + row[4:] for row in scores(path, raters=["1", "2"])}
     grade, roughness = "grbas_grade", "grbas_roughness"
     assert found == {(grade, "1", 0), (grade, "2", 1), (roughness, "1", 2), (roughness, "2", 3)}
 
@@ -61,6 +62,10 @@ def test_wide_grbas_headers_give_both_the_scale_and_the_rater(tmp_path, header):
         "id,session,KT,MV\na,1,50,55\na,2,20,25\n",
         "voice,KT session 1,KT session 2\na,50,20\n",
         "file,rater,session,severity\na,1,pre,50\na,1,post,20\n",
+        "ID,Time,rater,severity\na,1,x,50\na,2,x,20\n",
+        "ID,Rater 1 T1,Rater 1 T2\na,50,20\n",
+        "file,severity\na,10\na,20\n",
+        "file,rater,severity\na,Ann,10\na,ann,20\n",
         "patient,severity_vowel,severity_sentences\na,50,20\n",
         "patient,rater,visit_date,severity\na,1,May,50\na,1,June,20\n",
     ],
@@ -71,7 +76,7 @@ def test_two_visits_are_neither_two_raters_nor_repeats(tmp_path, text):
 
 
 def test_the_scale_may_come_from_the_files_name_or_an_option(tmp_path):
-    text = "file,1,2\na,10,20.5\nb,30,\n"
+    text = "file,rater1,rater2\na,10,20.5\nb,30,\n"
     assert scores(write(tmp_path, text, "cape_v_severity_only.csv")) == EXPECTED
     assert scores(write(tmp_path, text), scale="severity") == EXPECTED
     unnamed = read_ratings([write(tmp_path, text)])
@@ -99,14 +104,38 @@ def test_which_scale_a_column_means(tmp_path, header, row, scales):
 
 def test_a_rater_counts_once_however_often_she_repeats(tmp_path):
     text = "file,rater,severity\na,Ann,10\na,Bo,40\na,ann,20\nb,Bo,5\n"
-    ratings = read_ratings([write(tmp_path, text)])
+    with pytest.raises(DaltError, match=r"row 4, column severity: a has a second score.* --retest"):
+        read_ratings([write(tmp_path, text)])
+    ratings = read_ratings([write(tmp_path, text)], retest=True)
     assert ratings.consensus("severity").to_dict() == {"a": 27.5, "b": 5.0}
     assert ratings.by_rater("severity", trial=2).loc["a", "ann"] == 20
-    assert "repeat trials" in ratings.remarks[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ID,Rater,GRBAS\na,KT,G1R0B2A0S3\nb,KT,NA\n",
+        'ID,KT\na,"g1, r0, b2, a0, s3"\nb,\n',
+    ],
+)
+def test_a_grbas_string_is_five_scores(tmp_path, text):
+    qualities = ["grade", "roughness", "breathiness", "asthenia", "strain"]
+    assert scores(write(tmp_path, text)) == {
+        ("a", f"grbas_{quality}", "kt", 1, score)
+        for quality, score in zip(qualities, [1, 0, 2, 0, 3], strict=True)
+    }
+
+
+def test_a_column_headed_trial_says_that_scores_are_repeats(tmp_path):
+    path = write(tmp_path, "ID,trial,rater,severity\na,1,x,50\na,2,x,20\n")
+    assert scores(path) == {("a", "severity", "x", 1, 50), ("a", "severity", "x", 2, 20)}
 
 
 def test_max_is_a_name(tmp_path):
-    assert len(scores(write(tmp_path, "file,Ann,Max\nlea,1,2\nmax,30,40\n"))) == 4
+    assert (
+        len(scores(write(tmp_path, "file,Ann,Max\nlea,1,2\nmax,30,40\n"), raters=["Ann", "Max"]))
+        == 4
+    )
 
 
 def test_results_saved_among_the_ratings_are_not_taken_for_raters(tmp_path):
@@ -136,6 +165,7 @@ def test_trials_follow_their_numbers_and_not_the_rows(tmp_path):
         ("patient,visit,rater,severity\na,pre,x,60\na,post,x,9\n", "row 3, column visit"),
         ("file,rater,severity\na,x,\n", "no ratings"),
         ("file,SLP 1,Expert 1\na,1,2\n", "slp_1 and another column mean the same"),
+        ("file,rater,grbas\na,x,G1R0B1A0S1\nb,x,G1R0\n", "row 3, column grbas: 'G1R0'"),
         ("who,what\na,1\n", "no header row"),
     ],
 )

@@ -1,0 +1,77 @@
+"""From the recognised parts of a visit to a proposal, and whether it is safe to rate.
+
+Nothing here knows who speaks. A proposal is rated only if it has the form of one person's
+recording: each sentence once, and hardly any other sound.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dalt_eval.voice.acoustics.tasks import MIN_VOWEL_SECONDS
+from dalt_eval.voice.recordings.segments import OTHER, SENTENCE, Part
+from dalt_eval.voice.recordings.visits import Take, Visit
+
+MAX_OTHER_SHARE = 0.15  # of the tasks' length: room for coughs, breaths and false starts
+# Fewer CAPE-V sentences than this, in the same file as a vowel, may be the clinician's words.
+MIN_SENTENCES_WITH_VOWEL = 5
+
+UNKNOWN = "neither a vowel nor a CAPE-V sentence"
+REPEATED = "a sentence that is said again later"
+FEW_SENTENCES = "only some of the sentences, beside a vowel"
+EARLIER_VOWEL = "a vowel before another, with no sentences"
+
+
+def proposed(visit: Visit) -> Visit:
+    """Mark as OTHER, with the reason, each recognised part that may not be the patient's."""
+    has_sentences = any(part.task == SENTENCE for take in visit.takes for part in take.parts)
+    takes = [
+        take if take.is_declared else replace(take, parts=_marked(take.parts, has_sentences))
+        for take in visit.takes
+    ]
+    return replace(visit, takes=tuple(takes))
+
+
+def why_unsafe(visit: Visit) -> str:
+    """Why a visit's proposal needs a person's check before it is rated, or ""."""
+    for take in visit.takes:
+        if not take.is_declared and (reason := _why_unsafe(take)):
+            return f"{take.path.name} {reason}" if len(visit.takes) > 1 else f"it {reason}"
+    return ""
+
+
+def _marked(parts: Sequence[Part], visit_has_sentences: bool) -> tuple[Part, ...]:
+    vowels = [part for part in parts if part.is_vowel and part.seconds >= MIN_VOWEL_SECONDS]
+    last_sayings = {part.note: part for part in parts if part.task == SENTENCE}
+
+    def objection(part: Part) -> str:
+        if part.task == SENTENCE:
+            if part is not last_sayings[part.note]:
+                return REPEATED
+            is_too_few = len(last_sayings) < MIN_SENTENCES_WITH_VOWEL
+            return FEW_SENTENCES if vowels and is_too_few else ""
+        if part not in vowels:
+            return UNKNOWN
+        # Beside sentences a vowel weighs little, so a demonstrated one hardly moves the rating.
+        return EARLIER_VOWEL if part is not vowels[-1] and not visit_has_sentences else ""
+
+    notes = [objection(part) for part in parts]
+    return tuple(
+        replace(part, task=OTHER, note=note) if note else part
+        for part, note in zip(parts, notes, strict=True)
+    )
+
+
+def _why_unsafe(take: Take) -> str:
+    others = [part for part in take.parts if part.task == OTHER]
+    for part in others:
+        if part.note != UNKNOWN:
+            return f"has {part.note} (at {part.start_s:.1f} s), so two people may speak"
+    other_s = sum(part.seconds for part in others)
+    task_s = sum(part.seconds for part in take.parts if part.task != OTHER)
+    if other_s > MAX_OTHER_SHARE * task_s:
+        longest = max(others, key=lambda part: part.seconds)
+        return (
+            f"has {other_s:.1f} s of sound that is {UNKNOWN} (as at {longest.start_s:.1f} s): "
+            "another speaker, other words, or no voice"
+        )
+    return ""

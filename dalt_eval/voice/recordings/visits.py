@@ -1,0 +1,112 @@
+"""The files that get one rating together, such as a vowel and sentences saved apart."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from dalt_eval.base.audio import SAMPLE_RATE, Audio
+from dalt_eval.base.choices import Visits
+from dalt_eval.base.decoding import RefusedAudio
+from dalt_eval.voice.recordings.files import MAX_VOICE_SECONDS, find_recordings, read_voice
+from dalt_eval.voice.recordings.segments import OTHER, Part, read_segments
+
+GAP = np.zeros(SAMPLE_RATE // 2, np.float32)  # silence between two files, so that no sounds merge
+
+
+@dataclass(frozen=True)
+class Take:
+    """One file of a visit."""
+
+    path: Path
+    channel: int | None = None
+    parts: tuple[Part, ...] = ()
+    is_declared: bool = False  # the parts are the user's, and not a proposal
+
+    def read(self) -> Audio:
+        audio = read_voice(self.path, self.channel)
+        last_start_s = max((part.start_s for part in self.parts), default=0)
+        if last_start_s > audio.seconds:
+            fault = f"lasts {audio.seconds:.1f} s, but a segment starts at {last_start_s:g} s"
+            raise RefusedAudio(self.path, fault)
+        return audio
+
+    def key(self) -> str:
+        """A cache key, which is the same for the same content, channel and parts."""
+        with self.path.open("rb") as content:
+            digest = hashlib.file_digest(content, "sha256").hexdigest()
+        times = [(part.task, float(part.start_s), float(part.end_s)) for part in self.parts]
+        return f"{digest} {self.channel} {times}"
+
+
+@dataclass(frozen=True)
+class Visit:
+    name: Path  # its one file, or its folder
+    takes: tuple[Take, ...]
+
+    @property
+    def is_declared(self) -> bool:
+        return all(take.is_declared for take in self.takes)
+
+    @property
+    def left_out(self) -> str:
+        """The times of the parts that are no task, such as `0.0–3.9 s of a.wav`."""
+        times = []
+        for take in self.takes:
+            of_file = f" of {take.path.name}" if len(self.takes) > 1 else ""
+            for part in take.parts:
+                if part.task == OTHER and not take.is_declared:
+                    times.append(f"{part.start_s:.1f}–{part.end_s:.1f} s{of_file}")
+        return ", ".join(times)
+
+    def absolute(self) -> "Visit":
+        takes = tuple(replace(take, path=take.path.absolute()) for take in self.takes)
+        return Visit(self.name, takes)
+
+    def read(self) -> tuple[Audio, list[Part]]:
+        """The files end to end, and their parts on that clock."""
+        recordings, parts, offset_s = [], [], 0.0
+        for take in self.takes:
+            audio = take.read()
+            recordings.append(audio)
+            for part in take.parts:
+                end_s = min(part.end_s, audio.seconds)
+                parts.append(replace(part, start_s=offset_s + part.start_s, end_s=offset_s + end_s))
+            if offset_s + audio.seconds > MAX_VOICE_SECONDS:
+                raise RefusedAudio(self.name, f"lasts over the limit of {MAX_VOICE_SECONDS} s")
+            offset_s += audio.seconds + len(GAP) / SAMPLE_RATE
+        pieces = [piece for audio in recordings for piece in (GAP, audio.samples)]
+        joined = Audio(
+            samples=np.concatenate(pieces[1:]),
+            source_rate=min(audio.source_rate for audio in recordings),
+            digest=" ".join(sorted(audio.digest for audio in recordings)),
+            is_silent=all(audio.is_silent for audio in recordings),
+        )
+        return joined, parts
+
+
+def find_visits(
+    audio: Sequence[Path],
+    by: Visits = Visits.FILE,
+    segments: Path | None = None,
+    channel: int | None = None,
+) -> list[Visit]:
+    """Of the given files and the recordings in the given folders, in that order."""
+    groups: dict[Path, list[Path]] = {}
+    for file in find_recordings(audio):
+        groups.setdefault(file.parent if Visits(by) is Visits.FOLDER else file, []).append(file)
+    return visits_of(list(groups.items()), segments, channel)
+
+
+def visits_of(
+    groups: Sequence[tuple[Path, Sequence[Path]]], segments: Path | None, channel: int | None
+) -> list[Visit]:
+    """A visit for each name and its files. `channel` holds where `segments` names none."""
+    files = list(dict.fromkeys(file for _, own in groups for file in own))
+    takes = {file: Take(file, channel) for file in files}
+    if segments:
+        for file, declared in read_segments(segments, files).items():
+            takes[file] = Take(file, declared.channel or channel, declared.parts, is_declared=True)
+    return [Visit(name, tuple(takes[file] for file in own)) for name, own in groups]
