@@ -12,7 +12,7 @@ from dalt_eval.voice.model.dataset import RatedVoices, load_rated_voices, with_c
 from dalt_eval.voice.model.measuring import Measuring, measure_voices
 from dalt_eval.voice.model.task_audio import levelled
 from dalt_eval.voice.model.voice_model import VoiceModel
-from dalt_eval.voice.prediction import rate_or_refuse
+from dalt_eval.voice.rating import rate_or_refuse
 from dalt_eval.voice.recordings.files import read_voice
 from dalt_eval.voice.recordings.visits import Visit, find_visits
 from dalt_eval.voice.scales import SEVERITY

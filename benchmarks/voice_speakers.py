@@ -19,7 +19,7 @@ from dalt_eval.resources import RHYME_AUDIO
 from dalt_eval.voice.model import recognition
 from dalt_eval.voice.model.measuring import Measuring
 from dalt_eval.voice.model.voice_model import VoiceModel
-from dalt_eval.voice.prediction import predict_visits
+from dalt_eval.voice.rating import predict_visits
 from dalt_eval.voice.recordings.files import find_recordings, read_voice
 from dalt_eval.voice.recordings.visits import Take, Visit
 from scripts.fit_voice_templates import fit_templates, load_material

@@ -17,9 +17,9 @@ from dalt_eval.systems.mcadams import anonymize
 from dalt_eval.take import sweep, take_the_test
 from dalt_eval.trials.material import word_list
 from dalt_eval.voice.agreement import agreement_table as voice_agreement
-from dalt_eval.voice.change import change as voice_change
-from dalt_eval.voice.change import cohort_summary as voice_cohort_summary
+from dalt_eval.voice.comparison import cohort_summary as voice_cohort_summary
 from dalt_eval.voice.features import feature_table as voice_features
+from dalt_eval.voice.prediction import change as voice_change
 from dalt_eval.voice.prediction import predict as predict_voice
 from dalt_eval.voice.ratings import read_ratings as read_voice_ratings
 from dalt_eval.voice.reference import reference_scores as voice_reference

@@ -28,6 +28,7 @@ def run_examples(page):
     [
         ("voice.md", "reference", "reference"),
         ("voice-features.md", "table", "cpps_db_mean"),
+        pytest.param("voice-segments.md", "parts", "start", marks=pytest.mark.slow),
         pytest.param("voice-prediction.md", "ratings", "severity", marks=pytest.mark.slow),
     ],
 )

@@ -16,6 +16,7 @@ import pandas as pd
 import webencodings
 
 from dalt_eval.base.errors import DaltError, listing
+from dalt_eval.base.files import note_input
 
 MAX_TABLE_BYTES = 200 * 2**20  # for a workbook, this limits its size once unpacked
 MAX_ROWS = 500_000
@@ -135,6 +136,7 @@ def numbers(table: pd.DataFrame, column: str, blanks: Iterable[str] = ("",)) -> 
 
 def read_text(path: Path) -> str:
     """Read a text file in UTF-8, or in UTF-16 if it begins with a byte order mark."""
+    note_input(path)
     try:
         return str(webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0])
     except UnicodeDecodeError as error:
@@ -163,6 +165,7 @@ def _splittings(path: Path) -> Iterator[tuple[str, Lines]]:
 def _sheets(path: Path) -> Iterator[tuple[str, Lines]]:
     import openpyxl
 
+    note_input(path)
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(member.file_size for member in archive.infolist()))

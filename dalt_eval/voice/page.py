@@ -19,7 +19,7 @@ from dalt_eval.base.pages import render_page
 from dalt_eval.voice.acoustics.frames import analyse_frames
 from dalt_eval.voice.acoustics.spectra import decibels
 from dalt_eval.voice.acoustics.tasks import SENTENCES, VOWELS
-from dalt_eval.voice.prediction import Prediction
+from dalt_eval.voice.rating import Prediction
 from dalt_eval.voice.recordings.files import ChannelsDiffer, read_voice
 from dalt_eval.voice.recordings.segments import OTHER, SENTENCE, VOWEL, Part
 from dalt_eval.voice.recordings.visits import Take

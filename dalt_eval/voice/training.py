@@ -19,7 +19,7 @@ from dalt_eval.voice.model.predictor_fit import (
     fit_predictor,
 )
 from dalt_eval.voice.model.voice_model import BASES, PredictorInput, VoiceModel
-from dalt_eval.voice.prediction import rate_or_refuse
+from dalt_eval.voice.rating import rate_or_refuse
 from dalt_eval.voice.scales import SCALES
 
 ENCODER_RECIPE = Recipe(penalty=0.22, steadiness=2, emphasis=(1,), least_spread=0.01)

@@ -9,7 +9,7 @@ import pytest
 from dalt_eval.base.errors import DaltError
 from dalt_eval.voice.model.dataset import check_speakers_named
 from dalt_eval.voice.model.measuring import Measuring
-from dalt_eval.voice.prediction import rate_or_refuse
+from dalt_eval.voice.rating import rate_or_refuse
 from dalt_eval.voice.scales import BANDS
 from dalt_eval.voice.training import adapt_model, check_ratings_fit, train_model
 from simulators.voices import simulated_data

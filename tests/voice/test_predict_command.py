@@ -18,14 +18,14 @@ from scipy import signal, stats
 from dalt_eval.base.choices import Dtype
 from dalt_eval.base.errors import DaltError
 from dalt_eval.voice import model_file
-from dalt_eval.voice.change import change, cohort_summary
+from dalt_eval.voice.comparison import cohort_summary
 from dalt_eval.voice.model import dataset, measuring
 from dalt_eval.voice.model.copies import altered
 from dalt_eval.voice.model.dataset import load_rated_voices, with_copies
 from dalt_eval.voice.model.measuring import Measuring, measure_voices
 from dalt_eval.voice.model.task_audio import LOG_OFFSET, TaskAudio
 from dalt_eval.voice.model_file import SHIPPED_MODEL, read_model, write_model
-from dalt_eval.voice.prediction import predict
+from dalt_eval.voice.prediction import change, predict
 from dalt_eval.voice.ratings import read_ratings
 from dalt_eval.voice.recordings.visits import find_visits
 from dalt_eval.voice.scales import SCALES

@@ -51,7 +51,7 @@ def predict(
     from dalt_eval.cli import printing
     from dalt_eval.cli.voice import summary
     from dalt_eval.voice.model.measuring import Measuring, list_refusals
-    from dalt_eval.voice.prediction import predict_visits
+    from dalt_eval.voice.rating import predict_visits
     from dalt_eval.voice.recordings.visits import find_visits
 
     if no_audio and not output:
@@ -105,14 +105,14 @@ def change(
     from dalt_eval.cli import printing
     from dalt_eval.cli.voice import summary
     from dalt_eval.cli.voice.output import beside
-    from dalt_eval.voice import change as changes
+    from dalt_eval.voice import comparison, prediction
     from dalt_eval.voice.model.measuring import Measuring
 
     if csv and cohort:
         refuse_if_input(beside(csv, "summary"))
     loaded = summary.load(model)
     with printing.progress_bars() as progress:
-        table = changes.change(
+        table = prediction.change(
             before,
             after,
             loaded,
@@ -128,7 +128,7 @@ def change(
     if not cohort:
         summary.show_change(table, loaded)
         return
-    means = changes.cohort_summary(table)
+    means = comparison.cohort_summary(table)
     if len(means):
         if csv:
             write_csv(beside(csv, "summary"), means)

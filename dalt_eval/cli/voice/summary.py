@@ -9,7 +9,7 @@ from dalt_eval.base.errors import listing
 from dalt_eval.cli.printing import remark, say, show
 from dalt_eval.cli.voice.options import SHIPPED
 from dalt_eval.stats.intervals import with_intervals
-from dalt_eval.voice.change import CPPS
+from dalt_eval.voice.comparison import CPPS
 from dalt_eval.voice.model.voice_model import CHANCE_COLUMNS, VoiceModel
 from dalt_eval.voice.model_file import read_model
 from dalt_eval.voice.scales import CAPEV, GRBAS, SCALES, SEVERITY

@@ -22,7 +22,7 @@ from dalt_eval.voice.evaluation.splits import FINISHED, FOLDS, RANDOM, Split
 from dalt_eval.voice.model.dataset import RatedVoices
 from dalt_eval.voice.model.measuring import PARTS, list_refusals
 from dalt_eval.voice.model.voice_model import VoiceModel
-from dalt_eval.voice.prediction import rate_or_refuse
+from dalt_eval.voice.rating import rate_or_refuse
 from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.reference import rater_weights, weighted_reference
 from dalt_eval.voice.scales import GRBAS, SCALES, SEVERITY, band_index

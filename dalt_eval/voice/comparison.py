@@ -8,18 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.choices import Visits
 from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.base.names import plain_name
-from dalt_eval.base.progress import Progress, no_progress
+from dalt_eval.base.progress import Progress
 from dalt_eval.voice.acoustics.tasks import SENTENCES, VOWELS
 from dalt_eval.voice.model.measuring import Measuring, Voices
 from dalt_eval.voice.model.voice_model import VoiceModel
-from dalt_eval.voice.model_file import read_model
-from dalt_eval.voice.prediction import Prediction, predict_visits
+from dalt_eval.voice.rating import Prediction, predict_visits
 from dalt_eval.voice.recordings.files import find_recordings
-from dalt_eval.voice.recordings.visits import visits_of
+from dalt_eval.voice.recordings.visits import Visit
 
 CPPS = "cpps_db"  # a row beside the scales, on which higher is better
 COLUMNS = [
@@ -35,56 +33,36 @@ class NotComparable(DaltError):
     """A patient's two visits give no change."""
 
 
-@forgiving
-def change(
-    before: Path,
-    after: Path,
-    model: VoiceModel | None = None,
-    settings: Measuring | None = None,
-    *,
-    cohort: bool = False,
-    visits: Visits = Visits.FILE,
-    segments: Path | None = None,
-    channel: int | None = None,
-    progress: Progress = no_progress,
+def compare_cohort(
+    before: Sequence[Visit],
+    after: Sequence[Visit],
+    model: VoiceModel,
+    settings: Measuring,
+    progress: Progress,
 ) -> pd.DataFrame:
-    """A row for each scale, with the 95% interval of the difference.
-
-    With `cohort`, the folders' recordings or subfolders are paired by name, and each `patient` has
-    those rows and one for CPPS. A patient who cannot be compared has one row, with a `warning`.
-    """
-    model, settings = (model or read_model()).set_up(settings or Measuring())
-    if any(np.isnan(predictor.noise).any() for predictor in model.predictors.values()):
-        raise DaltError(
-            "This model was stored by 0.1.0, and does not know its own noise. Leave out --model, "
-            "or train it again with `dalt voice train`."
-        )
-    if not cohort:
-        groups = [_one_visit(path, Visits(visits)) for path in (before, after)]
-        prediction = predict_visits(visits_of(groups, segments, channel), model, settings, progress)
-        return _compare(prediction, 0, 1)
-
-    earlier, later = _patients_in(before), _patients_in(after)
-    if not earlier.keys() & later.keys():
-        raise DaltError(
-            f"No name is in both {before} and {after}: one has {min(earlier)}, and the other "
-            f"{min(later)}. Give a patient's recording, or subfolder, the same name in both."
-        )
+    """Pair the visits by name. A patient who cannot be compared has one row, with a `warning`."""
+    earlier, later = _by_patient(before), _by_patient(after)
     paired = [patient for patient in earlier if patient in later]
-    groups = [folder[patient] for patient in paired for folder in (earlier, later)]
-    unpaired = [group for p, group in [*earlier.items(), *later.items()] if p not in paired]
-    found = visits_of(groups + unpaired, segments, channel)[: len(groups)]
-    prediction = predict_visits(found, model, replace(settings, takes_descriptors=True), progress)
+    if not paired:
+        raise DaltError(
+            f"The two folders share no name: one has {before[0].name}, and the other "
+            f"{after[0].name}. Give a patient's recording, or subfolder, the same name in both."
+        )
+    visits = [own[patient] for patient in paired for own in (earlier, later)]
+    prediction = predict_visits(visits, model, replace(settings, takes_descriptors=True), progress)
     tables = []
-    for patient, (name, _) in sorted((later | earlier).items()):
+    for patient, visit in sorted((later | earlier).items()):
         try:
             if patient not in paired:
-                raise NotComparable(f"no recording in {after if patient in earlier else before}")
+                other = after[0] if patient in earlier else before[0]
+                raise NotComparable(f"no recording in {other.name.parent}")
             first = 2 * paired.index(patient)
-            table = _compare(prediction, first, first + 1, with_cpps=True)
+            table = compare_visits(prediction, first, first + 1, with_cpps=True)
         except NotComparable as error:
             table = pd.DataFrame({"warning": [f"not compared: {error}"]})
-        tables.append(table.assign(patient=name.name if name.is_dir() else name.stem))
+        tables.append(
+            table.assign(patient=visit.name.name if visit.name.is_dir() else visit.name.stem)
+        )
     return pd.concat(tables, ignore_index=True).reindex(columns=["patient", *COLUMNS])
 
 
@@ -117,7 +95,8 @@ def cohort_summary(changes: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _one_visit(path: Path, visits: Visits) -> NamedFiles:
+def one_visit(path: Path, visits: Visits) -> NamedFiles:
+    """A recording, or a folder's recordings if the user says that they are one visit."""
     files = find_recordings([path])
     if len({file.parent for file in files}) > 1:
         raise DaltError(
@@ -132,26 +111,30 @@ def _one_visit(path: Path, visits: Visits) -> NamedFiles:
     return path, files
 
 
-def _patients_in(folder: Path) -> dict[str, NamedFiles]:
-    """Each recording directly in the folder, and each subfolder, by its name in lower case."""
+def patients_in(folder: Path) -> list[NamedFiles]:
+    """A visit for each recording directly in the folder, and for each subfolder."""
     if folder.is_file():
         raise DaltError(f"{folder} is a file. --cohort takes two folders of patients.")
     entries: dict[Path, list[Path]] = {}
     for file in find_recordings([folder]):
         entries.setdefault(folder / file.relative_to(folder).parts[0], []).append(file)
-    patients: dict[str, NamedFiles] = {}
-    for entry, files in entries.items():
-        patient = plain_name(entry.name)
-        if patient in patients:
-            raise DaltError(f"{patients[patient][0]} and {entry} name one patient. Keep only one.")
-        patients[patient] = (entry, files)
+    return list(entries.items())
+
+
+def _by_patient(visits: Sequence[Visit]) -> dict[str, Visit]:
+    """By the name of each visit's file or folder, in lower case and without an audio suffix."""
+    patients: dict[str, Visit] = {}
+    for visit in visits:
+        first = patients.setdefault(plain_name(visit.name.name), visit)
+        if first is not visit:
+            raise DaltError(f"{first.name} and {visit.name} name one patient. Keep only one.")
     return patients
 
 
-def _compare(
+def compare_visits(
     prediction: Prediction, first: int, second: int, *, with_cpps: bool = False
 ) -> pd.DataFrame:
-    """Both visits are rated from the tasks that they share, so that only the voice differs."""
+    """Compare two rows of a prediction. Both are rated anew from the tasks that they share."""
     pair = [prediction.visits[first], prediction.visits[second]]
     refusals = [prediction.refusals[row] for row in (first, second) if row in prediction.refusals]
     if refusals:

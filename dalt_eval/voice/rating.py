@@ -1,0 +1,122 @@
+"""From measured visits to the ratings that are given out, and the reasons for giving none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dalt_eval.base.progress import Progress, no_progress
+from dalt_eval.voice.model.measuring import (
+    ASK_FOR_SEGMENTS,
+    Measuring,
+    Refusal,
+    Voices,
+    measure_voices,
+)
+from dalt_eval.voice.model.voice_model import VoiceModel
+from dalt_eval.voice.recordings.visits import Visit
+
+MIN_WOBBLE_CENTS = 0.3  # no larynx holds its pitch more steadily than this from frame to frame
+# Distances from the training recordings: nearly all of those lie within the first, and every
+# altered copy of PVQD within the second.
+FAR_DISTANCE, MAX_DISTANCE = 1.1, 1.7
+OLD_NOISY_DB = -28.0  # background noise above this level raises the ratings of a 0.1.0 model
+MAX_BACKGROUND_DB = -17.0  # against the loud frames; about 12 dB below the mean level of speech
+MAX_UNMEASURED = 0.5  # the share of the descriptors; a voice without any pitch lacks a fifth
+# The vowels of about one speaker in 300 of PVQD are rated this share of a scale above the speech.
+MAX_VOWEL_EXCESS = 1 / 3
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    table: pd.DataFrame  # a row for each visit, in order; a refused one has only its `warning`
+    visits: list[Visit]  # the same visits, with their declared or proposed parts
+    refusals: dict[int, Refusal]  # by row of the table
+    voices: Voices  # the visits that could be measured, even if they were then refused
+    model: VoiceModel
+
+
+def predict_visits(
+    visits: Sequence[Visit],
+    model: VoiceModel,
+    settings: Measuring,
+    progress: Progress = no_progress,
+) -> Prediction:
+    """The model and the settings are those that `VoiceModel.set_up` gives."""
+    voices, refusals = measure_voices(visits, settings, progress)
+    measured = [index for index in range(len(visits)) if index not in refusals]
+    with_parts = {index: refusal.visit for index, refusal in refusals.items()}
+    with_parts |= dict(zip(measured, voices.visits, strict=True))
+    rated, declined = rate_or_refuse(model, voices)
+    refusals |= {measured[row]: refusal for row, refusal in declined.items()}
+
+    rated["left_out"] = [voices.visits[row].left_out for row in rated.index]
+    rated["warning"] = [_warning(model, voices, rated, row) for row in rated.index]
+    table = rated.set_axis([measured[row] for row in rated.index]).reindex(range(len(visits)))
+    table = table.reindex(columns=list(dict.fromkeys([*model.scales, *table.columns])))
+    table["warning"] = [
+        f"not rated: {refusals[index].reason}" if index in refusals else warning
+        for index, warning in enumerate(table["warning"])
+    ]
+    table.insert(0, "file", [str(visit.name) for visit in visits])
+    in_order = [with_parts[index] for index in range(len(visits))]
+    return Prediction(table, in_order, dict(sorted(refusals.items())), voices, model)
+
+
+def rate_or_refuse(model: VoiceModel, voices: Voices) -> tuple[pd.DataFrame, dict[int, Refusal]]:
+    """The ratings that can be given out, and a refusal for each other row of `voices`."""
+    rated, refusals = model.rate(voices), {}
+    for row, visit in enumerate(voices.visits):
+        if reason := _why_unratable(model, voices, rated, row):
+            refusals[row] = Refusal(visit, reason)
+        elif not visit.is_declared and (reason := _why_doubtful(model, rated.loc[row])):
+            refusals[row] = Refusal(visit, reason, advice=ASK_FOR_SEGMENTS)
+    checks = ["unmeasured", "vowel_excess"]
+    return rated.drop(index=list(refusals), columns=checks, errors="ignore"), refusals
+
+
+def _why_unratable(model: VoiceModel, voices: Voices, rated: pd.DataFrame, row: int) -> str:
+    pitch_hz, background_db = voices.pitch_hz[row], voices.background_db[row]
+    if np.isnan(pitch_hz):
+        return "aphonic: it has no voicing, as in a whisper, and the model rates only voiced sound"
+    if voices.wobble_cents[row] < MIN_WOBBLE_CENTS:
+        return "not a voice, since its pitch is as steady as a machine's"
+    if pitch_hz > model.highest_pitch_hz:
+        return (
+            f"its pitch is {pitch_hz:.0f} Hz, and the model has learnt to rate only up to "
+            f"{model.highest_pitch_hz:.0f} Hz"
+        )
+    if background_db > MAX_BACKGROUND_DB:
+        return (
+            f"too noisy, with a steady background only {-background_db:.0f} dB below the loudest "
+            "sound; record it in a quieter room"
+        )
+    if row not in rated.index:
+        lacks = "a sustained vowel" if voices.has_sentences[row] else "sentences"
+        return f"the model needs {lacks}, and none was found"
+    if rated.loc[row, "unmeasured"] > MAX_UNMEASURED:
+        return f"sampled at only {voices.source_rates[row]} Hz, so most descriptors are lost"
+    return ""
+
+
+def _why_doubtful(model: VoiceModel, ratings: pd.Series) -> str:
+    """Why the ratings suggest that the proposed parts are not one patient's voice, or ""."""
+    if ratings["distance"] > MAX_DISTANCE and not model.is_old:
+        return "unlike any voice that the model has learnt from"
+    if ratings["vowel_excess"] > MAX_VOWEL_EXCESS:
+        return "the vowel sounds far worse than the speech, so two people may speak"
+    return ""
+
+
+def _warning(model: VoiceModel, voices: Voices, rated: pd.DataFrame, row: int) -> str:
+    warnings = []
+    if voices.has_vowels[row] and not voices.is_voiced[row, 0]:
+        warnings.append("the sustained vowel is aphonic")
+    if voices.has_sentences[row] and not voices.is_voiced[row, 1]:
+        warnings.append("the sentences are aphonic")
+    if rated.loc[row, "distance"] > FAR_DISTANCE:
+        warnings.append("far from the training data, so the intervals may not hold")
+    if model.is_old and voices.background_db[row] > OLD_NOISY_DB:
+        warnings.append("background noise, which raises the ratings of a model from 0.1.0")
+    return "; ".join(warnings)
