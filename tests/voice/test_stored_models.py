@@ -10,9 +10,7 @@ from dalt_eval.voice.prediction import predict
 from simulators.voices import RATE, synthetic_voice, write_segments
 
 STORED = Path(__file__).parents[1] / "data" / "version_1"
-# Written by 0.2.0's `train --adapt --acoustic-only`, from 25 recordings of PVQD (Walden, 2022;
-# CC BY 4.0) with their ratings made harsher. Never write it again.
-ADAPTED_BY_0_2_0 = Path(__file__).with_name("data") / "adapted_by_0.2.0.safetensors"
+ADAPTED_BY_0_2_0 = STORED.with_name("version_2") / "voice_adapted.safetensors"
 RECORDINGS = ["NYU1015", "SJ2016", "PT050", "PT051", "PT052", "PT053"]
 
 
