@@ -43,7 +43,7 @@ def reliability_figure(
     error_name: str = "ECE",
     lowest: float = 0.0,
 ) -> Figure:
-    """A diagram for each title and its bins."""
+    """A reliability diagram for each entry of `panels`, which maps a title to its bins."""
     n_columns = min(len(panels), MAX_COLUMNS)
     n_rows = math.ceil(len(panels) / n_columns)
     if len(panels) == 1:
@@ -73,6 +73,6 @@ def calibration_figures(bins: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
 def by_model_figure(bins: pd.DataFrame, title: str) -> Figure:
     """A diagram for each `model`, under its short name unless two share one."""
     models, groups = zip(*bins.groupby("model", sort=False), strict=True)
-    lowest = min(bins["low"].min(), 0.5)  # of two words, the chosen one is the likelier
+    lowest = min(bins["low"].min(), 0.5)  # a two-way choice has a confidence of at least 0.5
     panels = dict(zip(short_names(models), groups, strict=True))
     return reliability_figure(panels, title=title, lowest=lowest)

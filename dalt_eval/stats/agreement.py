@@ -11,8 +11,9 @@ import numpy as np
 from dalt_eval.stats.bca import Floats
 from dalt_eval.stats.weighted import Ratio, divide, level_counts, mean
 
-KAPPA_BANDS = {0.2: "slight", 0.4: "fair", 0.6: "moderate", 0.8: "substantial"}  # upper edges
-ICC_BANDS = {0.5: "poor", 0.75: "moderate", 0.9: "good", np.inf: "excellent"}  # below each edge
+# Landis and Koch's words for a kappa up to each value, and Koo and Li's for an ICC below each.
+KAPPA_BANDS = {0.2: "slight", 0.4: "fair", 0.6: "moderate", 0.8: "substantial"}
+ICC_BANDS = {0.5: "poor", 0.75: "moderate", 0.9: "good", np.inf: "excellent"}
 
 
 class Cost(StrEnum):
@@ -29,7 +30,7 @@ class Cost(StrEnum):
         return gap if self is Cost.LINEAR else gap**2
 
     def by_chance(self, levels: Floats, p: Floats, q: Floats) -> Floats:
-        """The mean cost between draws from p and q, without visiting every pair of levels."""
+        """The expected cost between scores drawn independently from the distributions p and q."""
         if self is Cost.UNWEIGHTED:
             return 1 - np.sum(p * q, axis=1)
         if self is Cost.LINEAR:
@@ -40,7 +41,7 @@ class Cost(StrEnum):
 
 
 def cohen(x: Floats, y: Floats, weights: Floats) -> dict[Cost, Ratio]:
-    """Between two raters. The sum over all pairs is Hubert's kappa; the mean is Light's."""
+    """Cohen's kappa of two raters. Pooled over all pairs it is Hubert's, and averaged, Light's."""
     levels, total = np.union1d(x, y), weights.sum(axis=1, keepdims=True)
     p, q = (divide(level_counts(v, levels, weights), total) for v in (x, y))
     return {
@@ -50,7 +51,7 @@ def cohen(x: Floats, y: Floats, weights: Floats) -> dict[Cost, Ratio]:
 
 
 def fleiss(scores: Floats, weights: Floats) -> dict[Cost, Ratio]:
-    """Subjects count equally, whoever rated them. Each needs two scores; others may be NaN."""
+    """Fleiss's kappa. Each subject counts equally and needs two scores; the rest may be NaN."""
     packed, n_scores = _packed(scores)
     levels = np.unique(packed[np.isfinite(packed)])
     p = np.zeros((len(weights), len(levels)))
@@ -72,7 +73,7 @@ def observed_cost(scores: Floats, weights: Floats, cost: Cost) -> Floats:
 
 
 def fisher_icc(scores: Floats, weights: Floats) -> Ratio:
-    """The mean product of two scores of one subject, over the variance; both centred."""
+    """Fisher's ICC: the covariance of two scores of one subject, over the variance of all."""
     centred = scores - np.nanmin(scores)
     n = np.isfinite(scores).sum(axis=1)
     total, squares = np.nansum(centred, axis=1), np.nansum(centred**2, axis=1)
@@ -82,7 +83,7 @@ def fisher_icc(scores: Floats, weights: Floats) -> Ratio:
 
 
 def one_way_iccs(scores: Floats, weights: Floats) -> dict[str, Ratio]:
-    """Shrout and Fleiss's case 1. The number of raters may vary; k is then the effective size."""
+    """Shrout and Fleiss's one-way ICCs. The number of raters may vary between subjects."""
     between, within, k = _one_way(scores, weights)
     return {
         "ICC(1,1)": Ratio(between - within, between + (k - 1) * within),
@@ -91,7 +92,7 @@ def one_way_iccs(scores: Floats, weights: Floats) -> dict[str, Ratio]:
 
 
 def two_way_iccs(scores: Floats, weights: Floats) -> dict[str, Ratio]:
-    """Shrout and Fleiss's cases 2 and 3, for a table without gaps."""
+    """Shrout and Fleiss's two-way ICCs, for a table without gaps."""
     between, within, k = _one_way(scores, weights)
     n = weights.sum(axis=1)
     raters = n * divide(weights @ scores, n[:, None]).var(axis=1, ddof=1)
@@ -120,8 +121,8 @@ def verbal_band(statistic: str, value: float, low: float, high: float) -> str:
     """Koo and Li's words for the interval of an ICC or quadratic kappa; else Landis and Koch's."""
     value, low, high = np.round([value, low, high], 10)
     if "ICC" in statistic or Cost.QUADRATIC in statistic:
-        ends = (next((w for e, w in ICC_BANDS.items() if end < e), "") for end in (low, high))
-        return " to ".join(dict.fromkeys(ends))
+        lower, upper = _icc_band(low), _icc_band(high)
+        return lower if lower == upper else f"{lower} to {upper}"
     if np.isnan(value) or "kappa" not in statistic:
         return ""
     if value < 0:
@@ -130,12 +131,16 @@ def verbal_band(statistic: str, value: float, low: float, high: float) -> str:
     return next((word for edge, word in KAPPA_BANDS.items() if value <= edge), highest)
 
 
+def _icc_band(value: float) -> str:
+    return next((word for edge, word in ICC_BANDS.items() if value < edge), "")
+
+
 def _kappa(observed: Floats, chance: Floats) -> Ratio:
     return Ratio(chance - observed, chance)
 
 
 def _packed(scores: Floats) -> tuple[Floats, Floats]:
-    """The scores moved to the left, so that a sparse table is narrow; and how many each row has."""
+    """Move each row's scores to the left, so that a sparse table is narrow, and count them."""
     n_scores = np.isfinite(scores).sum(axis=1)
     return np.sort(scores, axis=1)[:, : n_scores.max()], n_scores.astype(float)
 

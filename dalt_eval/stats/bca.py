@@ -11,15 +11,16 @@ from dalt_eval.stats.bootstrap import SEED, TAIL, Floats
 from dalt_eval.stats.intervals import Interval
 
 RESAMPLES = 1_000
-JACKKNIFE_BLOCKS = 250  # leaving out blocks, not single units, keeps the cost linear
+JACKKNIFE_BLOCKS = 250  # the jackknife leaves out blocks of units, so that its cost stays linear
 MIN_UNITS = 10
-MIN_DEFINED_SHARE = 0.9
+MIN_DEFINED_SHARE = 0.9  # of the resamples, in which a statistic must exist to get an interval
 
 
 def resampling_weights(units: ArrayLike) -> Floats:
     """How often each row counts: in the sample, in each resample, then in each jackknife sample.
 
-    Rows with the same unit (a speaker) are drawn together. Few units get the first row alone.
+    Rows with the same unit (a speaker) are drawn together. With too few units for
+    an interval, there is only the first row.
     """
     unit_of_row = np.unique(np.asarray(units), return_inverse=True)[1]
     n_units = unit_of_row.max() + 1

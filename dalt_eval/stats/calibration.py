@@ -1,4 +1,4 @@
-"""Confidence against what came of it: reliability bins and the expected calibration error."""
+"""How well confidence predicts the outcome: reliability bins and the expected calibration error."""
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,8 @@ def reliability_bins(
         raise DaltError("Calibration needs at least one answer, and there is none.")
     if not (np.all((confidence >= lowest) & (confidence <= 1)) and np.isfinite(outcome).all()):
         raise DaltError(f"Calibration needs confidences from {lowest:g} to 1, with no gaps.")
-    edges = np.linspace(lowest, 1, n_bins + 1).round(12)  # 0.3 belongs above 3 * 0.1
+    # Unrounded, the edge 3 * 0.1 would lie just above a confidence of 0.3.
+    edges = np.linspace(lowest, 1, n_bins + 1).round(12)
     index = np.digitize(confidence, edges[1:-1])
     n = np.bincount(index, minlength=n_bins)
     bins = pd.DataFrame({"low": edges[:-1], "high": edges[1:], "n": n})

@@ -14,9 +14,9 @@ type Groups = NDArray[np.intp]  # a label for each row
 
 @dataclass(frozen=True, eq=False)
 class Ridge:
-    """A column for each target."""
+    """A fitted ridge regression. Each array has a column for each target."""
 
-    weights: Floats  # a row an input
+    weights: Floats  # a row for each input
     intercepts: Floats
     held_out: Floats  # for each grouping, each row's prediction by the fit that lacks its group
 
@@ -24,7 +24,10 @@ class Ridge:
 def fit_ridge(
     inputs: NDArray[np.floating], targets: Floats, penalty: float, groupings: Sequence[Groups]
 ) -> Ridge:
-    """Targets may have gaps. One inverse serves every group, and all targets with the same gaps."""
+    """Fit in the dual form, in which one matrix inverse also gives every held-out prediction.
+
+    Targets may have gaps. Those with the same gaps share that inverse.
+    """
     gram, duals = inputs @ inputs.T, np.zeros(targets.shape)
     intercepts = np.zeros(targets.shape[1])
     held_out = np.full((len(groupings), *targets.shape), np.nan)
@@ -33,9 +36,10 @@ def fit_ridge(
         rows, columns = np.flatnonzero(is_known), np.flatnonzero(pattern_of == pattern)
         known, inverse = targets[np.ix_(rows, columns)], _inverse(gram[np.ix_(rows, rows)], penalty)
         ones = inverse.sum(axis=1)
-        inverse -= np.outer(ones, ones / ones.sum())  # which leaves the intercept unpenalised
+        inverse -= np.outer(ones, ones / ones.sum())  # the intercept is not penalised
         intercepts[columns] = ones @ known / ones.sum()
-        duals[np.ix_(rows, columns)] = own = inverse @ known
+        own = inverse @ known
+        duals[np.ix_(rows, columns)] = own
         for predictions, groups in zip(held_out, groupings, strict=True):
             for at in _members(groups[rows]):
                 errors = np.linalg.solve(inverse[at[:, :, None], at[:, None]], own[at])
@@ -44,7 +48,7 @@ def fit_ridge(
 
 
 def _inverse(matrix: Floats, penalty: float) -> Floats:
-    """In place and by Cholesky's factor, in a third of the time of a general inverse."""
+    """Invert the matrix plus the penalty on its diagonal, overwriting it. Cholesky is fastest."""
     matrix.flat[:: len(matrix) + 1] += penalty
     factor = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
     upper = linalg.get_lapack_funcs("potri", [factor])(factor, overwrite_c=True)[0]

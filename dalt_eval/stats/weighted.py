@@ -8,7 +8,7 @@ from scipy import sparse
 
 from dalt_eval.stats.bca import Floats
 
-NEGLIGIBLE = 1e-10  # what rounding leaves of a variance that is zero
+NEGLIGIBLE = 1e-10  # a variance below this is zero but for rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +32,16 @@ class Ratio:
 
 
 class Moments(NamedTuple):
-    """Of two variables, with divisor N."""
+    """The first and second moments of two variables, with divisor N."""
 
-    gap: Floats  # between their means
+    gap: Floats  # the mean of x minus that of y
     x_variance: Floats
     y_variance: Floats
     covariance: Floats
 
 
 def divide(numerator: Floats, denominator: Floats) -> Floats:
-    """NaN where the denominator is not positive."""
+    """The quotient, or NaN where the denominator is not positive."""
     return numerator / np.where(denominator > NEGLIGIBLE, denominator, np.nan)
 
 

@@ -20,7 +20,7 @@ from dalt_eval.voice.ratings import Ratings
 from dalt_eval.voice.scales import SCALES
 
 BETWEEN, FIRST, RETEST = "all raters", "first ratings", "retest"
-MAX_NAMED_RATERS = 30  # beyond this, pairs and single raters are not followed
+MAX_NAMED_RATERS = 30  # with more raters, no statistics are given for single raters or pairs
 MAX_CATEGORIES = 11
 COLUMNS = ["scale", "scope", "statistic", "value", "low", "high", "band", "n", "suits", "note"]
 PROPORTION, PEARSON, FISHER = "proportion of agreement", "Pearson r", "Fisher ICC"
@@ -35,10 +35,12 @@ def kappa_name(author: str, cost: Cost = Cost.LINEAR) -> str:
 
 @dataclass(frozen=True)
 class _Finding:
+    """One statistic, before its interval is computed."""
+
     ratio: Ratio  # under each resample
     n: int
     note: str = ""
-    reason: str = "the scores do not vary enough"  # should it be undefined
+    reason: str = "the scores do not vary enough"  # what is said if the statistic is undefined
 
 
 type _Findings = dict[str, _Finding]  # by statistic
@@ -107,7 +109,9 @@ def _suited(ratings: Ratings, scale: str) -> dict[tuple[str, str], str]:
     first = ratings.by_rater(scale, trial=1).dropna(how="all").to_numpy(float)
     is_crossed = not ratings.are_slots and np.isfinite(first).all()
     case = 2 if is_crossed else 1
-    single = FIRST if _has_repeats(ratings, scale) else BETWEEN  # averaged repeats would flatter
+    single = (
+        FIRST if _has_repeats(ratings, scale) else BETWEEN
+    )  # averaging repeats raises agreement
     suited = {
         (single, f"ICC({case},1)"): "one rater",
         (single, SEM): "one rating's error",
@@ -252,7 +256,7 @@ def _retest(scores: Floats, weights: Floats) -> _Findings:
 
 
 def _mean_of(ratios: list[Ratio], sizes: Sequence[int] | None = None) -> Ratio:
-    """The mean of those that are defined."""
+    """The mean of the ratios, leaving out those that are undefined."""
     values = np.ma.masked_invalid([ratio.values for ratio in ratios])
     return Ratio.of(np.ma.average(values, axis=0, weights=sizes).filled(np.nan))
 
@@ -280,7 +284,7 @@ def _row(scale: str, key: tuple[str, str], finding: _Finding, suits: str) -> tup
 
 
 def _dispersion(ratings: Ratings, scale: str) -> list[tuple]:
-    """Agreement A is 1 − SD / largest SD."""
+    """Rows on how far the raters' scores spread. Agreement A is 1 − SD / largest SD."""
     consensus = ratings.consensus(scale).dropna()
     values = [
         ("mean rating", consensus.mean(), len(consensus), ""),

@@ -1,7 +1,6 @@
-"""A voice model on disk: named arrays and a JSON header in one safetensors file. Nothing runs."""
+"""A voice model on disk: arrays and a JSON header in a safetensors file, which holds no code."""
 
 import json
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ FORMAT = "dalt-eval voice model"
 VERSION = 2
 MAX_MODEL_BYTES = 50 * 2**20
 SHIPPED_MODEL = RESOURCES / "voice" / "pvqd.safetensors"
-# As stored, in the order of `Predictor`'s fields.
+# The names under which a predictor's arrays are stored, in the order of `Predictor`'s fields.
 ARRAYS = (
     "centre",
     "spread",
@@ -40,7 +39,7 @@ PART_SIZES = {
     "embeddings": EMBEDDING_SIZE,
     "whole_embeddings": WHOLE_EMBEDDING_SIZE,
 }
-# Version 1 has no `noise`, `clinic` or highest pitch, and took these inputs.
+# A model file of version 1 was trained on these inputs, and stores no highest pitch.
 OLD_INPUTS, OLD_HIGHEST_PITCH_HZ = "1.1 openai/whisper-small@973afd24:8", 500.0
 
 
@@ -88,10 +87,16 @@ def read_model(path: Path = SHIPPED_MODEL) -> VoiceModel:
 
 
 def _predictor(file: Any, basis: str, is_old: bool) -> Predictor:
-    arrays = [file.get_tensor(f"{basis}/{name}") for name in (ARRAYS[:-2] if is_old else ARRAYS)]
+    """Read one predictor. One of version 1 has an unknown noise, and is adapted to no clinic."""
+    arrays = {}
     if is_old:
-        arrays += [np.tile(row, (len(arrays[-1]), 1)) for row in ([np.nan] * 3, UNADAPTED)]
-    return Predictor(*arrays)
+        n_scales = len(file.get_tensor(f"{basis}/curves"))
+        arrays["noise"] = np.full((n_scales, 3), np.nan)
+        arrays["clinic"] = np.tile(UNADAPTED, (n_scales, 1))
+    for name in ARRAYS:
+        if name not in arrays:
+            arrays[name] = file.get_tensor(f"{basis}/{name}")
+    return Predictor(**arrays)
 
 
 def _check_versions(path: Path, version: int, inputs: str | None) -> None:
@@ -115,6 +120,12 @@ def _check_arrays(model: VoiceModel) -> None:
         shapes = [(width,), (width,), (1,), *((n, size) for size in by_scale)]
         if [array.shape for array in vars(predictor).values()] != shapes:
             raise ValueError(f"the arrays of '{name}' have the wrong shapes")
-        needed = attrgetter("centre", "weights", "curves", "errors", "clinic")(predictor)
+        needed = [
+            predictor.centre,
+            predictor.weights,
+            predictor.curves,
+            predictor.errors,
+            predictor.clinic,
+        ]
         if not (all(np.isfinite(array).all() for array in needed) and (predictor.spread > 0).all()):
             raise ValueError(f"the arrays of '{name}' have gaps")

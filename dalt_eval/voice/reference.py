@@ -19,7 +19,7 @@ EQUAL_WEIGHTS = "equal weights, since its raters' kappas are zero or below"
 
 @dataclass(frozen=True)
 class RaterWeights:
-    """Linear Cohen's kappas, NaN where undefined."""
+    """The linear Cohen's kappas that weight a reference score; NaN where undefined."""
 
     own: dict[str, float]  # between a rater's first and second ratings
     pairs: dict[tuple[str, str], float]  # between two raters' first ratings
@@ -32,7 +32,7 @@ class ReferenceScores:
 
 
 def reference_scores(ratings: Ratings, *, average_repeats: bool = False) -> ReferenceScores:
-    """From each rater's first rating, as published, or from the mean of that rater's trials."""
+    """Each recording's reference, from each rater's first rating, or their mean of all."""
     if ratings.scores.empty:
         raise DaltError("A reference needs each rater's own scores, and only means were given.")
     scores, weights = [], []
@@ -65,7 +65,7 @@ def reference_scores(ratings: Ratings, *, average_repeats: bool = False) -> Refe
 
 
 def rater_weights(ratings: Ratings, scale: str) -> RaterWeights:
-    """A rater's own consistency is pooled over the scales of the same instrument."""
+    """The kappas that weight a scale's reference. A rater's own is pooled over the instrument."""
     first = ratings.by_rater(scale, trial=1)
     instrument = {name: known.instrument for name, known in SCALES.items()}
     trials = [
@@ -124,7 +124,7 @@ def _pooled_kappa(columns: list[tuple[pd.Series, pd.Series]]) -> float:
 
 
 def _usable[K](kappas: dict[K, float]) -> dict[K, float]:
-    """Negative kappas count as 0, and undefined ones as the mean of the others."""
+    """Kappas as weights: a negative one counts as 0, and an undefined one as the others' mean."""
     weights = np.array(list(kappas.values()), dtype=float).clip(min=0)
     known = weights[np.isfinite(weights)]
     weights = np.nan_to_num(weights, nan=known.mean() if len(known) else 1.0)

@@ -16,7 +16,7 @@ BAND_CUTS = (15.5, 39.5, 69.5)  # between the published 0–15, 16–39, 40–69
 class Scale:
     instrument: str
     quality: str
-    highest: float  # the lowest is 0
+    highest: float  # the highest score; every scale starts at 0
 
     @property
     def name(self) -> str:
@@ -42,9 +42,10 @@ def scales_named(text: str) -> list[Scale]:
     """The scales that a text can mean: none, one, or one of each instrument."""
     found = words(text)
     qualities = set(found)
-    if len(rest := [word for word in found if word != "grbas"]) == 1:
-        qualities.add(GRBAS_INITIALS.get(rest[0], ""))
-        found = [*found, "grbas"] if rest[0] in GRBAS_INITIALS else found
+    rest = [word for word in found if word != "grbas"]
+    if len(rest) == 1 and rest[0] in GRBAS_INITIALS:  # a lone letter, as in `G` or `GRBAS S`
+        qualities.add(GRBAS_INITIALS[rest[0]])
+        found.append("grbas")
     scales = [scale for scale in SCALES.values() if scale.quality in qualities]
     if instrument := instrument_named(" ".join(found)):
         return [scale for scale in scales if scale.instrument == instrument]
@@ -64,5 +65,5 @@ def in_order(names: ArrayLike) -> list[str]:
 
 
 def band_index(severity: ArrayLike) -> NDArray[np.intp]:
-    """Into BANDS. A mean that falls on a cut goes up, whatever rounding did to it."""
+    """Each severity's index in BANDS. One that falls on a cut belongs to the higher band."""
     return np.searchsorted(BAND_CUTS, np.round(np.asarray(severity, float), 9), side="right")

@@ -1,4 +1,4 @@
-"""The one pool of worker processes."""
+"""Running a job on several recordings at once, in worker processes."""
 
 import os
 import threading
@@ -30,7 +30,7 @@ def in_workers[T](
 
 
 def _watch(parent: int) -> None:
-    """End this worker with its parent, which a signal may leave no time to say so."""
+    """End this worker process if its parent dies, as a killed parent cannot stop its workers."""
 
     def wait() -> None:
         while os.getppid() == parent:

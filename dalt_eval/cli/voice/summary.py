@@ -103,7 +103,7 @@ def _verdicts(rows: pd.DataFrame) -> pd.Series:
 
 
 def show_errors(errors: pd.DataFrame) -> None:
-    """`errors` has `scale`, and a column for each model: shipped, adapted and perhaps new."""
+    """Print the errors of the shipped, the adapted and any new model, a row for each scale."""
     show(
         errors, title="Mean absolute error on your ratings, each speaker left out in turn", digits=2
     )

@@ -13,12 +13,14 @@ from dalt_eval.voice.acoustics.pitch import runs
 from dalt_eval.voice.acoustics.spectra import FRAME, TINY, Floats, vertex
 
 SEARCH_RATIO = 1.25  # the next cycle is sought this far to either side of the pitch track
-MAX_GAP_FRAMES, MAX_GAP_RATIO = 3, 1.1  # a gap in the track that is short, at a steady pitch
+# A gap in the pitch track is bridged if it is this short, and the pitch changes less than this.
+MAX_GAP_FRAMES, MAX_GAP_RATIO = 3, 1.1
 MIN_MATCH = 0.3  # correlation below which two cycles are not the same sound
-AMPLITUDE_REACH = 0.2  # of a period, to each side of the pulse
+AMPLITUDE_REACH = 0.2  # a cycle's amplitude is taken this share of a period around its pulse
 AMPLITUDE_POINTS = np.linspace(-1, 1, 65)[1:-1]
 AMPLITUDE_BLOCK = 1_000  # cycles at a time
-# Neighbours further apart than this are a break in the voice, not a perturbation of it.
+# Consecutive cycles that differ by more than these ratios
+# are a break in the voice, not a perturbation of it.
 MAX_PERIOD_RATIO, MAX_AMPLITUDE_RATIO = 1.3, 1.6
 MIN_COMPARISONS = 20
 
@@ -27,7 +29,7 @@ _ONES = np.ones(FRAME, np.float32)
 
 @dataclass(frozen=True, eq=False)
 class Cycles:
-    """In order of time, with NaN wherever the sequence breaks."""
+    """Glottal periods and amplitudes in order of time, with NaN wherever the voice breaks."""
 
     periods_s: Floats
     amplitudes: Floats
@@ -67,7 +69,7 @@ def perturbations(cycles: Cycles) -> dict[str, float]:
 
 
 def _bridge_gaps(frames: Frames) -> Floats:
-    """The most irregular cycles fail the voicing test; leaving them out would flatter the voice."""
+    """Fill short gaps in the pitch track, whose irregular cycles must count in jitter."""
     f0_hz = frames.f0_hz.copy()
     for start, stop in runs(frames.is_active & ~frames.is_voiced):
         if start > 0 and stop < len(f0_hz) and stop - start <= MAX_GAP_FRAMES:

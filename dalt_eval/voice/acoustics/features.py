@@ -14,10 +14,12 @@ from dalt_eval.voice.acoustics.frames import HOP_SECONDS, MIN_FRAMES, Frames, an
 from dalt_eval.voice.acoustics.pitch import F0_MAX_HZ, F0_MIN_HZ
 from dalt_eval.voice.acoustics.spectra import CEPSTRUM_HIGH_HZ, HIGH_HZ, MFCCS, Floats, decibels
 
-FEATURES_VERSION = 1  # goes up when ordinary voices get other values, since models hold them
-USABLE_BAND = 0.456  # of a sample rate: what resampling leaves untouched
+FEATURES_VERSION = 1  # raise it if the descriptors' values change, since stored models rely on them
+USABLE_BAND = 0.456  # resampling leaves frequencies up to this share of the sample rate untouched
 NARROW_RATES = (8_000, 11_025)
-CLIFF_DB, EMPTY_DB = 30, 50  # PVQD's recordings reach 26 and 36
+# Audio counts as upsampled if its top band lies this far below the next band, and below the whole
+# spectrum. PVQD's recordings, which are not upsampled, reach 26 and 36 dB.
+CLIFF_DB, EMPTY_DB = 30, 50
 
 STATISTICS: dict[str, Callable[[Floats], Any]] = {
     "mean": np.mean,

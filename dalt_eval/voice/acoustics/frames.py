@@ -17,9 +17,10 @@ BLOCK = 128  # frames at a time, so that spectra stay in the cache and memory do
 RUMBLE_HZ = 35
 PAUSE_DB = 30  # frames further below the loudest do not count towards the reference level
 REFERENCE_PERCENTILE = 95
-# A low ceiling keeps the spectral envelope from passing for a pitch; a voice near it lifts it.
+# The cepstral peak is sought up to 330 Hz, so that the spectral envelope cannot pass for a pitch.
+# For a frame pitched near or above that, the search goes up to the next ceiling.
 CPP_CEILINGS_HZ, CPP_LIFTED_FROM_HZ = (330, pitch.USUAL_MAX_HZ, pitch.F0_MAX_HZ), (320, 485)
-MIN_FRAMES = 8  # for a statistic
+MIN_FRAMES = 8  # the fewest frames that a statistic is taken of
 CLEAR_PERIODICITY, STRAY_SHARE = 0.8, 0.15
 PERIODICITY_RANGE = (0.01, 0.99999)  # HNR from -20 to 50 dB
 
@@ -37,7 +38,7 @@ class Frames:
     is_active: NDArray[np.bool_]  # not a pause
     f0_hz: Floats  # NaN where unvoiced
     contours: dict[str, Floats]
-    untracked: dict[str, Floats]  # what each frame gave, before levels and pitch were settled
+    untracked: dict[str, Floats]  # each frame's measures before pitch tracking, kept for `within`
 
     @property
     def is_voiced(self) -> NDArray[np.bool_]:
@@ -45,7 +46,7 @@ class Frames:
 
     @property
     def has_voicing(self) -> bool:
-        """A whisper's formants ring for a moment now and then, but never clearly or for long."""
+        """Whether voicing is clear or lasting. A whisper's formants can briefly pass for it."""
         n_voiced, periodicity = self.is_voiced.sum(), 1 - self.contours["api"][self.is_voiced]
         is_clear = np.sum(periodicity > CLEAR_PERIODICITY) >= MIN_FRAMES / 2
         is_lasting = n_voiced > STRAY_SHARE * self.is_active.sum()
@@ -56,12 +57,12 @@ class Frames:
         return np.arange(len(self.f0_hz)) * HOP_SECONDS + FRAME_SECONDS / 2
 
     def within(self, mask: NDArray[np.bool_]) -> "Frames":
-        """As if only these frames had been recorded: they set the level, and the rest is pause."""
+        """The analysis as if only the masked frames had been recorded, and the rest were pause."""
         return _tracked(self.waveform, self.untracked, mask)
 
 
 def analyse_frames(samples: Samples, *, is_brief: bool = False) -> Frames:
-    """Mono samples at SAMPLE_RATE, at any gain. A brief analysis has level, pitch and MFCCs."""
+    """Analyse mono samples at SAMPLE_RATE, at any gain. `is_brief` omits most spectral measures."""
     waveform = _prepare(samples)
     windows = sliding_window_view(waveform, FRAME)[::HOP]
     blocks = [_analyse_block(windows, start, is_brief) for start in range(0, len(windows), BLOCK)]

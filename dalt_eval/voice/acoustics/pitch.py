@@ -10,17 +10,20 @@ from dalt_eval.voice.acoustics.spectra import FFT_SIZE, FRAME, Floats, power_spe
 F0_MIN_HZ, F0_MAX_HZ = 60, 800
 USUAL_MAX_HZ = 500  # above this, a ringing formant easily passes for a pitch
 VOICING_THRESHOLD = 0.45
-CANDIDATES = 8  # every multiple of the shortest usual period that fits into the longest
-MIN_SHORTFALL = 0.003  # that interpolation alone gives a sharp peak
-MAX_DECAY = 0.08  # of a high peak's multiples: a voice repeats, where a formant dies away
+CANDIDATES = 8  # autocorrelation peaks kept for each frame: 500 Hz has 8 periods in one of 60 Hz
+MIN_SHORTFALL = 0.003  # interpolation alone underestimates a sharp autocorrelation peak this much
+# A peak above USUAL_MAX_HZ is a pitch only if the peaks at its multiples are at most this much
+# lower, since a voice repeats where a ringing formant dies away.
+MAX_DECAY = 0.08
 
 OVERSAMPLING = 2  # a parabola through whole lags misses the top of a sharp peak
 LAG_RATE = OVERSAMPLING * SAMPLE_RATE
-# An octave more than the range, to notice a voice above it.
+# The lags searched reach an octave above the pitch range, to notice a voice that is too high.
 LAGS = slice(LAG_RATE // (2 * F0_MAX_HZ) - 1, LAG_RATE // F0_MIN_HZ + 2)
 HIGH_LAGS = slice(LAG_RATE // USUAL_MAX_HZ - LAGS.start - 1)
 
-# In units of periodicity. A periodic sound repeats at twice its period too, so the shorter wins.
+# The pitch tracker's costs, in units of periodicity. A periodic sound also repeats at twice its
+# period, so the first cost favours the higher pitch.
 OCTAVE_COST = 0.02
 OCTAVE_JUMP_COST = 0.2
 VOICING_CHANGE_COST = 0.1

@@ -15,31 +15,31 @@ AVQI_SCALE, AVQI_INTERCEPT = 2.8902, 4.152
 AVQI_WEIGHTS = {"cpps": -0.177, "hnr": -0.006, "shimmer_pct": -0.037, "shimmer_db": 0.941}
 AVQI_WEIGHTS |= {"slope": 0.01, "tilt": 0.093}
 VOWEL_SECONDS = 3
-LEAD_SECONDS = 0.001  # of silence; without it the frames fall elsewhere, and the index moves by 0.1
+LEAD_SECONDS = 0.001  # the AVQI script starts with this silence; omitting it moves the index by 0.1
 WINDOW_SECONDS, WINDOW_EDGE_SECONDS = 0.03, 0.0025
 MIN_VOICED_POWER = 0.3  # of the mean power of the speech
 MAX_VOICED_CROSSINGS_HZ = 3_000
 
 
 def cpps(samples: Samples, rate: float, step_s: float = 0.002, line: str = "Robust") -> float:
-    """By default, with the AVQI's settings."""
+    """Praat's smoothed cepstral peak prominence, by default with the AVQI's settings."""
     cepstra = call(Sound(samples, rate), "To PowerCepstrogram", 60, step_s, 5_000, 50)
     peak, trend = (60, 330, 0.05, "Parabolic"), (0.001, 0, "Straight", line)
     return float(call(cepstra, "Get CPPS", "no", 0.01, 0.001, *peak, *trend))
 
 
 def hnr(samples: Samples, rate: float) -> float:
-    """By cross-correlation, with Praat's defaults."""
+    """Praat's harmonics-to-noise ratio by cross-correlation, with its default settings."""
     return float(call(Sound(samples, rate).to_harmonicity_cc(), "Get mean", 0, 0))
 
 
 def avqi(vowel: Samples, speech: Samples, rate: float) -> float:
-    """Of the voiced parts of the speech, followed by the middle of a sustained /a/."""
+    """The AVQI of the voiced parts of the speech, followed by the middle of a sustained /a/."""
     excess = max(len(vowel) - round(VOWEL_SECONDS * rate), 0)
     middle = _without_rumble(vowel[excess // 2 :][: len(vowel) - excess], rate).values[0]
     try:
         voiced = _voiced_parts(_without_rumble(speech, rate))
-    except PraatError:  # nothing in it sounds for long enough
+    except PraatError:  # the speech holds no sound that is long enough
         return np.nan
     joined = np.concatenate([np.zeros(round(LEAD_SECONDS * rate)), voiced, middle])
     sound, bands = Sound(joined, rate), (0, 1_000, 1_000, 10_000, "energy")
@@ -71,12 +71,13 @@ def _voiced_parts(speech: Sound) -> Samples:
     is_crossing = np.diff(np.signbit(windows))
     is_kept = np.mean(windows**2, axis=1) > MIN_VOICED_POWER * np.mean(loud**2)
     is_kept &= rate * is_crossing[:, edge:-edge].mean(axis=1) < MAX_VOICED_CROSSINGS_HZ
-    is_kept &= is_crossing[:, -edge:].any(axis=1)  # the script finds no rate without a last one
+    # The AVQI script drops a window that has no zero crossing near its end.
+    is_kept &= is_crossing[:, -edge:].any(axis=1)
     return windows[is_kept].ravel()
 
 
 def _reported_hnr(sound: Sound) -> float:
-    """That of the voice report, for which Praat has no query."""
+    """The harmonics-to-noise ratio of Praat's voice report, which only its text gives."""
     pitch = sound.to_pitch_cc(pitch_floor=75, pitch_ceiling=600)
     objects = [sound, pitch, call([sound, pitch], "To PointProcess (cc)")]
     report = call(objects, "Voice report", 0, 0, 75, 600, 1.3, AMPLITUDE_FACTOR, 0.03, 0.45)

@@ -1,4 +1,4 @@
-"""The analysis window, and what a frame's power spectrum says. Each row is a frame."""
+"""The analysis window, and the measures of a frame's power spectrum. Each row is a frame."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ LOW_HZ, HIGH_HZ = 50, 7_200
 BAND = slice(int(LOW_HZ / BIN_HZ) + 1, int(HIGH_HZ / BIN_HZ) + 1)
 BAND_HZ = (np.arange(BAND.start, BAND.stop) * BIN_HZ).astype(np.float32)
 FLOOR = 1e-12  # of a frame's power: keeps logarithms finite, and does not depend on the gain
-TINY = 1e-30  # the same for digital silence
+TINY = 1e-30  # keeps logarithms and quotients finite in digital silence
 
 MEL_BANDS, MFCCS = 26, 13
 ROLLOFF_SHARE = 0.85
@@ -28,7 +28,9 @@ LH_CUTS_HZ = (1_500, 4_000)
 
 CEPSTRUM_HIGH_HZ = 5_000
 QUEFRENCY_RATE = 2 * CEPSTRUM_HIGH_HZ  # cepstral bins in a second
-TREND = slice(QUEFRENCY_RATE // 1_000, QUEFRENCY_RATE // 20)  # 1 to 50 ms
+TREND = slice(
+    QUEFRENCY_RATE // 1_000, QUEFRENCY_RATE // 20
+)  # the cepstrum's trend line spans 1 to 50 ms
 PEAK_LOW_HZ = 60
 CEPSTRUM_FLOOR = 1e-5  # far below a noise's cepstrum; without it, rounding near 0 moves the trend
 QUEFRENCY_SMOOTHING = 11  # bins, spanning 1 ms
@@ -52,9 +54,8 @@ def power_spectra(frames: Floats) -> Floats:
 
 
 def mfcc_contours(power: Floats) -> dict[str, Floats]:
-    """The descriptors take the first MFCCS; the finer ones help to tell speakers apart."""
     mfccs = fft.dct(np.log(power[:, BAND] @ _MEL_FILTERS), norm="ortho")
-    return {f"mfcc{order}": mfccs[:, order] for order in range(1, MEL_BANDS)}
+    return {f"mfcc{order}": mfccs[:, order] for order in range(1, MFCCS + 1)}
 
 
 def spectral_contours(power: Floats) -> dict[str, Floats]:

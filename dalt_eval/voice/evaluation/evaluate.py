@@ -43,7 +43,7 @@ TABLES = (
 
 @dataclass(frozen=True)
 class Validation:
-    n_shuffles: int = 3  # of the five folds
+    n_shuffles: int = 3  # how often the five folds are drawn
     n_random_splits: int = 20  # for GRBAS
     thresholds: Thresholds = field(default_factory=Thresholds)
     sd_over_all_ratings: bool = False  # instead of over the raters' means
@@ -85,7 +85,7 @@ def evaluate_model(
     *,
     progress: Progress = no_progress,
 ) -> Evaluation:
-    """A finished model, on the recordings that `predict` would rate with it."""
+    """Score a finished model, on the recordings that `predict` would rate with it."""
     validation = validation or Validation()
     data = _shuffled(data) if validation.shuffle_labels else data
     scales = [scale for scale in data.scales_with(MIN_SPEAKERS_SCORED) if scale in model.scales]
@@ -112,7 +112,7 @@ def _tabulated(
         at, rows = tables[name].columns.get_loc("row"), tables[name].pop("row")
         tables[name].insert(at, "recording", data.ratings.recordings.index[rows])
     kept = {name: tables[name] for name in TABLES if len(tables.get(name, ()))}
-    task_split = "split automatically"
+    task_split = "recognised automatically"
     if n_marked := sum(visit.is_declared for visit in data.voices.visits):
         task_split = f"{n_marked:,} of {len(data.speakers):,} by the given segments"
     return Evaluation(kept, labels, validation, task_split)
@@ -124,7 +124,7 @@ def labels_of(data: RatedVoices, validation: Validation, scales: list[str]) -> L
 
 
 def _shuffled(data: RatedVoices) -> RatedVoices:
-    """Each recording takes all the ratings of another."""
+    """The data with the ratings shuffled among the recordings, as a control."""
     ratings, names = data.ratings, data.ratings.recordings.index
     other = pd.Series(np.random.default_rng(0).permutation(names), names)
     moved = {"recording": lambda table: table["recording"].map(other)}

@@ -30,7 +30,7 @@ def _grid(n: int, per_row: int, row_inches: float, **shared: bool) -> tuple[Figu
 
 @style.styled
 def distributions(consensus: pd.DataFrame) -> Figure:
-    """A column for each scale."""
+    """A histogram of the raters' mean for each scale, which is a column of `consensus`."""
     figure, grid = _grid(len(consensus.columns), 4, 1.4)
     for axes, (scale, values) in zip(grid, consensus.items(), strict=True):
         highest = SCALES[str(scale)].highest
@@ -151,7 +151,10 @@ def error_by_setting(errors: pd.DataFrame, setting: str, label: str) -> Figure:
 
 @style.styled
 def errors_by_component(errors: pd.DataFrame) -> Figure:
-    """`errors` has `scale`, `who`, `is_rater`, `n`, the RMSE as `value`, and `against`."""
+    """Bars of the raters' and the models' errors on each GRBAS scale.
+
+    `errors` has `scale`, `who`, `is_rater`, `n`, the RMSE as `value`, and `against`.
+    """
     raters = list(errors.loc[errors["is_rater"], "who"].unique())[:MAX_RATERS_DRAWN]
     models = list(errors.loc[~errors["is_rater"], "who"].unique())
     greys = {who: colormaps["Greys"](0.3 + 0.6 * i / len(raters)) for i, who in enumerate(raters)}
@@ -175,7 +178,7 @@ def errors_by_component(errors: pd.DataFrame) -> Figure:
 
 @style.styled
 def error_against_k(neighbours: pd.DataFrame) -> Figure:
-    """`neighbours` has `model`, `scale`, `k` and `rmse`."""
+    """KNNR's error for each K. `neighbours` has `model`, `scale`, `k` and `rmse`."""
     groups = neighbours.groupby("model", sort=False)
     figure, grid = _grid(len(groups), 2, 2.4, sharey=True)
     for axes, (model, part) in zip(grid, groups, strict=True):

@@ -27,16 +27,18 @@ N_TREES = 100
 N_BOOSTING_ROUNDS = 60
 SVR_GRID = tuple(product((0.5, 2.0, 8.0), (0.25, 1.0)))  # C; the kernel's γ times the features
 NEIGHBOURS = np.arange(1, 21)
-SHORTLIST = 8  # features, so 255 subsets
-MAX_REDUNDANCY = 0.95  # |r| with a feature already on the shortlist
+SHORTLIST = 8  # the number of features whose subsets are all tried
+MAX_REDUNDANCY = 0.95  # a feature that correlates more with a shortlisted one is passed over
 EXACT_MATCH = 1e-12  # a distance so small that its neighbour takes all the weight
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """What a learner is given: the features of training and test rows, and the training labels."""
+
     train: Floats
-    truth: Floats  # of the training rows, as their speakers are
-    speakers: Indices
+    truth: Floats  # the training rows' ratings
+    speakers: Indices  # the training rows' speakers
     test: Floats
 
     @classmethod
@@ -89,7 +91,7 @@ def disagreement_weights(disagreement: Floats, gamma: float) -> Floats:
 
 
 def band_probabilities(problem: Problem) -> dict[str, Floats]:
-    """By classifier, (test rows, bands). `problem.truth` holds indices of bands."""
+    """Each classifier's chances, as (test rows, bands). `problem.truth` holds indices of bands."""
     bands = problem.truth.astype(int)
     # Platt's curve needs each band on both sides of every inner fold.
     n_speakers = [len(set(problem.speakers[bands == band])) for band in range(len(BANDS))]
@@ -120,7 +122,7 @@ def knnr(problem: Problem) -> tuple[Floats, int]:
 
 
 def select_for_knnr(problem: Problem) -> list[int]:
-    """With K at the square root of the number of rows; K is tuned afterwards."""
+    """Choose KNNR's features, with K fixed at the square root of the number of rows."""
     k = round(len(tuning_rows(len(problem.truth))) ** 0.5)
     return _select(problem, lambda subset: _held_out_knnr(subset, k)[-1])
 
@@ -129,7 +131,7 @@ def select_for_mlr(problem: Problem) -> list[int]:
     folds = inner_folds(problem.for_tuning().speakers)
 
     def error(subset: Problem) -> float:
-        """By numpy, since scikit-learn's checks would take most of the time of 765 small fits."""
+        """A subset's held-out error. numpy fits it, since scikit-learn is slow on tiny fits."""
         x, y = np.c_[np.ones(len(subset.truth)), subset.train], subset.truth
         return sum(np.sum((x[b] @ np.linalg.lstsq(x[a], y[a])[0] - y[b]) ** 2) for a, b in folds)
 
@@ -137,7 +139,7 @@ def select_for_mlr(problem: Problem) -> list[int]:
 
 
 def _select(problem: Problem, error: Callable[[Problem], float]) -> list[int]:
-    """Shorten the list by correlations, then try every subset of it."""
+    """Shortlist the features by their correlations, then try every subset of the shortlist."""
     with np.errstate(invalid="ignore", divide="ignore"):
         r = np.abs(np.nan_to_num(np.corrcoef(problem.train, problem.truth, rowvar=False)))
     shortlist: list[int] = []

@@ -19,7 +19,7 @@ type Scorer = Callable[[pd.DataFrame, Floats], dict[str, Floats]]
 
 @dataclass(frozen=True)
 class Thresholds:
-    """From which a recording counts as high in confidence, and as high in disagreement."""
+    """The values from which a recording counts as high in confidence, and in disagreement."""
 
     confidence: float = 0.5
     disagreement: float = 0.5
@@ -40,7 +40,7 @@ def estimates(
 
 
 def errors(part: pd.DataFrame, weights: Floats) -> dict[str, Floats]:
-    """`baseline` is the error that the gain is counted from."""
+    """The errors of the predictions. `MAE gain` is against the column `baseline`."""
     truth, prediction = part["truth"].to_numpy(), part["prediction"].to_numpy()
     error = np.abs(prediction - truth)
     return {

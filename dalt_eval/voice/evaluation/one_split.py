@@ -27,7 +27,7 @@ GAMMAS = (0.0, 0.5, 1.0, 2.0)
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """A row a recording and a column a scale."""
+    """What the models are scored against, with a row for each recording and a column a scale."""
 
     consensus: pd.DataFrame
     rater_sd: pd.DataFrame
@@ -42,7 +42,7 @@ class _Fold:
     split: Split
     truth: pd.DataFrame  # NaN outside the training rows, as in the next two
     rater_sd: pd.DataFrame
-    largest_sd: float  # of severity: the scale of disagreement
+    largest_sd: float  # the raters' largest SD of severity, by which disagreement is divided
     tables: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
 
     def rated(self, scale: str) -> Indices:
@@ -80,16 +80,16 @@ def predict_split(data: RatedVoices, labels: Labels, split: Split) -> dict[str, 
         elif split.scheme != FOLDS:
             _grbas(fold, scale)
     full = fit_model(data, fold.truth, fold.rater_sd).model
-    models = {ACOUSTIC: full.acoustic_only()} | ({ENCODER: full} if full.uses_encoder else {})
-    for name, model in models.items():
-        _add_model(fold, name, model)
+    _add_model(fold, ACOUSTIC, full.acoustic_only())
+    if full.uses_encoder:
+        _add_model(fold, ENCODER, full)
     return _with_labels(fold, truth, labels.rater_sd) if scales else {}
 
 
 def predict_finished(
     data: RatedVoices, labels: Labels, model: VoiceModel, rows: Indices
 ) -> dict[str, pd.DataFrame]:
-    """The same for a model that was trained elsewhere. The constant is these ratings' median."""
+    """Tables of a finished model's predictions, and of a constant at these ratings' median."""
     split, truth = Split(FINISHED, 0, "1", rows[:0], rows), labels.consensus
     largest_sd = labels.rater_sd[SEVERITY].max() if SEVERITY in truth else np.nan
     fold = _Fold(data.voices, data.speakers, split, truth, labels.rater_sd, largest_sd)
@@ -100,7 +100,7 @@ def predict_finished(
 
 
 def _targets(data: RatedVoices, labels: Labels, split: Split) -> pd.DataFrame:
-    """For GRBAS the weighted reference, whose weights come from the training rows."""
+    """What to predict: the raters' mean or, for GRBAS, a reference weighted on training rows."""
     training = data.ratings.of_recordings(data.ratings.recordings.index[split.train])
     targets = {}
     for scale, mean in labels.consensus.items():
@@ -142,7 +142,7 @@ def _capev(fold: _Fold, scale: str) -> None:
 
 
 def _tasks(fold: _Fold) -> None:
-    """On the recordings that have both tasks, so that the three are compared on the same voices."""
+    """Predict severity from the vowels, the sentences and both, on recordings that have both."""
     usable = np.flatnonzero(fold.voices.has_vowels & fold.voices.has_sentences)
     n_speakers = len(set(fold.speakers[np.intersect1d(usable, fold.rated(SEVERITY))]))
     if n_speakers < MIN_SPEAKERS or not np.isin(fold.split.test, usable).any():
@@ -179,7 +179,8 @@ def _add_model(fold: _Fold, name: str, model: VoiceModel) -> None:
     for scale in fold.truth.columns.intersection(model.scales) if len(rated) else ():
         rows = fold.split.test[rated.index]
         names = {scale: "prediction", f"{scale}_low": "low", f"{scale}_high": "high"}
-        names |= {"expected_rater_sd": "expected_sd"} if scale == SEVERITY else {}
+        if scale == SEVERITY:
+            names["expected_rater_sd"] = "expected_sd"
         columns = rated[list(names)].rename(columns=names)
         fold.add("predictions", rows, scale=scale, model=name, **columns)
         if scale == SEVERITY:
@@ -187,7 +188,7 @@ def _add_model(fold: _Fold, name: str, model: VoiceModel) -> None:
 
 
 def _disagreement(rater_sd: pd.Series, largest_sd: float) -> Floats:
-    """D, from 0 to 1. It is 0 throughout if the training raters never differ."""
+    """Disagreement D, from 0 to 1. It is 0 throughout if the training raters never differ."""
     return (rater_sd / (largest_sd or np.inf)).clip(upper=1).to_numpy(float)
 
 

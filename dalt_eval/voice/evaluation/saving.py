@@ -30,7 +30,7 @@ UNFINISHED = '{"finished": false}\n'
 
 
 def claim_folder(folder: Path) -> None:
-    """Prove that it can be written, and that no file of the user's own would be replaced."""
+    """Check that the folder can be written, and that no file of the user's would be replaced."""
     if not (folder / NOTE).exists():
         if taken := next((path for path in _paths(folder) if path.exists()), None):
             advice = "Choose another --output-folder."
@@ -39,7 +39,7 @@ def claim_folder(folder: Path) -> None:
 
 
 def save_evaluation(evaluation: Evaluation, folder: Path) -> None:
-    """What an earlier evaluation left there goes first, so that two runs are never mixed."""
+    """Write the tables and figures, deleting an earlier evaluation's so that none are mixed."""
     claim_folder(folder)
     with locked(folder / ".lock", wait=True):
         write_text(folder / NOTE, UNFINISHED)
@@ -56,7 +56,7 @@ def save_evaluation(evaluation: Evaluation, folder: Path) -> None:
 
 
 def draw(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:
-    """Those of FIGURES that the ratings allow."""
+    """Each of FIGURES for which the evaluation has the data, with its name."""
     tables, labels = evaluation.tables, evaluation.labels
     yield "ratings", figures.distributions(labels.consensus)
     if SEVERITY in labels.consensus:
@@ -75,7 +75,8 @@ def draw(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:
     for name, setting, label in (("gamma", "gamma", "γ"), ("tasks", "task", "Task")):
         if name in tables:
             errors = tables[name][tables[name]["metric"] == "MAE"]
-            label += f" ({evaluation.task_split})" if name == "tasks" else ""
+            if name == "tasks":
+                label += f" ({evaluation.task_split})"
             yield name, figures.error_by_setting(errors, setting, label)
     if "neighbours" in tables:
         yield "grbas_errors", figures.errors_by_component(_grbas_errors(tables))

@@ -1,1 +1,1 @@
-"""From recordings to ratings: tasks -> measuring -> predictor -> voice_model."""
+"""From recordings to ratings: recognition -> proposal -> measuring -> predictor -> voice_model."""

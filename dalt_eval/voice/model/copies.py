@@ -16,7 +16,7 @@ from scipy import fft, signal
 from dalt_eval.base.audio import SAMPLE_RATE, Samples, active_level_dbfs
 from dalt_eval.voice.acoustics.spectra import Floats
 
-KNOTS_HZ = np.geomspace(62.5, 8_000, 8)  # where a spectral shape is drawn, an octave apart
+KNOTS_HZ = np.geomspace(62.5, 8_000, 8)  # the frequencies at which a filter's gain is drawn
 STRETCH = (0.88, 1.12)
 RINGING_S = (0.15, 1.0)  # for the echo to fall by 60 dB
 DIRECT_OVER_ECHO_DB = (-10, 12)
@@ -29,12 +29,12 @@ type Step = Callable[[Samples, Generator], Floats]
 
 
 def _pace(samples: Samples, random: Generator) -> Floats:
-    """A little faster and higher, or slower and lower: as if another person had this voice."""
+    """Resample a voice to be a little faster and higher, or slower and lower."""
     return soxr.resample(samples, SAMPLE_RATE, SAMPLE_RATE * random.uniform(*STRETCH))
 
 
 def _room(samples: Samples, random: Generator) -> Floats:
-    """Sparse early reflections thicken into a tail, whose high frequencies die first."""
+    """Add a room's echo: sparse early reflections, then a tail whose high frequencies die first."""
     ringing_s = random.uniform(*RINGING_S)
     time_s = np.arange(int(ringing_s * SAMPLE_RATE)) / SAMPLE_RATE
     is_reflection = random.random(len(time_s)) < (time_s / random.uniform(0.005, 0.06)) ** 2
@@ -47,7 +47,7 @@ def _room(samples: Samples, random: Generator) -> Floats:
 
 
 def _noise(samples: Samples, random: Generator) -> Floats:
-    """From hiss to rumble, and from steady to as restless as distant talk."""
+    """Add noise, which may be hiss or rumble, and steady or as uneven as distant talk."""
     shape_db = np.linspace(0, random.uniform(-45, 0), len(KNOTS_HZ))
     noise = shaped(random.normal(size=len(samples)), random.normal(shape_db, 5))
     swells_db = random.normal(0, max(0, random.uniform(-4, 4)), len(samples) // 2_000 + 2)
@@ -82,7 +82,7 @@ def _codec(samples: Samples, random: Generator) -> Floats:
 
 
 def shaped(samples: Floats, gains_db: Floats) -> Floats:
-    """Filtered by a gain at each of KNOTS_HZ."""
+    """Filter the samples, given a gain at each of KNOTS_HZ."""
     size = fft.next_fast_len(len(samples), real=True)
     octaves = np.log2(fft.rfftfreq(size, 1 / SAMPLE_RATE).clip(min=1))
     gains = 10 ** (np.interp(octaves, np.log2(KNOTS_HZ), gains_db) / 20)
@@ -101,7 +101,7 @@ CHANCES: dict[Step, float] = {
 
 
 def altered(samples: Samples, number: int) -> Samples:
-    """The same recording and number always give the same copy. Its length may differ."""
+    """A randomly altered copy, perhaps of another length. The number and the length seed it."""
     random = np.random.default_rng([len(samples), number])
     for step, chance in CHANCES.items():
         if random.random() < chance:

@@ -22,32 +22,31 @@ type Inputs = NDArray[np.float32]
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """The arrays after `usual_distance` have a row for each scale."""
+    """A fitted regression. The arrays after `usual_distance` have a row for each scale."""
 
-    centre: Inputs
-    spread: Inputs
-    usual_distance: Floats  # one value: that of nearly all training recordings is below it
-    weights: NDArray[np.float16]  # a row is of unit length, so that half precision holds it
-    curves: Floats  # from the weighted sum to the rating; see `logistic`
-    errors: Floats  # the held-out errors, at ERROR_LEVELS
-    disagreement: Floats  # a parabola over the angle of the rating
-    noise: Floats  # variance from conditions; from speech, times its seconds; the usual seconds
-    clinic: Floats  # from that rating's angle to a clinic's own: offset and slope
+    centre: Inputs  # the mean of each input in training
+    spread: Inputs  # the SD of each input in training
+    usual_distance: Floats  # one value: 99% of the training recordings lie nearer their mean
+    weights: NDArray[np.float16]  # each row has unit length, so that half precision suffices
+    curves: Floats  # the logistic curves that turn a weighted sum of inputs into a rating
+    errors: Floats  # the quantiles of the held-out errors, at ERROR_LEVELS
+    disagreement: Floats  # the raters' SD, as a parabola in the rating's angle
+    # Three columns: the variance of a rating that recording conditions cause, the variance that one
+    # second of speech leaves, and the usual number of seconds in training.
+    noise: Floats
+    clinic: Floats  # the offset and slope that adapt a rating's angle to a clinic's raters
 
     def ratings(self, inputs: Inputs) -> Floats:
-        """(recordings, scales)"""
+        """The ratings as shares of their scales, with a row for each recording."""
         offset, slope = self.clinic.T
         return share(offset + slope * angle(logistic(self.curves, self._scores(inputs))))
 
     def interval(self, ratings: Floats, seconds: Floats) -> tuple[Floats, Floats]:
-        """Where the raters' mean lies, with a chance of COVERAGE."""
-        tail, widening = (
-            round((1 - COVERAGE) / 2 * (len(ERROR_LEVELS) - 1)),
-            self._widening(seconds),
-        )
-        low, high = (
-            share(angle(ratings) + widening * self.errors[:, at]) for at in (tail, -1 - tail)
-        )
+        """The bounds between which the raters' mean lies, with a chance of COVERAGE."""
+        tail = round((1 - COVERAGE) / 2 * (len(ERROR_LEVELS) - 1))
+        widening = self._widening(seconds)
+        low = share(angle(ratings) + widening * self.errors[:, tail])
+        high = share(angle(ratings) + widening * self.errors[:, -1 - tail])
         return np.minimum(low, ratings), np.maximum(high, ratings)
 
     def chances(self, ratings: Floats, seconds: Floats, scale: int, cuts: Floats) -> Floats:
@@ -56,7 +55,7 @@ class Predictor:
         return np.diff(np.interp(gaps, self.errors[scale], ERROR_LEVELS), prepend=0, append=1)
 
     def noise_sd(self, ratings: Floats, seconds: Floats) -> Floats:
-        """How far other takes of the same voice, in other conditions, would be rated from these."""
+        """The SD of the ratings that other takes of the same voice would get, in other rooms."""
         sd = np.sqrt(self.noise[:, 0] + self.noise[:, 1] / seconds[:, None])
         return (share(angle(ratings) + sd) - share(angle(ratings) - sd)) / 2
 
@@ -64,7 +63,7 @@ class Predictor:
         return np.polyval(self.disagreement[scale], angle(ratings)).clip(min=0)
 
     def distance(self, inputs: Inputs) -> Floats:
-        """From the training recordings; 99% of them are within 1."""
+        """How unlike the training recordings each one is. 99% of those have a distance below 1."""
         return standardised(inputs, self.centre, self.spread)[1] / self.usual_distance
 
     def _scores(self, inputs: Inputs) -> Floats:
@@ -72,7 +71,7 @@ class Predictor:
         return (standard @ self.weights.T.astype(np.float32)).astype(float)
 
     def _widening(self, seconds: Floats) -> Floats:
-        """The errors are those of takes of the usual length; a shorter one adds variance."""
+        """The factor by which an interval widens for a take that is shorter than usual."""
         _, per_second, usual = self.noise.T
         added = np.nan_to_num(per_second * (1 / seconds[:, None] - 1 / usual)).clip(min=0)
         return np.sqrt(1 + added / mean_square(self.errors).clip(min=1e-12))
@@ -92,12 +91,12 @@ def share(angles: Floats) -> Floats:
 
 
 def mean_square(errors: Floats) -> Floats:
-    """Of each scale's errors, from their quantiles."""
+    """The mean square of each scale's errors, estimated from their quantiles."""
     return np.mean(errors[:, 1:-1] ** 2, axis=1)
 
 
 def standardised(inputs: Inputs, centre: Inputs, spread: Inputs) -> tuple[Inputs, Floats]:
-    """With each row's RMS before clipping. What could not be measured counts as the mean."""
+    """The inputs as clipped z-scores, and each row's RMS before clipping. A gap counts as 0."""
     standard = inputs - centre
     standard /= spread
     standard[np.isnan(standard)] = 0

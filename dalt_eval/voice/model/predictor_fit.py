@@ -25,10 +25,10 @@ from dalt_eval.voice.model.predictor import (
     standardised,
 )
 
-MIN_SPEAKERS = 20  # the fewest that can vouch for a 90% interval
+MIN_SPEAKERS = 20  # fewer speakers give too few errors to estimate a 90% interval from
 MIN_SITES = 3
 USUAL_SHARE = 0.99
-N_ANCHORS = 7
+N_ANCHORS = 7  # evenly spaced points that hold the logistic curve where there are no ratings
 # How far a clinic is expected to differ, in units of the error on one of its recordings.
 CLINIC_OFFSET_SD, CLINIC_SLOPE_SD = 0.6, 1.0
 TRUST_IN_ERRORS = 10  # the shipped intervals count as much as this many of the clinic's ratings
@@ -36,10 +36,12 @@ TRUST_IN_ERRORS = 10  # the shipped intervals count as much as this many of the 
 
 @dataclass(frozen=True)
 class Recipe:
-    penalty: float  # for each row and each standardised input
-    steadiness: float  # how many times a change between copies counts for more than an error
+    """The settings of a ridge regression."""
+
+    penalty: float  # the ridge penalty, for each row and each standardised input
+    steadiness: float  # the weight of a difference between copies, against an error in a rating
     emphasis: tuple[float, ...]  # the weight of each equal part of the inputs
-    least_spread: float = 0  # added to each input's SD, so that a nearly idle one stays small
+    least_spread: float = 0  # added to each input's SD, so that a near constant is not magnified
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +49,8 @@ class Examples:
     """Rated recordings, and after them their copies. A copy has its recording's labels."""
 
     inputs: Inputs
-    seconds: Floats  # of the task that counts most
-    recordings: NDArray[np.intp]  # the row of each row's own recording
+    seconds: Floats  # the length of the sentences, or else of the vowels
+    recordings: NDArray[np.intp]  # for a copy, the row of its original; else the row itself
     is_half: NDArray[np.bool_]
     targets: Floats  # (rows, scales), which may have gaps, as may `inputs` and `rater_sd`
     rater_sd: Floats
@@ -61,7 +63,7 @@ class Examples:
 
 
 def fit_predictor(examples: Examples, recipe: Recipe) -> tuple[Predictor, Floats]:
-    """With the originals' ratings by the fits that lack their speakers."""
+    """The predictor, and each original's rating by a fit that leaves its speaker out."""
     centre, spread = _standards(examples.inputs[examples.is_original])
     spread += recipe.least_spread
     standard, distances = standardised(examples.inputs, centre, spread)
@@ -76,23 +78,28 @@ def fit_predictor(examples: Examples, recipe: Recipe) -> tuple[Predictor, Floats
     ridge = fit_ridge(standard, truth, penalty, [examples.speakers, _far_groups(examples)])
     sums = [_moved_apart(p, examples.recordings, 1 / stretch) for p in ridge.held_out]
     whole, originals = ~examples.is_half, examples.is_original
-    curves = np.array([*map(_curve, sums[0][originals].T, examples.targets[originals].T)])
-    near, far = (angle(logistic(curves, own)) for own in sums)
+    scales = range(truth.shape[1])
+    curves = np.array(
+        [_curve(sums[0][originals, s], examples.targets[originals, s]) for s in scales]
+    )
+    # Each row's rating with its speaker left out, and with its whole site left out.
+    near, far = [angle(logistic(curves, own)) for own in sums]
+    parabolas = [_parabola(near[originals, s], examples.rater_sd[originals, s]) for s in scales]
 
     weights = ridge.weights.T * emphasis
     lengths = np.linalg.norm(weights, axis=1).clip(min=1e-12)
     curves[:, 0] += curves[:, 1] * ridge.intercepts
     curves[:, 1] *= lengths
     predictor = Predictor(
-        centre,
-        spread,
-        usual,
-        (weights / lengths[:, None]).astype(np.float16),
-        curves,
-        _quantiles((truth - far)[whole]),
-        np.array([*map(_parabola, near[originals].T, examples.rater_sd[originals].T)]),
-        _noise(examples, near),
-        np.tile(UNADAPTED, (len(curves), 1)),
+        centre=centre,
+        spread=spread,
+        usual_distance=usual,
+        weights=(weights / lengths[:, None]).astype(np.float16),
+        curves=curves,
+        errors=_quantiles((truth - far)[whole]),
+        disagreement=np.array(parabolas),
+        noise=_noise(examples, near),
+        clinic=np.tile(UNADAPTED, (len(curves), 1)),
     )
     return predictor, share(near[originals])
 
@@ -102,7 +109,7 @@ def adapt_predictor(
 ) -> tuple[Predictor, Floats]:
     """Shift and tilt one scale towards a clinic's ratings, as far as their number warrants.
 
-    The weights stay, and with them the indifference to rooms. Also gives the held-out ratings.
+    The weights do not change, so rooms still move a rating little. Also gives held-out ratings.
     """
     given = angle(predictor.ratings(inputs)[:, scale])
     middle = np.mean(given[np.isfinite(target)])
@@ -147,7 +154,7 @@ def _moved_apart[T: NDArray[np.floating]](
 
 
 def _far_groups(examples: Examples) -> Groups:
-    """The sites, if each can be left out on every scale: a new clinic differs as they do."""
+    """The groups to leave out for the intervals: sites if there are enough, or else speakers."""
     sites, is_rated = np.unique(examples.sites), np.isfinite(examples.targets).all(axis=1)
     others = (examples.speakers[is_rated & (examples.sites != site)] for site in sites)
     can_leave = len(sites) >= MIN_SITES and all(len(set(rest)) >= MIN_SPEAKERS for rest in others)
@@ -155,24 +162,23 @@ def _far_groups(examples: Examples) -> Groups:
 
 
 def _curve(angles: Floats, targets: Floats) -> Floats:
-    """Ridge regression draws its predictions towards the mean; this takes them halfway back.
+    """Fit the logistic curve that undoes half of ridge regression's shrinkage towards the mean.
 
-    The whole way would also magnify a new site's offset. Points of no change, all along the
-    scale, hold the curve where there are no ratings.
+    Undoing all of it would also magnify a new site's offset.
     """
     known, anchors = np.isfinite(angles + targets), np.linspace(0, np.pi / 2, N_ANCHORS)
     aims = np.r_[(targets + share(angles))[known] / 2, share(anchors)]
     return optimize.least_squares(
         lambda curve: logistic(curve, np.r_[angles[known], anchors]) - aims,
         (-4, 5, 0.02, 0.98),
-        bounds=((-np.inf, 0, -0.1, 0.5), (np.inf, np.inf, 0.5, 1.1)),  # it must reach both ends
+        bounds=((-np.inf, 0, -0.1, 0.5), (np.inf, np.inf, 0.5, 1.1)),  # it spans the scale
         loss="soft_l1",
         f_scale=0.03,
     ).x
 
 
 def _quantiles(errors: Floats) -> Floats:
-    """Mirrored, since a new clinic is as likely to rate higher as lower.
+    """The errors' quantiles, made symmetric, since a new clinic may rate higher or lower.
 
     Weibull's positions give the guarantee of split conformal prediction.
     """
@@ -188,7 +194,7 @@ def _parabola(angles: Floats, rater_sd: Floats) -> Floats:
 
 
 def _noise(examples: Examples, angles: Floats) -> Floats:
-    """From the copies' differences from their recordings; NaN where there are no such copies."""
+    """Estimate `Predictor.noise` from how the copies' ratings differ from their originals'."""
     squares, seconds = (angles - angles[examples.recordings]) ** 2, examples.seconds
     # The mean of a part differs from that of the whole with a variance of k (1/part - 1/whole).
     shortness = 1 / seconds - 1 / seconds[examples.recordings]

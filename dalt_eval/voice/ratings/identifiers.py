@@ -14,7 +14,7 @@ AUDIO_COLUMNS = (
     *("file", "filename", "file_name", "recording", "recording_id", "audio", "audio_file"),
     *("sample", "sample_id", "stimulus", "item"),
 )
-ID_COLUMNS = (*AUDIO_COLUMNS, "voice", "voice_id", "id")  # which may as well be a person's
+ID_COLUMNS = (*AUDIO_COLUMNS, "voice", "voice_id", "id")  # the last three may hold a person's id
 SPEAKER_COLUMNS = tuple(
     f"{person}{ending}"
     for person in ("speaker", "talker", "patient", "participant", "subject")
@@ -26,7 +26,7 @@ SUMMARY_ROWS = re.compile(
 )
 
 PVQD_ID = re.compile(r"((BL|LA|NYU|PT|SJ|ST)\d+)([ ._]*E_?NSS)?", re.IGNORECASE)
-PVQD_MISSPELT = {"st1001": "sj1001", "st2004": "sj2004"}  # in the ratings, against the audio
+PVQD_MISSPELT = {"st1001": "sj1001", "st2004": "sj2004"}  # as in the ratings: as in the audio
 
 
 @dataclass(frozen=True)
