@@ -59,7 +59,7 @@ def kappas(cost, *values):
 )
 def test_published_tables(tmp_path, subjects, expected):
     scores = [[int(score, 16) for score in subject] for subject in subjects.split()]
-    found = statistics(write_wide(tmp_path, scores)).loc[("score", "panel"), "value"]
+    found = statistics(write_wide(tmp_path, scores)).loc[("score", "all raters"), "value"]
     assert found[list(expected)].to_dict() == pytest.approx(expected, abs=5.1e-5)
 
 
@@ -112,7 +112,7 @@ def test_quadratic_cohen_is_lins_concordance(scores):
 @pytest.mark.parametrize("seed", range(3))
 def test_with_two_raters_hubert_and_light_are_cohen(tmp_path, seed):
     scores = np.random.default_rng(seed).integers(0, 4, (9, 2))
-    found = statistics(write_wide(tmp_path, scores)).loc[("score", "panel"), "value"]
+    found = statistics(write_wide(tmp_path, scores)).loc[("score", "all raters"), "value"]
     for cost in Cost:
         cohen = found[f"Cohen kappa ({cost})"]
         assert [found[f"{name} kappa ({cost})"] for name in ("Hubert", "Light")] == pytest.approx(
