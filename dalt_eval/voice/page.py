@@ -90,7 +90,7 @@ def _figure(take: Take, rated_tasks: tuple[str, ...], with_audio: bool) -> dict[
             f"M{time_s:.2f} {top_hz - hz:.0f}h0"
             for time_s, hz in zip(times_s, pitches_hz, strict=True)
         ),
-        "ticks_s": [tick for tick in ticks_s if tick < 0.95 * audio.seconds],
+        "ticks_s": [tick for tick in ticks_s if tick < 0.9 * audio.seconds],
         "audio": encoded(audio.samples, "FLAC") if with_audio else None,
     }
 
