@@ -120,7 +120,7 @@ def _check_arrays(model: VoiceModel) -> None:
         shapes = [(width,), (width,), (1,), *((n, size) for size in by_scale)]
         if [array.shape for array in vars(predictor).values()] != shapes:
             raise ValueError(f"the arrays of '{name}' have the wrong shapes")
-        needed = [
+        needed: list[Any] = [
             predictor.centre,
             predictor.weights,
             predictor.curves,

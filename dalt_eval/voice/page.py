@@ -113,7 +113,7 @@ def _spectrogram(samples: Samples) -> bytes:
     hop = max(SPECTRUM_SAMPLES // 4, len(samples) // MAX_SPECTRA)
     transform = signal.ShortTimeFFT(signal.windows.hann(SPECTRUM_SAMPLES), hop, SAMPLE_RATE)
     power_db = decibels(transform.spectrogram(samples, p0=0, p1=len(samples) // hop))
-    loudest_db, file = max(power_db.max(), 0), io.BytesIO()
+    loudest_db, file = max(float(power_db.max()), 0), io.BytesIO()
     quietest_db = loudest_db - SPECTRUM_RANGE_DB
     image.imsave(file, power_db, quietest_db, loudest_db, "gray_r", "jpeg", origin="lower")
     return file.getvalue()

@@ -34,7 +34,7 @@ def steady_parts(frames: Frames) -> list[Part]:
     is_steady = _is_steady(frames, sound)
     parts = vowels_in(sound & is_steady)
     for start, stop in runs(~is_steady):
-        speech = start + np.flatnonzero(sound[start:stop])
+        speech = (start + np.flatnonzero(sound[start:stop])).tolist()
         if len(speech) >= MIN_FRAMES:  # less is a click, or the onset of a vowel
             parts.append(part_at(SENTENCE, speech[0], speech[-1] + 1))
     return sorted(parts, key=lambda part: part.start_s)
