@@ -254,6 +254,8 @@ def test_a_cohort_is_paired_by_name(dalt, model, tmp_path):
     declared(tmp_path, tmp_path / "pre", tmp_path / "post")
     command = ["voice", "change", "pre", "post", "--model", "model", "--segments", "parts.csv"]
     assert "pass --cohort" in dalt(*command, "--visits", "folder").err
+    unmarked = dalt(*command[:4], "--cohort", "--acoustic-only").err
+    assert (unmarked.count("not marked"), unmarked.count("dalt voice segment")) == (8, 1)
     assert "is a file" in dalt(*command[:3], "post/anna.wav", "--cohort").err
 
     outcome = dalt(*command, "--cohort", "--csv", "out.csv")

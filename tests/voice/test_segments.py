@@ -107,6 +107,7 @@ def test_a_proposal_is_read_back_alike_in_both_forms_and_never_replaced(dalt):
     assert list(table["start"]) == pytest.approx([12.5, 14.5], abs=0.05)
     files = sorted(Path().rglob("*.wav"))
     assert read_segments(Path("grids"), files) == read_segments(Path("parts.csv"), files)
+    assert list(read_segments(Path("parts.csv"), files[:1])) == files[:1]
     for output in (["--csv", "parts.csv"], ["--textgrids", "grids"]):
         assert "may hold corrections" in dalt(*command, *output).err
         assert dalt(*command, *output, "--overwrite").code == 0

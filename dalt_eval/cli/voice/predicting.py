@@ -106,7 +106,8 @@ def change(
     from dalt_eval.cli.voice import summary
     from dalt_eval.cli.voice.output import beside
     from dalt_eval.voice import comparison, prediction
-    from dalt_eval.voice.model.measuring import Measuring
+    from dalt_eval.voice.model.measuring import ASK_FOR_SEGMENTS, Measuring
+    from dalt_eval.voice.recordings.files import ASK_FOR_CHANNEL
 
     if csv and cohort:
         refuse_if_input(beside(csv, "summary"))
@@ -137,4 +138,9 @@ def change(
     if len(missing):
         count = f"{counted(len(missing), 'patient')} of {table['patient'].nunique():,}"
         lines = missing["patient"] + ": " + missing["warning"].str.removeprefix("not compared: ")
-        raise DaltError(listing(f"{count} could not be compared", list(lines)))
+        advice = [
+            a for a in (ASK_FOR_SEGMENTS, ASK_FOR_CHANNEL) if any(a in line for line in lines)
+        ]
+        for sentence in advice:  # it is said once, below the list
+            lines = lines.str.replace(f" {sentence}", "")
+        raise DaltError(listing(f"{count} could not be compared", list(lines), "\n".join(advice)))

@@ -91,7 +91,8 @@ def show_cohort(table: pd.DataFrame, means: pd.DataFrame, model: VoiceModel) -> 
         worsened=means["worsened"].map("{:.0%}".format, na_action="ignore"),
     )
     show(shown, title="The cohort's mean change [95% interval]", digits=2)
-    say(f"Lower ratings and a higher CPPS are better. {NOISE}")
+    say("Lower ratings and a higher CPPS are better.")
+    say(f"A patient counts as improved or worsened only where the change can be told. {NOISE}")
     if warnings := [warning for warning in rows["warning"] if warning]:
         remark(listing("Warnings", warnings))
     _credit(model)

@@ -1,6 +1,7 @@
 """The parts of a recording, and the tables and Praat TextGrids in which users declare them."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -121,7 +122,9 @@ def _from_table(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:
     keys = table[ids].map(id_key)
     cells = {key: cell_name(table, row, ids) for row, key in keys.drop_duplicates().items()}
     matching = match_audio(cells, files)
-    if strays := [f"{cells[key]}: {key}" for key in matching.without_audio]:
+    # A row may be for a recording that exists but was not given this time. Any other is a slip.
+    elsewhere = set(keys[table[ids].map(os.path.isfile)])
+    if strays := [f"{cells[key]}: {key}" for key in matching.without_audio if key not in elsewhere]:
         raise DaltError(listing("These ids match no recording", strays, "Correct or remove them."))
     rows = pd.DataFrame({"task": tasks, "start": starts.fillna(0), "end": ends.fillna(math.inf)})
     declared = {}
