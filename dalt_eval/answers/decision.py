@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import assert_never
 
 import numpy as np
 
@@ -54,15 +55,19 @@ def decide(target: TextScore | None, alternative: TextScore | None, scoring: Sco
     """Choose a word by the scoring rule. A tie, or a clip too short for a word, is chance."""
     if target is None or alternative is None:
         return Answer(0, 0.0, (target, alternative))
-    if scoring != Scoring.PUBLISHED:
-        margin = log_odds = _total(target) - _total(alternative)
-    else:
-        # The study's beam search picks the word with the higher mean log-probability per token.
-        # Its probability comes from the first token at which the two words differ, and goes to
-        # the winner even where that token favoured the loser.
-        margin = _mean(target) - _mean(alternative)
-        log_odds = margin if target.is_ctc else _at_first_difference(target, alternative)
-    vote = (margin > 0) - (margin < 0)
+    # Each rule gives the target's lead, whose sign is the vote, and the log-odds of the answer.
+    match scoring:
+        case Scoring.PUBLISHED:
+            # The study's beam search picks the word with the higher mean log-probability per token.
+            # Its probability comes from the first token at which the two words differ, and goes to
+            # the winner even where that token favoured the loser.
+            lead = _mean(target) - _mean(alternative)
+            log_odds = lead if target.is_ctc else _at_first_difference(target, alternative)
+        case Scoring.POSTERIOR | Scoring.ACOUSTIC:  # `acoustic_score` has made the correction
+            lead = log_odds = _total(target) - _total(alternative)
+        case _:
+            assert_never(scoring)
+    vote = (lead > 0) - (lead < 0)
     return Answer(vote, abs(vote * log_odds), (target, alternative))
 
 
