@@ -22,7 +22,7 @@ from dalt_eval.resources import RHYME_AUDIO
 from dalt_eval.scores.exports import table_paths, write_tables
 from dalt_eval.scores.mapping import read_mapping
 from dalt_eval.scores.result import Result, summarise
-from dalt_eval.systems.making import make_audio
+from dalt_eval.systems.making import checked, make_audio
 from dalt_eval.systems.naming import refuse_other_source, refuse_other_system, system_name
 from dalt_eval.systems.noise import Noise
 from dalt_eval.systems.options import TakeOptions, process_of
@@ -34,7 +34,9 @@ from dalt_eval.trials.material import (
     AudioInput,
     Material,
     as_inputs,
+    corpus_of,
     describes,
+    fetched_design,
     gather,
     gather_words,
     is_rhyme,
@@ -169,10 +171,10 @@ def _make_and_run(
     n_clips = len(material.design.filenames) * len(workspaces)
     models = download_models(models, n_clips, panel, settings, progress)
 
-    clips, plans = Clips(settings), {}
+    clips, made = Clips(settings), {}
     for system, workspace in workspaces.items():
         try:
-            made = make_audio(system, material, workspace, clips, options, panel.held, progress)
+            made[system] = make_audio(system, material, workspace, clips, options, progress)
         except DaltError as error:
             message = str(error)
             if workspace.has_result:
@@ -181,13 +183,19 @@ def _make_and_run(
                 raise DaltError(message) from error.__cause__
             problems.messages.append(f"{system.name}: {message}")
             progress.note(f"{system.name} failed. The others go on, and the cause follows them.")
-        else:
-            plan = make_plan(
-                system.name, made, models, panel, settings, workspace, system.condition
-            )
-            plans[workspace] = plan
-    if not plans:
+    if not made:
         return []
+
+    plans = {}
+    for system, (audio, staged) in made.items():
+        workspace = workspaces[system]
+        workspace.begin(options.overwrite, ask_anew=panel.held)
+        if staged:
+            staged.swap_in()
+            audio = checked(audio, workspace, clips)
+        plans[workspace] = make_plan(
+            system.name, audio, models, panel, settings, workspace, system.condition
+        )
     return complete_runs(plans, models, notes, clips, panel, progress)
 
 
@@ -214,7 +222,9 @@ def _find_material(
     if audio is None and is_rhyme(options.design):
         audio = RHYME_AUDIO
     elif audio is None and makes_audio:
-        audio = _corpus_folder(language, progress)
+        wanted = options.language or corpus_of(options.design)
+        # A table that lists no known recording gets the corpus only if that is there already.
+        audio = _corpus_folder(wanted, progress) if wanted else fetched_design("en").parent
     elif audio is None:
         raise DaltError("Give the recordings with --audio-folder DIR, or try --demo.")
     outputs = []
@@ -269,6 +279,11 @@ def stored_result(
     options: TakeOptions,
 ) -> Result:
     """The result that `--skip-asr` reports. Every option that is given must be true of its run."""
+    if not store.exists() and store.with_name(f"{store.stem}_sweep.csv").exists():
+        raise DaltError(
+            f"{store.stem!r} stands for several systems. Give one's full name, or run "
+            f"`dalt compare {store.stem}`."
+        )
     run = load_run(store, models=models, dtype=dtype, settings=settings)
     plan = run.plan
     if audio:

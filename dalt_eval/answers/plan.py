@@ -52,6 +52,7 @@ class Condition:
     value: str = ""  # this system's value of that setting
     noise: str = ""  # white, speech, babble, or a file's name and digest
     snr_db: float | None = None
+    template: str = ""  # a sweep's command line, before the value was filled in
 
 
 class Question(NamedTuple):

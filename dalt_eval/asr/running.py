@@ -39,8 +39,9 @@ def run_on_audio(
     is_well_typed = not problems.messages and bool(material.recordings)
     clips = Clips(settings)
     material = clips.check(material, problems, [plan.trials for plan in workspace.earlier])
-    if problems.messages and is_well_typed and workspace.has_result:
-        workspace.begin()  # the audio is now faulty, so the earlier result is no longer true of it
+    if problems.messages and is_well_typed and _outdates_result(material, workspace):
+        workspace.begin()
+        problems.messages.append(f"The audio has changed, so {workspace.path} now has no result.")
     problems.raise_any()
 
     if pending_bytes(checkpoint for checkpoint, _ in models):
@@ -48,6 +49,16 @@ def run_on_audio(
     workspace.begin(overwrite, ask_anew=panel.held)
     plan = make_plan(name, material, models, panel, settings, workspace)
     return complete_runs({workspace: plan}, models, notes, clips, panel, progress)[0]
+
+
+def _outdates_result(material: Material, workspace: Workspace) -> bool:
+    """Whether a recording is no longer the one that the store's result is of."""
+    if not workspace.has_result:
+        return False
+    before, now = workspace.earlier[0].trials, material.design.trials
+    digest_before = dict(zip(before["recording"], before["audio_digest"], strict=True))
+    digests_now = zip(now["recording"], now["audio_digest"], strict=True)
+    return any(digest_before.get(recording, digest) != digest for recording, digest in digests_now)
 
 
 def download_models(

@@ -129,7 +129,8 @@ def _check_integers(name: str, samples: NDArray[Any]) -> None:
     if samples.itemsize <= 2:
         return
     peak = max(int(samples.max(initial=0)), -int(samples.min(initial=0)))
-    if samples.itemsize > 4 or 0 < peak <= 2**15:
+    is_24_bit = not (samples % 256).any()  # a decoder puts 24-bit samples in the top of an int32
+    if samples.itemsize > 4 or (peak <= 2**15 and not is_24_bit):
         raise RefusedAudio(
             name,
             f"holds {samples.dtype} samples that reach only {peak:,}. If they are 16-bit samples, "

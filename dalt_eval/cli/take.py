@@ -211,5 +211,5 @@ def take_the_test(
 
 def _refuse_with(flag: str, **others: object) -> None:
     for name, value in others.items():
-        if value:
+        if value is not None and value is not False:
             raise DaltError(f"{flag} does not go with --{name.replace('_', '-')}. Leave one out.")

@@ -132,12 +132,13 @@ def _gaps(run: Run) -> Iterator[str]:
 
 
 def _mixed_commands(runs: Sequence[Run]) -> Iterator[str]:
-    """Warn of a series whose SNRs come from different commands, as after a partial rerun."""
-    by_command: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    """Warn of a series whose systems come from different commands, as after a partial rerun."""
+    by_command: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
     for plan in (run.plan for run in runs):
-        if plan.condition.series and plan.condition.snr_db is not None:
-            system = plan.condition.series, plan.condition.value
-            by_command[system].setdefault(plan.command, plan.name)
+        condition = plan.condition
+        if condition.series:
+            line = condition.template if condition.setting else plan.command
+            by_command[condition.series].setdefault((condition.setting, line), plan.name)
     for names in by_command.values():
         if len(names) > 1:
             yield f"{' and '.join(names.values())} have one name, but came from different commands."

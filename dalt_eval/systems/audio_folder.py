@@ -54,13 +54,17 @@ class AudioFolder:
                 f"The audio in {path} is that of another command: {' '.join(self._earlier.command)}"
                 "\nRun without --reuse-audio to replace it, or use another --name."
             )
+        if reuse and self._earlier and self._earlier.command == command:
+            # Outputs that this run does not ask for are kept too, as under --subset.
+            self._inputs = (self._earlier.inputs or {}) | self._inputs
         shutil.rmtree(self._drafts, ignore_errors=True)
         if not is_resumed:
             shutil.rmtree(self._staging, ignore_errors=True)
         self._drafts.mkdir(parents=True, exist_ok=True)
         self._staging.mkdir(parents=True, exist_ok=True)
         by_stem = {file.stem: file for file in self._staging.iterdir()}
-        self.staged = {n: by_stem[self._stem(n)] for n in inputs if self._stem(n) in by_stem}
+        stems = {name: self._stem(name) for name in self._inputs}
+        self.staged = {name: by_stem[stem] for name, stem in stems.items() if stem in by_stem}
         if reuse and not is_resumed:
             self._stage_earlier_outputs()
 

@@ -30,7 +30,7 @@ from dalt_eval.systems.outputs import (
     talkers_of,
 )
 from dalt_eval.systems.program import CallFailed, Program, call
-from dalt_eval.trials.clips import read_waveform
+from dalt_eval.trials.clips import read_waveform, read_waveforms
 from dalt_eval.trials.design import recording_keys
 from dalt_eval.trials.matching import Recording, match
 from dalt_eval.trials.material import SYNTHESIS_CARRIER, Material
@@ -59,6 +59,8 @@ class Command:
 
         Return the material with the recordings that it will have then, and the folder.
         """
+        if any(recording.segment for recording in material.recordings.values()):
+            material = _with_segments_cut_out(material)
         name_of, inputs = self._inputs(material, path)
         folder = AudioFolder(
             path,
@@ -67,8 +69,8 @@ class Command:
             self.reuse_audio,
         )
         notes = []
-        if folder.staged:
-            notes.append(f"Kept {counted(len(folder.staged), 'recording')} that were made earlier.")
+        if n_kept := len(folder.staged.keys() & inputs.keys()):
+            notes.append(f"Kept {counted(n_kept, 'recording')} that the command made earlier.")
         left = {name: inputs[name] for name in sorted(inputs.keys() - folder.staged.keys())}
         if self.program is None:
             failures = _copy_inputs(left, folder)
@@ -86,17 +88,15 @@ class Command:
                 place = path / f"{name}{file.suffix}"
                 staged[key] = Recording(place.name, file)
                 final[key] = Recording(str(place), place)
-        has_inputs = self.program is not None and self.program.takes != "text"
-        if has_inputs:
-            notes += compare_with_inputs(material.recordings, staged)
         made = replace(
             material,
             recordings=final,
             source=str(path.resolve()),
             notes=(*material.notes, *notes),
             command=self.program.line if self.program else "",
-            was_compared=has_inputs,
         )
+        if self.program and self.program.takes != "text":
+            made = compare_with_inputs(made, material.recordings, staged)
         return made, folder
 
     def _inputs(self, material: Material, path: Path) -> tuple[dict[str, str], dict[str, _Input]]:
@@ -210,6 +210,13 @@ class Command:
             self.progress.note(f"The command is still on {name}, after {state}")
 
         return call(arguments, self.timeout, stop, say_it_is_slow)
+
+
+def _with_segments_cut_out(material: Material) -> Material:
+    """Read Kaldi segments into memory together, so that each long file is decoded only once."""
+    waveforms = read_waveforms(material.recordings)
+    cut = {key: Recording(old.name, waveforms[key]) for key, old in material.recordings.items()}
+    return replace(material, recordings=cut)
 
 
 def _copy_inputs(inputs: Mapping[str, _Input], folder: AudioFolder) -> dict[str, str]:

@@ -62,15 +62,15 @@ def run_function(
         notes = judge_failures("system", failures, len(inputs), missing, '`missing="chance"`')
     except DaltError as error:
         raise error from last_error  # shows the traceback in the user's own code
-    notes += compare_with_inputs(inputs, outputs)
-    notes = [*material.notes, *notes]
-    return replace(material, recordings=outputs, source="", notes=tuple(notes), was_compared=True)
+    made = replace(material, recordings=outputs, source="", notes=(*material.notes, *notes))
+    return compare_with_inputs(made, inputs, outputs)
 
 
 def _to_recording(name: str, output: Any, usual_rate: int) -> Recording | None:
-    samples, rate = output if isinstance(output, tuple) else (output, usual_rate)
-    if not isinstance(rate, Integral):
+    parts = output if isinstance(output, tuple) else (output, usual_rate)
+    if len(parts) != 2 or not isinstance(parts[1], Integral):
         raise DaltError("The system must return its audio, or (audio, sample rate in Hz).")
+    samples, rate = parts
     if samples is None:
         return None
     # Copy the output now: the function may reuse its buffer, and a tensor may hold a whole graph.

@@ -1,10 +1,9 @@
 """Making one system's audio: adding the noise, and running the program or the function."""
 
-from collections.abc import Collection
-
 from dalt_eval.answers.workspace import Workspace
 from dalt_eval.base.errors import Problems
 from dalt_eval.base.progress import Progress
+from dalt_eval.systems.audio_folder import AudioFolder
 from dalt_eval.systems.command import Command
 from dalt_eval.systems.function import run_function
 from dalt_eval.systems.naming import refuse_other_system
@@ -20,12 +19,11 @@ def make_audio(
     workspace: Workspace,
     clips: Clips,
     options: TakeOptions,
-    ask_anew: Collection[str],
     progress: Progress,
-) -> Material:
-    """Make and check a system's audio, and begin its run in the workspace.
+) -> tuple[Material, AudioFolder | None]:
+    """Make and check a system's audio, leaving its earlier audio and result as they are.
 
-    The earlier result and audio are given up only once the new audio is complete.
+    Audio for the disk is left staged in the folder that is returned. Audio in memory has no folder.
     """
     settings = clips.settings
     material, staged = inputs, None
@@ -49,12 +47,13 @@ def make_audio(
     if options.name is None:
         refuse_other_system(system, workspace, material, settings)
 
-    if staged:  # each of its files has been checked already
-        workspace.begin(options.overwrite, ask_anew)
-        staged.swap_in()
+    if not staged:  # a staged file was checked when it was made
+        material = checked(material, workspace, clips)
+    return material, staged
+
+
+def checked(material: Material, workspace: Workspace, clips: Clips) -> Material:
     problems = Problems()
     material = clips.check(material, problems, [plan.trials for plan in workspace.earlier])
     problems.raise_any()
-    if not staged:
-        workspace.begin(options.overwrite, ask_anew)
     return material

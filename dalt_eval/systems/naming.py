@@ -23,7 +23,7 @@ def system_name(audio: AudioInput | None, options: TakeOptions) -> str:
     name = options.name
     if not isinstance(audio, Path | str | Mapping | None):
         raise DaltError("The audio is a folder, a wav.scp, or a dict of arrays by file name.")
-    if name is None and options.command:
+    if name is None and options.command is not None:
         raise DaltError("--command needs a --name for the system.")
     if name is None and (options.system is not None or isinstance(audio, Mapping)):
         return "system"

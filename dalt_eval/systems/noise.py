@@ -55,7 +55,7 @@ class Noise:
         for key, (frames, rate) in read_waveforms(material.recordings).items():
             samples = self._mixed(mix(frames), rate, snr_db, key)
             noisy[key] = Recording(material.recordings[key].name, (samples, rate))
-        return replace(material, recordings=noisy, source="")
+        return replace(material, recordings=noisy, source="", check_lengths=False)
 
     def _mixed(self, speech: Samples, rate: int, snr_db: float, recording: str) -> np.ndarray:
         if not len(speech):

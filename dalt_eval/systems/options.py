@@ -45,9 +45,9 @@ class TakeOptions:
 
 def process_of(options: TakeOptions) -> str | AudioFunction | None:
     """The user's command or function, if there is one, once its options are known to fit it."""
-    if options.command and options.system is not None:
+    if options.command is not None and options.system is not None:
         raise DaltError("Give a `command` or a `system`, not both.")
-    if not options.command:
+    if options.command is None:
         if options.reuse_audio or options.jobs != 1 or options.timeout:
             raise DaltError("--reuse-audio, --jobs and --timeout need a --command.")
         if options.system is not None and not callable(options.system):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,9 +55,9 @@ def judge_failures(
 
 
 def compare_with_inputs(
-    inputs: Mapping[str, Recording], outputs: Mapping[str, Recording]
-) -> list[str]:
-    """Notes on outputs that are the same as their inputs, or whose lengths are all off alike."""
+    material: Material, inputs: Mapping[str, Recording], outputs: Mapping[str, Recording]
+) -> Material:
+    """Add notes on outputs that equal their inputs, or whose lengths are all off alike."""
     identical, lengths = [], []
     for key, output in outputs.items():
         try:
@@ -70,7 +71,7 @@ def compare_with_inputs(
         if len(before) and len(after):
             lengths.append((len(before) / rate_before, len(after) / rate_after, rate_after))
 
-    notes = []
+    notes, check_lengths = list(material.notes), material.check_lengths
     if identical:
         named = ", ".join(sorted(identical)[:N_NAMED])
         notes.append(
@@ -80,12 +81,12 @@ def compare_with_inputs(
     if lengths:
         seconds_before, seconds_after, rates = np.array(lengths).T
         if factor := _common_factor(seconds_before, seconds_after):
-            rate = np.median(rates)
+            rate, check_lengths = np.median(rates), False
             notes.append(
                 f"Check the system: its outputs last {factor:.2f} times as long as their inputs. "
                 f"Is their sample rate really {rate:,.0f} Hz, or is it {rate * factor:,.0f} Hz?"
             )
-    return notes
+    return replace(material, notes=tuple(notes), check_lengths=check_lengths)
 
 
 def _common_factor(before: np.ndarray, after: np.ndarray) -> float | None:

@@ -21,7 +21,7 @@ from dalt_eval.base.errors import DaltError
 FORMS = (("input", "output"), ("input_dir", "output_dir"), ("text", "output"))
 BUILT_IN_NAMES = {"talker", *(name for form in FORMS for name in form)}
 # A placeholder is {name}. The shell's ${NAME} is none, and {{name}} gives a literal {name}.
-PLACEHOLDER = re.compile(r"\{(?P<literal>\{[^\W\d]\w*\})\}|(?<!\$)\{(?P<name>[^\W\d]\w*)\}")
+PLACEHOLDER = re.compile(r"\{(?P<literal>\{[^\W\d][\w-]*\})\}|(?<!\$)\{(?P<name>[^\W\d][\w-]*)\}")
 SHELL_OPERATOR = re.compile(r"[|;&]+|\d?[<>]+(&\d|\{\w+\})?")
 THROUGH_A_SHELL = """For a pipeline, write: sh -c 'first "$1" | second "$2"' _ {input} {output}"""
 TAIL_BYTES, TAIL_LINES = 1_000, 5  # how much of a program's output a message quotes

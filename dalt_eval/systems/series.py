@@ -53,7 +53,14 @@ def list_systems(
         parsed = Program.parse(own_process) if isinstance(own_process, str) else own_process
         for snr_db in snrs_db:
             parts = [name, value, "" if snr_db is None else f"{snr_db:g}dB"]
-            condition = Condition(series, setting, value, noise.label if noise else "", snr_db)
+            condition = Condition(
+                series=series,
+                setting=setting,
+                value=value,
+                noise=noise.label if noise else "",
+                snr_db=snr_db,
+                template=process if setting and isinstance(process, str) else "",
+            )
             systems.append(System("-".join(filter(None, parts)), parsed, noise, condition))
     return systems
 

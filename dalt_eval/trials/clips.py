@@ -83,7 +83,7 @@ class Clips(Mapping[str, Samples]):
         trials = material.design.trials.join(heard, on="recording")
         trials["input_path"] = trials.get("input_path", "")
         notes = tuple(
-            likely_mistakes(trials, self._before_silence_is_fitted, material.was_compared)
+            likely_mistakes(trials, self._before_silence_is_fitted, material.check_lengths)
         )
         design = replace(material.design, trials=trials)
         return replace(material, design=design, notes=material.notes + notes)

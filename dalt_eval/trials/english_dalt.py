@@ -90,14 +90,17 @@ def _six_names_a_word(files: Mapping[str, list[str]], words: set[str]) -> NamesA
 def _names_by_voice(files: Mapping[str, list[str]], words: set[str]) -> NamesAndTalkers:
     """Every voice must say every word. A word that a voice lacks gets a stand-in name.
 
-    What a file's name holds besides its word is a voice, if another word's name holds it too. A
-    folder beside the voices' folders is a voice even if it holds a single word.
+    What a file's name holds besides its word is a voice, if another word's name holds it too,
+    with or without a running number. A folder beside the voices' folders is a voice even if it
+    holds a single word.
     """
-    rest_of = {name: _without_word(name, word) for word, names in files.items() for name in names}
-    words_of: dict[str, set[str]] = defaultdict(set)
-    for word, names in files.items():
-        for name in names:
-            words_of[rest_of[name]].add(word)
+    word_of = {name: word for word, names in files.items() for name in names}
+    rest_of = {name: _without_word(name, word) for name, word in word_of.items()}
+    words_of = _words_by_rest(rest_of, word_of)
+    for name, rest in rest_of.items():
+        if len(words_of[rest]) == 1:
+            rest_of[name] = _without_word(name, word_of[name], drop_numbers=True)
+    words_of = _words_by_rest(rest_of, word_of)
     voices = {rest for rest, said in words_of.items() if len(said) > 1}
     in_folders = {rest for name, rest in rest_of.items() if "/" in name}
     if voices & in_folders:
@@ -115,10 +118,19 @@ def _names_by_voice(files: Mapping[str, list[str]], words: set[str]) -> NamesAnd
     return filenames
 
 
-def _without_word(name: str, word: str) -> str:
+def _words_by_rest(rest_of: Mapping[str, str], word_of: Mapping[str, str]) -> dict[str, set[str]]:
+    words_of = defaultdict(set)
+    for name, rest in rest_of.items():
+        words_of[rest].add(word_of[name])
+    return words_of
+
+
+def _without_word(name: str, word: str, *, drop_numbers: bool = False) -> str:
     """A file's name without its word, its id and its suffix: `anna` for `anna/back.wav`."""
     folder, _, base = HEX_RUN.sub("", plain_name(name)).rpartition("/")
     base = "".join(part for part in re.split("([a-z]+)", base) if part != word)
+    if drop_numbers:
+        base = re.sub(r"(?<![a-z\d])\d+", "", base)  # but not the 1 of a voice called v1
     return re.sub(r"[\W_]*/[\W_]*", "/", f"{folder}/{base}").strip("/_-. ")
 
 

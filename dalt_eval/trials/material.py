@@ -48,7 +48,9 @@ class Material:
     language: str
     notes: tuple[str, ...] = ()
     command: str = ""  # the user's command line, if it made the recordings
-    was_compared: bool = False  # whether the recordings were compared with a system's inputs
+    # Whether to judge the speech's length by that of a usual word. Not in noise that we added,
+    # where it cannot be measured, nor once the lengths are known to be off by a factor.
+    check_lengths: bool = True
 
 
 def gather(
@@ -153,8 +155,17 @@ def describes(stored: Design, language: str, design: DesignInput, subset: Subset
     asked = stored if design is None or _is_any_words(design) else _read(design)
     if _is_users_table(design):
         asked = with_contrasts(asked, language)
+    if stored.label == ANY_WORDS and asked is not stored:  # a synthesizer spoke the table's words
+        asked = word_design(asked)
     asked = _subset(asked, subset) if subset else asked
     return digest(asked.trials) == digest(stored.trials)
+
+
+def corpus_of(design: DesignInput) -> str | None:
+    """The language of the corpus that has a design's recordings, if that is known."""
+    if design is None or _is_any_words(design):
+        return "en"
+    return _corpus_language(_read(design))
 
 
 def fetched_design(language: str) -> Path:

@@ -19,12 +19,9 @@ N_SAMPLED = 50  # the clips that are examined for a mistake that would affect th
 
 
 def likely_mistakes(
-    trials: pd.DataFrame, read: Callable[[str], Samples], was_compared: bool
+    trials: pd.DataFrame, read: Callable[[str], Samples], check_lengths: bool
 ) -> Iterator[str]:
-    """`read` gives the clip of an `audio_digest`, with the silence that it came with.
-
-    `was_compared` says that the clips' lengths have been checked against the system's inputs.
-    """
+    """`read` gives the clip of an `audio_digest`, with the silence that it came with."""
     heard = trials[trials["status"] == Status.OK]
     clips = heard.drop_duplicates("audio_digest")
     if clips.empty:
@@ -47,12 +44,12 @@ def likely_mistakes(
         )
     sampled = clips[:: max(len(clips) // N_SAMPLED, 1)]
     samples = [read(digest) for digest in sampled["audio_digest"]]
-    yield from _mistakes_of_most_clips(sampled, samples, was_compared)
+    # Audio that is played too slowly also has an empty top band, so name only the first mistake.
+    of_length = list(_mistakes_of_length(sampled, samples)) if check_lengths else []
+    yield from of_length or _narrow_band(sampled, samples)
 
 
-def _mistakes_of_most_clips(
-    trials: pd.DataFrame, clips: Sequence[Samples], was_compared: bool
-) -> Iterator[str]:
+def _mistakes_of_length(trials: pd.DataFrame, clips: Sequence[Samples]) -> Iterator[str]:
     has_carrier = (trials["carrier"] != "").any()
     margins = np.array([loud_margins(clip) for clip in clips])
     lengths = np.array([len(clip) for clip in clips])
@@ -64,20 +61,21 @@ def _mistakes_of_most_clips(
     both_are_off = min(silence_factor, word_factor) > 1.25 or max(silence_factor, word_factor) < 0.8
     both_agree = 0.75 * silence_factor < word_factor < 1.33 * silence_factor
     if both_are_off and both_agree and not has_carrier:
-        if not was_compared:
-            yield (
-                f"Check the audio: the words and their silence last {silence_factor:.1f} times as "
-                "long as the corpus's. Is the sample rate in the header "
-                f"({trials['source_rate'].iloc[0]:,} Hz) wrong?"
-            )
-        return
-    if not has_carrier and speech_seconds > PHRASE_SECONDS:
+        yield (
+            f"Check the audio: the words and their silence last {silence_factor:.1f} times as "
+            "long as the corpus's. Is the sample rate in the header "
+            f"({trials['source_rate'].iloc[0]:,} Hz) wrong?"
+        )
+    elif not has_carrier and speech_seconds > PHRASE_SECONDS:
         yield (
             f"Check the audio: the speech lasts {speech_seconds:.1f} s, like a sentence. If words "
             "are spoken around the target, give them with --carrier."
         )
-    if has_carrier and speech_seconds < 1.5 * WORD_SECONDS:
+    elif has_carrier and speech_seconds < 1.5 * WORD_SECONDS:
         yield f"Check --carrier: the speech lasts {speech_seconds:.1f} s, like one word alone."
+
+
+def _narrow_band(trials: pd.DataFrame, clips: Sequence[Samples]) -> Iterator[str]:
     rates = trials["source_rate"]
     wide_band = [clip for clip, rate in zip(clips, rates, strict=True) if rate >= SAMPLE_RATE]
     if wide_band and np.median([_high_band_db(clip) for clip in wide_band]) < EMPTY_BAND_DB:

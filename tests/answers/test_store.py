@@ -112,8 +112,15 @@ def test_once_a_run_starts_nothing_passes_for_its_result(bench, fake, is_new_aud
 def test_new_audio_that_is_refused_leaves_no_old_result(bench):
     bench.take()
     bench.files[0].unlink()
-    assert bench.take().code == 1
+    assert "now has no result" in bench.take().err
     assert_no_result(bench)
+
+
+def test_a_refused_rerun_on_the_same_audio_leaves_the_result(bench):
+    bench.files[0].unlink()
+    old = bench.json("--missing", "chance")
+    assert bench.take().code == 1
+    assert bench.json("--skip-asr")["estimates"] == old["estimates"]
 
 
 def assert_no_result(bench):

@@ -203,6 +203,30 @@ def test_outputs_that_are_their_inputs_are_named(bench):
     assert "2 of 24 outputs are identical to their input, such as bean_" in said
 
 
+def test_reusing_a_part_of_the_audio_keeps_the_rest(bench):
+    script(COPY)
+    through(bench)
+    Path("few.txt").write_text(bench.files[0].name)
+    assert n_kept(through(bench, COMMAND, "--reuse-audio", "--subset", "few.txt")) == 1
+    assert (n_kept(through(bench, COMMAND, "--reuse-audio")), calls()) == (24, 24)
+
+
+@pytest.mark.parametrize(
+    ("first_id", "fetched"), [("749e81815a9f484bbc0754e7ef95e3c4", ["de"]), ("0" * 32, [])]
+)
+def test_only_the_corpus_that_a_table_lists_is_fetched(bench, monkeypatch, first_id, fetched):
+    def ensure_corpus(language, progress):
+        asked.append(language)
+        return bench.audio / "test_design.csv"
+
+    asked = []
+    monkeypatch.setattr("dalt_eval.sources.corpus.ensure_corpus", ensure_corpus)
+    bench.design.write_text(f"filename,target,alternative\nauf_{first_id}.wav,auf,aus")
+    given = ["--design", bench.design, "--models", bench.model, "--name", "x"]
+    said = bench.dalt("take-the-test", *given, "--command", "cp {input} {output}").err
+    assert (asked, "--audio-folder" in said) == (fetched, not fetched)
+
+
 def test_a_live_run_keeps_its_folder_to_itself(bench):
     with open_workspace(bench.results / "mine.db"):
         assert "Another run" in run(bench, "cp {input} {output}").err
@@ -236,7 +260,8 @@ def test_a_windows_path_keeps_its_backslashes(monkeypatch):
 @pytest.mark.parametrize(
     ("template", "cause"),
     [
-        (" ", "lacks {input} and {output}"),
+        ("cp {input} {output} {bit-rate}", "Nothing fills {bit-rate}"),
+        ("", "lacks {input} and {output}"),
         ("cp {input} {output} {rate}", "Nothing fills {rate}"),
         ("cp {text} {output} {talker}", "has no {talker}"),
         ("cp {input} out.wav", "lacks {output}"),
@@ -350,6 +375,7 @@ def test_by_default_a_synthesizer_says_an_english_sentence(bench, fake, options,
     assert text in Path("calls").read_text().splitlines()
     assert scored in fake.batches[0][0].texts
     assert Path("data/take_the_test/tts_audio/bean.wav").exists()
+    assert bench.dalt("take-the-test", "--name", "tts", *given, "--skip-asr").code == 0
 
 
 def test_a_slow_call_is_named_with_its_last_output(bench, monkeypatch):

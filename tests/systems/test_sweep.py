@@ -54,6 +54,22 @@ def test_a_failed_value_costs_no_other_and_nothing_earlier(bench, fake, over, fa
     assert not list(bench.results.glob("*.outdated"))
 
 
+def test_a_sweep_that_is_stopped_while_its_program_runs_leaves_every_result(bench, over):
+    over("size=4000,6000")
+    before = {path: path.read_bytes() for path in bench.results.glob("*.*") if path.is_file()}
+    Path("cut.sh").write_text(f'[ "$3" != 6000 ] || {{ kill -TERM $PPID; sleep 60; }}\n{CUT}')
+    assert over("size=4000,6000").code == 143
+    assert {path: path.read_bytes() for path in before} == before
+    assert "stands for several" in bench.take("--name", "cut", "--skip-asr").err
+
+
+def test_compare_says_when_a_name_also_covers_an_earlier_sweep(bench, over):
+    over("size=4000,6000")
+    assert "different commands" not in bench.dalt("compare", bench.results / "cut").out
+    bench.take("--name", "cut", "--command", f"{COMMAND} new", "--sweep", "size=4000")
+    assert "different commands" in bench.dalt("compare", bench.results / "cut").out
+
+
 def test_a_second_sweep_and_a_placeholder_that_nothing_fills_are_refused(bench, over):
     assert "--sweep is given 2 times" in over("rate=1,2", "--sweep", "size=4000").err
     for sweep_option in ([], ["--sweep", "size=4000"]):

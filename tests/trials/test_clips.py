@@ -167,3 +167,22 @@ def test_16_bit_samples_in_a_wider_type_are_named(bench, kind):
 
 def test_true_32_bit_samples_are_heard_as_their_floats():
     np.testing.assert_allclose(heard((WORD * 2**31).astype(np.int32)), heard(WORD), atol=1e-6)
+
+
+def test_a_nearly_silent_24_bit_file_counts_as_chance(bench):
+    write_clip(bench.files[0], noise(0) / 50_000, subtype="PCM_24")
+    assert bench.json()["coverage"]["silent"] == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "remark"),
+    [
+        ({"system": lambda x: np.pad(soxr.resample(x, 2, 3), (0, 24_000 - len(x) % 999))}, "rate"),
+        ({"system": lambda x: soxr.resample(x, 2, 3)}, "1.50 times"),
+        ({"noise": "babble", "snr": -5}, None),
+    ],
+)
+def test_audio_that_we_made_gets_one_remark_or_none(bench, options, remark):
+    result = take_the_test(WORDS, bench.model, design=DEMO_DESIGN, sample_rate=16_000, **options)
+    said = [note for note in result.notes if note.startswith("Check")]
+    assert [remark in note for note in said] == ([True] if remark else [])

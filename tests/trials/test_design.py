@@ -242,6 +242,17 @@ def test_every_word_that_a_voice_lacks_is_missing(lacking):
     assert len(absent) == sum(map(len, lacking))
 
 
+@pytest.mark.parametrize("pattern", ["v{v}/{n:03}_{word}.wav", "v{v}_{n}_{word}.wav"])
+def test_a_running_number_does_not_hide_a_voice(pattern):
+    names = [
+        pattern.format(v=v, n=n, word=word)
+        for v in (0, 1)
+        for n, word in enumerate(WORDS[20:] if v else WORDS[:-20])
+    ]
+    material = gather(dict.fromkeys(names, ()), design="words", sample_rate=1, problems=Problems())
+    assert len(material.design.filenames) - len(material.recordings) == 40
+
+
 @pytest.mark.parametrize("pattern", ["v{take}/{word}.wav", "{word}_v{take}.wav"])
 def test_two_voices_that_each_lack_twenty_words(bench, tmp_path, pattern):
     files = write_corpus(tmp_path / "tts", pattern, per_word=2)
