@@ -70,7 +70,7 @@ def rate_or_refuse(model: VoiceModel, voices: Voices) -> tuple[pd.DataFrame, dic
     for row, visit in enumerate(voices.visits):
         if reason := _why_unratable(model, voices, rated, row):
             refusals[row] = Refusal(visit, reason)
-        elif not visit.is_declared and (reason := _why_doubtful(model, rated.loc[row])):
+        elif not visit.is_declared and (reason := _why_doubtful(model, voices, rated, row)):
             refusals[row] = Refusal(visit, reason, advice=ASK_FOR_SEGMENTS)
     checks = ["unmeasured", "vowel_excess"]
     return rated.drop(index=list(refusals), columns=checks, errors="ignore"), refusals
@@ -78,8 +78,6 @@ def rate_or_refuse(model: VoiceModel, voices: Voices) -> tuple[pd.DataFrame, dic
 
 def _why_unratable(model: VoiceModel, voices: Voices, rated: pd.DataFrame, row: int) -> str:
     pitch_hz, background_db = voices.pitch_hz[row], voices.background_db[row]
-    if np.isnan(pitch_hz):
-        return "aphonic: it has no voicing, as in a whisper, and the model rates only voiced sound"
     if voices.wobble_cents[row] < MIN_WOBBLE_CENTS:
         return "not a voice, since its pitch is as steady as a machine's"
     if pitch_hz > model.highest_pitch_hz:
@@ -100,8 +98,11 @@ def _why_unratable(model: VoiceModel, voices: Voices, rated: pd.DataFrame, row: 
     return ""
 
 
-def _why_doubtful(model: VoiceModel, ratings: pd.Series) -> str:
-    """Why the ratings suggest that the proposed parts are not one patient's voice, or ""."""
+def _why_doubtful(model: VoiceModel, voices: Voices, rated: pd.DataFrame, row: int) -> str:
+    """Why the measurements suggest that the proposed parts are not one patient's voice, or ""."""
+    ratings = rated.loc[row]
+    if np.isnan(voices.pitch_hz[row]):
+        return "it has no voicing, so it may be an aphonic voice, a whisper or no voice"
     if ratings["distance"] > MAX_DISTANCE and not model.is_old:
         return "unlike any voice that the model has learnt from"
     if ratings["vowel_excess"] > MAX_VOWEL_EXCESS:
@@ -112,9 +113,9 @@ def _why_doubtful(model: VoiceModel, ratings: pd.Series) -> str:
 def _warning(model: VoiceModel, voices: Voices, rated: pd.DataFrame, row: int) -> str:
     warnings = []
     if voices.has_vowels[row] and not voices.is_voiced[row, 0]:
-        warnings.append("the sustained vowel is aphonic")
+        warnings.append("the sustained vowel is aphonic, or too irregular to have a pitch")
     if voices.has_sentences[row] and not voices.is_voiced[row, 1]:
-        warnings.append("the sentences are aphonic")
+        warnings.append("the sentences are aphonic, or too irregular to have a pitch")
     if rated.loc[row, "distance"] > FAR_DISTANCE:
         warnings.append("far from the training data, so the intervals may not hold")
     if model.is_old and voices.background_db[row] > OLD_NOISY_DB:

@@ -142,7 +142,6 @@ def test_what_cannot_be_rated_is_refused_by_name_and_the_rest_is_rated(dalt, tmp
     [
         (0.1 * np.sin(np.arange(3 * RATE) / 10), "not a voice"),
         (0.1 * signal.sawtooth(np.arange(3 * RATE) / 20) + 0.001 * noise(3 * RATE), "not a voice"),
-        (0.1 * noise(3 * RATE), "aphonic"),
         (vowel(550, jitter=0.003, hnr_db=25).samples, "its pitch is 550 Hz"),
     ],
 )
@@ -162,12 +161,17 @@ def test_a_declared_voice_is_rated_however_odd_but_not_in_loud_noise(tmp_path):
     )
     voice[RATE // 2 : 2 * RATE] = 0.1 * noise(3 * RATE // 2)
     save(tmp_path / "whispered_vowel.wav", voice)
+    save(tmp_path / "without_voicing.wav", 0.1 * noise(3 * RATE))
     rows = [f"{name},a,0.5,2\n{name},sentence,2.5,6\n" for name in ("noisy", "whispered_vowel")]
-    parts = write(tmp_path, f"file,task,start,end\nodd,sentence,,\n{''.join(rows)}")
+    parts = write(
+        tmp_path, f"file,task,start,end\nodd,sentence,,\nwithout_voicing,a,,\n{''.join(rows)}"
+    )
     table = predict([tmp_path], None, ACOUSTIC, segments=parts).table
-    assert list(table["severity"].notna()) == [False, True, True]
+    assert list(table["severity"].notna()) == [False, True, True, True]
     for warning, expected in zip(
-        table["warning"], ["too noisy", "far from", "vowel is aphonic"], strict=True
+        table["warning"],
+        ["too noisy", "far from", "vowel is aphonic", "vowel is aphonic"],
+        strict=True,
     ):
         assert expected in warning
 
