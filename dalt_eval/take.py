@@ -120,12 +120,12 @@ def take_tests(
     if folder and systems[0].condition.series:
         curve = [folder / f"{name}_sweep.csv", folder / f"{name}_sweep.pdf"]
 
-    with ExitStack() as held:
+    with ExitStack() as open_stores:
         workspaces = {}
         for system in systems:
             store = folder / f"{system.name}.db" if folder else None
             tables = [*table_paths(folder, system.name), *curve] if folder else []
-            workspaces[system] = held.enter_context(open_workspace(store, rank, tables))
+            workspaces[system] = open_stores.enter_context(open_workspace(store, rank, tables))
         try:
             if makes_audio:
                 runs = _make_and_run(
@@ -244,7 +244,8 @@ def _find_material(
 
 
 def _corpus_folder(language: str, progress: Progress) -> Path:
-    from dalt_eval.sources.corpus import ensure_corpus  # its HTTP client is slow to import
+    # The downloader is imported only when needed, because its HTTP client is slow to import.
+    from dalt_eval.sources.corpus import ensure_corpus
 
     return ensure_corpus(language, progress=progress).parent
 

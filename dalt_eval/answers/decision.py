@@ -14,7 +14,8 @@ from dalt_eval.base.choices import Scoring
 @dataclass(slots=True)
 class Answer:
     vote: int  # +1 for the target, -1 for the alternative, 0 for chance
-    log_odds: float  # those of the chosen word; as a probability, sure answers would round to 1
+    # The confidence in the chosen word is kept as log-odds, since a probability would round to 1.
+    log_odds: float
     # The scores of the target and the alternative, from which the vote was made.
     scores: tuple[TextScore | None, ...] = field(default=(), compare=False)
 
@@ -34,7 +35,8 @@ class NullSound:
 
     @property
     def samples(self) -> Samples:
-        generator = np.random.RandomState(0)  # no release of numpy changes this generator
+        # RandomState gives the same random numbers in every release of numpy.
+        generator = np.random.RandomState(0)
         noise = generator.standard_normal(round(self.seconds * SAMPLE_RATE))
         return (noise * 10 ** (self.level_dbfs / 20)).astype(np.float32)
 
@@ -63,12 +65,14 @@ def decide(target: TextScore | None, alternative: TextScore | None, scoring: Sco
             # the winner even where that token favoured the loser.
             lead = _mean(target) - _mean(alternative)
             log_odds = lead if target.is_ctc else _at_first_difference(target, alternative)
-        case Scoring.POSTERIOR | Scoring.ACOUSTIC:  # `acoustic_score` has made the correction
+        case Scoring.POSTERIOR | Scoring.ACOUSTIC:
+            # Both rules compare total log-probabilities. `acoustic_score` has already corrected the
+            # acoustic rule's.
             lead = log_odds = _total(target) - _total(alternative)
         case _:
             assert_never(scoring)
     vote = (lead > 0) - (lead < 0)
-    return Answer(vote, abs(vote * log_odds), (target, alternative))
+    return Answer(vote, abs(log_odds) if vote else 0.0, (target, alternative))
 
 
 def is_close_call(answer: Answer, scoring: Scoring) -> bool:

@@ -20,7 +20,8 @@ from dalt_eval.trials.columns import Status, trials_from_columns
 # Raise METHOD_VERSION when a change to the code changes answers. Stored runs keep their own.
 METHOD_VERSION = 2
 
-type Texts = tuple[str, ...]  # a word as spelt for a model; several only under the acoustic rule
+# The spellings of one word for one model. Only the acoustic scoring rule has more than one.
+type Texts = tuple[str, ...]
 type Trials = Annotated[
     pd.DataFrame,
     PlainValidator(trials_from_columns),
@@ -37,10 +38,14 @@ class ModelUse:
     revision: str
     dtype: str
     is_approximate: bool
-    spellings: dict[str, Texts]  # by `phrase`
+    # The texts that the model scores, for each word in its carrier phrase.
+    spellings: dict[str, Texts]
     method: int = METHOD_VERSION
-    libraries: dict[str, str] = field(default_factory=dict)  # the versions that gave its answers
-    null_sound: NullSound | None = None  # set under the acoustic rule, to measure word preferences
+    # The versions of the libraries that computed the model's answers.
+    libraries: dict[str, str] = field(default_factory=dict)
+    # Under the acoustic scoring rule, the faint noise on which the model's word preferences are
+    # measured.
+    null_sound: NullSound | None = None
 
 
 @dataclass(frozen=True)
@@ -48,9 +53,11 @@ class Condition:
     """Where a system stands in a sweep, and the noise that was added to its input."""
 
     series: str = ""  # the name that stands for all the systems of one command
-    setting: str = ""  # what is swept, such as "rate"
-    value: str = ""  # this system's value of that setting
-    noise: str = ""  # white, speech, babble, or a file's name and digest
+    # The name of the setting that a sweep varies, such as "rate", and this system's value of it.
+    setting: str = ""
+    value: str = ""
+    # The added noise is white, speech, babble, or a file's name with a hash of its samples.
+    noise: str = ""
     snr_db: float | None = None
     template: str = ""  # a sweep's command line, before the value was filled in
 
@@ -71,9 +78,10 @@ class Plan:
     name: str
     source: str  # the folder that the audio came from; "" for audio in memory
     design: str
-    n_whole: int  # the design's trials before any subset was taken
+    # The number of trials in the whole design, before any subset was taken.
+    n_whole: int
     settings: Settings
-    trials: Trials  # see `trials.columns`
+    trials: Trials
     models: tuple[ModelUse, ...]
     notes: tuple[str, ...] = ()  # remarks on the audio and the models, printed beside the score
     command: str = ""  # the user's command line, if it made the audio

@@ -10,7 +10,7 @@ from dalt_eval.base.errors import DaltError
 # The variables in which each launcher gives the rank, the number of ranks, and the rank on the
 # node. Launchers can be nested, so the innermost one is listed first.
 LAUNCHERS = (
-    ("RANK", "WORLD_SIZE", "LOCAL_RANK"),  # torchrun, accelerate launch
+    ("RANK", "WORLD_SIZE", "LOCAL_RANK"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
     # SLURM_NTASKS will not do, because it is also set in a batch script, which is one process.
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),

@@ -43,7 +43,8 @@ class Run:
     plan: Plan
     answers: pd.DataFrame
     effort: Effort
-    samples: Mapping[str, Samples] | None = None  # the clips by digest, if no file holds them
+    # A run on audio in memory keeps its clips, by `audio_digest`, since no file holds them.
+    samples: Mapping[str, Samples] | None = None
 
     def __repr__(self) -> str:
         sizes = counted(len(self.plan.trials), "trial"), counted(len(self.plan.models), "model")
@@ -88,7 +89,8 @@ def load_run(
     """
     path, dtype = Path(path), Dtype(dtype)
     with open_store(path) as store, store.connection:
-        store.connection.execute("BEGIN")  # one transaction, in case a run starts meanwhile
+        # Read the store in one transaction, in case another run starts writing meanwhile.
+        store.connection.execute("BEGIN")
         stored, plans = store.answers(), store.plans()
         is_unfinished = store.is_unfinished()
     if not plans or (is_unfinished and plans[0].keys <= stored.keys()):

@@ -17,7 +17,8 @@ from dalt_eval.base.files import note_input
 
 APPLICATION_ID = int.from_bytes(b"DALT")
 FORMAT_VERSION = 3
-BUSY_SECONDS = 30  # how long a reader and the writer wait for each other
+# A reader and the writer of a store wait this long for each other before they fail.
+BUSY_SECONDS = 30
 # This script makes a new store, and brings one of an earlier format up to date.
 SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -35,7 +36,8 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
-type Row = tuple[bytes, str, int, float, str]  # a row of the table `answers`
+# A stored answer: its key, model, vote, log-odds, and the tokens' scores as JSON.
+type AnswerRow = tuple[bytes, str, int, float, str]
 
 
 class Store:
@@ -61,7 +63,8 @@ class Store:
 
     def is_unfinished(self) -> bool:
         """Whether a run has started on this store and not finished."""
-        if any(writers_folder(self.path).glob("unfinished*")):  # the mark of a launcher's ranks
+        # The ranks of a launcher mark a store as unfinished by a file beside it.
+        if any(writers_folder(self.path).glob("unfinished*")):
             return True
         if _one_value(self.connection, "PRAGMA user_version") == 1:
             return False
@@ -76,7 +79,7 @@ class Store:
     def save(self, model: str, answers: Mapping[bytes, Answer]) -> None:
         self.save_rows(to_rows(model, answers))
 
-    def save_rows(self, rows: Iterable[Row]) -> None:
+    def save_rows(self, rows: Iterable[AnswerRow]) -> None:
         with self.connection as transaction:
             transaction.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", rows)
 
@@ -88,7 +91,7 @@ class Store:
             transaction.execute("INSERT INTO plans (plan) VALUES (?)", [text])
 
 
-def to_rows(model: str, answers: Mapping[bytes, Answer]) -> Iterator[Row]:
+def to_rows(model: str, answers: Mapping[bytes, Answer]) -> Iterator[AnswerRow]:
     for key, answer in answers.items():
         scores = [score and [score.tokens, score.log_probs] for score in answer.scores]
         yield key, model, answer.vote, answer.log_odds, json.dumps(scores)

@@ -16,7 +16,14 @@ from pathlib import Path
 from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.plan import Plan
 from dalt_eval.answers.ranks import ALONE, Rank
-from dalt_eval.answers.store import EmptyStore, Row, Store, open_store, to_rows, writers_folder
+from dalt_eval.answers.store import (
+    AnswerRow,
+    EmptyStore,
+    Store,
+    open_store,
+    to_rows,
+    writers_folder,
+)
 from dalt_eval.base.errors import ShareDone, counted
 from dalt_eval.base.files import locked, refuse_if_input, replacing, write_text
 
@@ -29,7 +36,8 @@ class Workspace:
         self.rank = rank
         self.answers: dict[bytes, Answer] = {}  # the stored answers that this run may use
         self.earlier: list[Plan] = []  # the plans of the store's earlier runs, the latest first
-        self.has_result = False  # whether the latest of those finished, and still stands
+        # Whether the store's latest run finished, and no new run has begun since.
+        self.has_result = False
         self._tables = tables
         self._writers = writers_folder(path)
         for table in tables:
@@ -42,7 +50,7 @@ class Workspace:
     def begin(self, overwrite: bool = False, ask_anew: Collection[str] = ()) -> None:
         """Mark the store unfinished, so that a stopped run is not mistaken for a result.
 
-        No stored answer is used of the models in `ask_anew`, or with `overwrite` of any model.
+        Stored answers of the `ask_anew` models are ignored, and with `overwrite` those of all.
         """
         with open_store(self.path, create=True) as store:
             store.set_unfinished(True)
@@ -75,15 +83,18 @@ class Workspace:
     def _set_tables_aside(self) -> None:
         self.has_result = False
         for table in self._tables:
-            with suppress(FileNotFoundError):  # there may be none, or another rank has moved it
-                if outdated(table).exists():  # that one is of the last run in which all went well
+            # A table may not exist, or another rank may have moved it already.
+            with suppress(FileNotFoundError):
+                # Keep an existing .outdated file, which is from the last successful run.
+                if outdated(table).exists():
                     table.unlink()
                 else:
                     table.rename(outdated(table))
 
     def _merge_leftovers(self, store: Store) -> None:
         """Take in the answers that the ranks of a stopped launch left in their own files."""
-        for file in self._writers.glob("rank-*.db"):  # in format 1, each rank had a store
+        # In version 0.1.0, each rank wrote its answers to a store of its own.
+        for file in self._writers.glob("rank-*.db"):
             with open_store(file, create=True) as other:
                 store.save_rows(other.connection.execute("SELECT * FROM answers"))
             file.unlink()
@@ -104,7 +115,7 @@ class _RankWorkspace(Workspace):
         # Under `overwrite` the files get another name, so that no earlier launch's file is used.
         self._prefix = "batch-anew-" if overwrite or ask_anew else "batch-"
         self._files_read: set[Path] = set()
-        self._new_rows: list[Row] = []
+        self._new_rows: list[AnswerRow] = []
         self._n_own_answers = 0
         self._n_rows_added = 0
         # The batches are read before the store, because a merge deletes them after writing it.
@@ -121,7 +132,7 @@ class _RankWorkspace(Workspace):
         self._n_rows_added = len(self._new_rows)
 
     def save_plan(self, plan: Plan) -> None:
-        """The plan is saved by the rank that merges."""
+        """Do nothing: under a launcher, only the rank that merges the answers saves the plan."""
 
     def save(self, model: str, answers: Mapping[bytes, Answer]) -> None:
         self._n_own_answers += len(answers)
@@ -131,7 +142,8 @@ class _RankWorkspace(Workspace):
         name = f"{self._prefix}{self.rank.index}-{secrets.token_hex(8)}.json"
         write_text(self._writers / name, json.dumps(rows))
         self.catch_up()
-        if not answers.keys() <= self.answers.keys():  # a merge has just deleted the file
+        # If our own batch is not among the files, another rank has just merged and deleted them.
+        if not answers.keys() <= self.answers.keys():
             raise self._share_done()
 
     def finish(self, plan: Plan) -> None:
@@ -172,7 +184,7 @@ def outdated(table: Path) -> Path:
     return Path(f"{table}.outdated")
 
 
-def _read_batch(file: Path) -> list[Row]:
+def _read_batch(file: Path) -> list[AnswerRow]:
     rows = json.loads(file.read_bytes())
     return [
         (bytes.fromhex(key), model, vote, odds, scores) for key, model, vote, odds, scores in rows
@@ -192,7 +204,8 @@ def open_workspace(
         path = path or Path(held.enter_context(tempfile.TemporaryDirectory()), "answers.db")
         busy = f"Another run is writing to {path}. Wait, or choose another name."
         writers, same_launch = writers_folder(path), f"-of-{rank.count}.lock"
-        with locked(writers / "gate", wait=True):  # one process at a time tries the others' locks
+        # One process at a time checks whether another run holds a lock on the store.
+        with locked(writers / "gate", wait=True):
             held.enter_context(locked(writers / f"rank-{rank.index}{same_launch}", busy))
             for lock in writers.glob("rank-*.lock"):
                 if not lock.name.endswith(same_launch):

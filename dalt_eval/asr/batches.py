@@ -12,8 +12,10 @@ from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.base.choices import Scoring
 from dalt_eval.base.errors import DaltError
 
-SECONDS_PER_PLACE = 4  # a clip that is longer than this takes several places in a batch
-PRIOR_BYTES = 1_000  # of text in one pass over the null sound, which bounds the logits' memory
+# A batch has `batch_size` slots, and a clip takes one slot for each this many seconds.
+SECONDS_PER_SLOT = 4
+# The most bytes of text that are scored in one pass over the null sound, to limit memory.
+PRIOR_BYTES = 1_000
 
 type Scores = dict[str, TextScore | None]  # one clip's score for each text
 
@@ -50,7 +52,7 @@ def ask(
     scores of `--fast` make a close call, the clip is heard again exactly.
     """
 
-    def answer(asked: Iterable[Question], *, exact: bool) -> Iterator[dict[Question, Answer]]:
+    def hear(asked: Iterable[Question], *, exact: bool) -> Iterator[dict[Question, Answer]]:
         in_flight: deque[list[Question]] = deque()  # the questions of each clip that awaits scores
 
         def requests() -> Iterator[Request]:
@@ -66,9 +68,9 @@ def ask(
                     answers[question] = answer_to(question, scores, prior, scoring)
             yield answers
 
-    for answers in answer(questions, exact=False):
+    for answers in hear(questions, exact=False):
         close_calls = [q for q, found in answers.items() if is_close_call(found, scoring)]
-        for exact_answers in answer(close_calls, exact=True):
+        for exact_answers in hear(close_calls, exact=True):
             answers |= exact_answers
         yield {question.key: found for question, found in answers.items()}
 
@@ -116,8 +118,8 @@ def score_in_batches(
     waiting = list(islice(upcoming, batch_size))
     while waiting:
         longest_seconds = max(len(request.samples) for request in waiting) / SAMPLE_RATE
-        places_a_clip = max(longest_seconds / SECONDS_PER_PLACE, 1)
-        batch = waiting[: max(int(batch_size / places_a_clip), 1)]
+        slots_a_clip = max(longest_seconds / SECONDS_PER_SLOT, 1)
+        batch = waiting[: max(int(batch_size / slots_a_clip), 1)]
         try:
             with own_precision():
                 found = backend.score(batch)
@@ -132,10 +134,13 @@ def score_in_batches(
                     f"{model} fails even on one clip ({cause}). Check it with `dalt doctor`. "
                     "The answers so far are saved."
                 ) from error
-            batch_size = math.ceil(len(batch) // 2 * places_a_clip)
+            half_as_many = len(batch) // 2
+            batch_size = math.ceil(half_as_many * slots_a_clip)
             found = None
         if found is None:
-            free_memory()  # outside the handler, because the exception held the batch's tensors
+            # Memory is freed only after the handler, because the exception held the batch's
+            # tensors.
+            free_memory()
             continue
         yield [
             _checked(model, request, scores) for request, scores in zip(batch, found, strict=True)

@@ -21,8 +21,10 @@ from dalt_eval.trials.material import Material
 
 
 class ChosenWord(NamedTuple):
-    word: str | None  # None for a silent clip, or a tie
-    probability: float  # that of the chosen word, from 0.5 to 1
+    # The word is None if the clip is silent, or if the two words tie.
+    word: str | None
+    # The probability of the chosen word lies between 0.5 and 1.
+    probability: float
 
 
 @forgiving

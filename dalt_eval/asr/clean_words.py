@@ -19,7 +19,8 @@ from dalt_eval.resources import DEMO_DESIGN, RHYME_AUDIO
 from dalt_eval.trials.clips import Clips
 from dalt_eval.trials.material import gather
 
-MIN_CLEAN_ACCURACY = 0.7  # a guesser gets 26 of 36 right only once in 170 tries
+# A model must get this share of the clean words right. A guesser does so once in 170 tries.
+MIN_CLEAN_ACCURACY = 0.7
 
 
 def answer_clean_words(
@@ -63,7 +64,8 @@ def warn_if_unfit(
         return panel.clean_word_warnings[key]
     try:
         run = answer_clean_words(checkpoint, panel, workspace, scoring, progress)
-    except Unspellable:  # the model knows no English
+    except Unspellable:
+        # A model that knows no English cannot be tried on the English clean words.
         return []
     found, is_enough = clean_accuracy(run)
     panel.clean_word_warnings[key] = []

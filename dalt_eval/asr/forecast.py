@@ -6,11 +6,14 @@ from dalt_backends.contract import Checkpoint
 from dalt_eval.base.ensembles import KNOWN_MODELS
 from dalt_eval.base.progress import Progress
 
-LONG_SECONDS = 60  # a shorter wait is not announced
+# A download or a run that takes less time than this is not announced.
+LONG_SECONDS = 60
 MEGABITS_A_SECOND = 100
-BEST_GFLOP_A_CORE_SECOND = 350  # as measured on a CPU with bfloat16 instructions
+# The best rate of matrix products that we have measured, on a CPU with bfloat16 instructions.
+BEST_GFLOP_A_CORE_SECOND = 350
 FAST_SHARE = 0.15  # the time of `--fast` as a share of the exact time, for large-v3-turbo
-MEASURING_SECONDS = 5  # of batches, from which the rest of a run is forecast
+# A run's batches are timed for this long before the rest of the run is forecast.
+MEASURING_SECONDS = 5
 
 
 def gflop_a_clip(checkpoint: Checkpoint, *, fast: bool = False) -> float:
@@ -50,7 +53,8 @@ class Forecast:
             return
         self._gflop_left -= gflop
         self._batches.append((gflop, seconds))
-        measured = self._batches[1:]  # the first batch also pays for warming up
+        # The first batch is left out of the forecast, because it includes the model's warm-up.
+        measured = self._batches[1:]
         measured_seconds = sum(seconds for _, seconds in measured)
         if measured_seconds < MEASURING_SECONDS:
             return

@@ -72,7 +72,8 @@ def _missing(plans: Mapping[Workspace, Plan], checkpoints: Sequence[Checkpoint])
             n_questions = Counter(question.audio_digest for question in asked)
             gflop = gflop_a_clip(checkpoint, fast=plan.settings.fast)
             for question in longest_first(asked, lengths):
-                share = gflop / n_questions[question.audio_digest]  # a clip is heard only once
+                # A model hears a clip only once, so the clip's questions share its cost.
+                share = gflop / n_questions[question.audio_digest]
                 yield _Task(checkpoint.name, workspace, question, share)
 
 

@@ -36,10 +36,10 @@ def run_on_audio(
     `problems`, before any model is downloaded or loaded.
     """
     models, notes = find_models(panel, material.design.trials, settings, problems)
-    is_well_typed = not problems.messages and bool(material.recordings)
+    arguments_are_valid = not problems.messages and bool(material.recordings)
     clips = Clips(settings)
     material = clips.check(material, problems, [plan.trials for plan in workspace.earlier])
-    if problems.messages and is_well_typed and _outdates_result(material, workspace):
+    if problems.messages and arguments_are_valid and _outdates_result(material, workspace):
         workspace.begin()
         problems.messages.append(f"The audio has changed, so {workspace.path} now has no result.")
     problems.raise_any()
@@ -88,11 +88,15 @@ def complete_runs(
     for note in notes:
         progress.note(note)
     checkpoints = [checkpoint for checkpoint, _ in models]
-    workspace, plan = next(iter(plans.items()))
+    first_workspace, first_plan = next(iter(plans.items()))
+    model_notes = list(notes)
     for checkpoint in checkpoints:
-        warning = warn_if_unfit(checkpoint, panel, workspace, plan.settings.scoring, progress)
-        notes = [*notes, *warning]
-    plans = {own: replace(plan, notes=(*notes, *plan.notes)) for own, plan in plans.items()}
+        scoring = first_plan.settings.scoring
+        model_notes += warn_if_unfit(checkpoint, panel, first_workspace, scoring, progress)
+    plans = {
+        workspace: replace(plan, notes=(*model_notes, *plan.notes))
+        for workspace, plan in plans.items()
+    }
     for workspace, plan in plans.items():
         workspace.save_plan(plan)
 
@@ -102,7 +106,8 @@ def complete_runs(
     for workspace, plan in plans.items():
         workspace.finish(plan)
         samples = None
-        if not plan.source:  # no file holds the audio, so the run keeps it for the report
+        # If no file holds the audio, the run keeps the clips so that a report can play them.
+        if not plan.source:
             samples = {digest: clips[digest] for digest in plan.trials["audio_digest"] if digest}
         runs.append(assemble(plan, workspace.answers, efforts[workspace], samples))
     return runs

@@ -43,7 +43,8 @@ def _convert(name: str, value: Any, hint: Any) -> Any:
     types = _types_in(hint)
     if Path not in types:
         return value
-    may_be_text = str in types  # as a design may be "words", which must not become a path
+    # Where an argument may be text, it stays text: a design may be "words", which is no path.
+    may_be_text = str in types
     if type(value) is dict:
         return {key: _path(item, may_be_text) for key, item in value.items()}
     if type(value) in (list, tuple):

@@ -21,20 +21,28 @@ from dalt_eval.base.names import AUDIO_SUFFIXES, check_unicode
 
 MAX_CHANNELS = 64
 DEFAULT_LEVEL_DBFS = -26.0
-LEVEL_FRAME = SAMPLE_RATE // 50  # 20 ms
-ACTIVE_RANGE_DB = 25.0  # frames this close to the loudest count towards the level
-SILENCE_DBFS = -90.0  # one step of 16-bit audio
+# The level of speech is measured in frames of 20 ms.
+LEVEL_FRAME = SAMPLE_RATE // 50
+# Only frames within this many dB of the loudest count towards the level of the speech.
+ACTIVE_RANGE_DB = 25.0
+# A clip below this level, which is one step of 16-bit audio, counts as silent.
+SILENCE_DBFS = -90.0
 DEAD_CHANNEL_DB = 40.0  # a channel this far below the loudest carries no signal
 
 
 @dataclass(frozen=True, eq=False)
 class Audio:
-    samples: Samples  # mono, at SAMPLE_RATE
+    # The samples are mono, at 16 kHz.
+    samples: Samples
     source_rate: int
-    digest: str  # a hash of the decoded samples, which tags, names and lossless formats leave alike
-    is_silent: bool  # an empty clip is silent too
+    # A hash of the decoded samples. Renaming, tagging or losslessly converting a file leaves it
+    # alike.
+    digest: str
+    # A clip with no samples also counts as silent.
+    is_silent: bool
     peak: float = 0.0  # the largest sample before levelling, where 1 is full scale
-    clipped_share: float = 0.0  # the share of the samples with sound that lie at the peak
+    # The share of the non-silent samples that lie at the peak, which shows clipping.
+    clipped_share: float = 0.0
 
     @property
     def seconds(self) -> float:

@@ -8,7 +8,8 @@ from typing import Self
 
 from dalt_eval.base.errors import DaltError
 
-GENDERS = {"f": "female", "woman": "female", "m": "male", "man": "male"}  # other spellings
+# Other ways in which tables write "female" and "male".
+GENDERS = {"f": "female", "woman": "female", "m": "male", "man": "male"}
 
 
 class UnknownChoice(DaltError, ValueError):

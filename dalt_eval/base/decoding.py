@@ -13,18 +13,23 @@ from numpy.typing import NDArray
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import note_input
 
-MAX_SAMPLES = 2**28  # over all channels: 1 GB once decoded
+# The limit on a file's samples over all its channels, which take 1 GB once decoded.
+MAX_SAMPLES = 2**28
 PLACEHOLDER_BYTES = 10**9  # a WAV that was streamed claims 0 bytes, or at least this many
-MAX_TRAILING_BYTES = 1_024  # padding or a tag, after the last chunk
-PADDING_FRAMES = 3  # how many of its own frames a lossy encoder may add
+# A WAV may have this many bytes of padding or tags after its last chunk.
+MAX_TRAILING_BYTES = 1_024
+# A lossy file's stated length may include this many frames of the encoder's padding.
+PADDING_FRAMES = 3
 LENGTH_ROUNDING_SECONDS = 0.002
-ONE_PIECE_ONLY = re.compile(rb"FORM....AIF[FC]|\0\0\0.ftyp\w\w\w", re.DOTALL)  # AIFF and M4A
+# The start of an AIFF or an M4A file. FFmpeg would read only the first of several joined ones.
+ONE_PIECE_ONLY = re.compile(rb"FORM....AIF[FC]|\0\0\0.ftyp\w\w\w", re.DOTALL)
 MP3_LENGTH_TAG = re.compile(rb"(?:Xing|Info)\0\0\0[\x01\x03\x07\x0f](....)", re.DOTALL)
 OPTIONS = {
     # No playlists, which would make a file's content open other files and hosts.
     "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,caf,flac,matroska,mov,mp3,nistsphere,ogg,w64,"
     "wav,wv",
-    "max_probe_packets": "1",  # probing more makes a short WAV seven times slower to open
+    # Probing more packets would make a short WAV seven times slower to open.
+    "max_probe_packets": "1",
 }
 
 
@@ -115,7 +120,8 @@ def _frames(packet: av.Packet) -> list[Any]:
     try:
         return packet.decode()
     except av.InvalidDataError:
-        if b"ID3" in bytes(packet):  # the tag of an MP3 that was joined on
+        # Where two MP3s were joined, the second one's ID3 tag is an undecodable packet.
+        if b"ID3" in bytes(packet):
             return []
         raise
 
@@ -151,7 +157,8 @@ def _check_mp3_tags(path: Path, file: BinaryIO, n_packets: int) -> None:
     """Each piece of an MP3 may have a tag with its number of frames. All those must be there."""
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         stated = sum(int.from_bytes(count) for count in MP3_LENGTH_TAG.findall(content))
-    if n_packets < stated - 1:  # some encoders count the frame that holds the tag
+    # Some MP3 encoders count the frame that holds the length tag, and some do not.
+    if n_packets < stated - 1:
         raise UnreadableAudio(path, f"cut short or damaged: {n_packets} of {stated} MP3 frames")
 
 

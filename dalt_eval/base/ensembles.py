@@ -16,7 +16,8 @@ class KnownModel:
     parameters_millions: int
     gated: bool
     revision: str | None  # the commit on the Hub that the model is pinned to
-    gflop_per_trial: float  # arithmetic for a 1.5 s word, estimated from the model's dimensions
+    # The model's arithmetic for a word of 1.5 s, estimated from its dimensions.
+    gflop_per_trial: float
     only_language: str  # the one language that the model knows, if its own files do not say so
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from dalt_eval.base.errors import DaltError
 
+# Files in the last three formats have no header, and are found only to be reported as unreadable.
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc"}
     | {".au", ".snd", ".caf", ".w64", ".rf64", ".sph", ".nist", ".wv", ".ape", ".mp2"}
@@ -15,7 +16,7 @@ AUDIO_SUFFIXES = frozenset(
         ".pcm",
         ".raw",
         ".gsm",
-    }  # these have no header, and are found only to be reported as unreadable
+    }
 )
 ID_LENGTH = 32
 HEX_RUN = re.compile(f"[0-9a-f]{{{ID_LENGTH},}}")

@@ -4,7 +4,8 @@ from pathlib import Path
 
 DATA = Path("data")
 RESULTS = DATA / "take_the_test"
-CORPUS = DATA / "corpus"  # holds a folder for each language
+# The corpus has a folder for each language.
+CORPUS = DATA / "corpus"
 STUDY = DATA / "study"
 PVQD = DATA / "pvqd"
 CACHE = DATA / "cache"

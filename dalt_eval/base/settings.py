@@ -19,7 +19,8 @@ class Settings:
 
     scoring: Scoring
     language: str
-    carrier: str  # lower case and unpunctuated, as the study wrote it; "" for none
+    # The carrier phrase is in lower case and unpunctuated, as the study wrote it, or "" for none.
+    carrier: str
     level_dbfs: float | None  # the level that speech is set to; None leaves each file as it is
     fast: bool
     missing: Missing
@@ -76,7 +77,7 @@ def corpus_code(language: str) -> str:
 
 
 def language_code(language: str) -> str:
-    """`German`, `DE` and `de-AT` are all `de`."""
+    """A language's code, however it was typed: `German`, `DE` and `de-AT` all give `de`."""
     name = re.split(r"[-_]", language.strip().lower())[0]
     code = LANGUAGE_NAMES.get(name, name)
     if not re.fullmatch(r"[a-z]{2,3}", code):

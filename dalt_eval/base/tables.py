@@ -18,7 +18,8 @@ import webencodings
 from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.files import note_input
 
-MAX_TABLE_BYTES = 200 * 2**20  # for a workbook, this limits its size once unpacked
+# The limit on a table's size. For a workbook, it applies to the unpacked size.
+MAX_TABLE_BYTES = 200 * 2**20
 MAX_ROWS = 500_000
 MAX_COLUMNS = 1_000
 HEADER_WITHIN_ROWS = 50
@@ -33,7 +34,7 @@ type HeaderTest = Callable[[list[str]], bool]
 
 
 class NoHeader(DaltError):
-    """The file was read, but holds some other table."""
+    """A file that could be read, but that lacks the header of the table that was wanted."""
 
 
 def fold(label: str) -> str:
@@ -42,7 +43,7 @@ def fold(label: str) -> str:
 
 
 def column_name(text: str) -> str:
-    """`Participant ID ` becomes `participant_id`."""
+    """A header in the form that is compared: `Participant ID ` becomes `participant_id`."""
     return re.sub(r"[\s_-]+", "_", text.strip()).casefold()
 
 
@@ -76,7 +77,8 @@ def read_tables(
             for number, row in enumerate(head, start=1):
                 names = [column_name(cell) for cell in row]
                 if any(names) and is_header(names):
-                    headers = dict(zip(names, map(str.strip, row), strict=True))  # as written
+                    # Keep each header as the user wrote it, for messages.
+                    headers = dict(zip(names, map(str.strip, row), strict=True))
                     if ungrouped:
                         names, number = _with_groups(head, number, ungrouped)
                     tables.append(_body(source, names, chain(head[number:], rows), number + 1))

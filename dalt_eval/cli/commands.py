@@ -1,13 +1,13 @@
 """All the commands of `dalt`, and the jobs under which `dalt --help` lists them."""
 
 from dalt_eval.cli import corpus, fetch, listening, models, report, results, take, voice
-from dalt_eval.cli.parsing import App, Group
+from dalt_eval.cli.parsing import App, CommandList
 from dalt_eval.cli.study import statistics
 
 JOBS = {
     "Test a system": ["take-the-test", "compare", "report", "anonymize", "words", "export-kaldi"],
     "Ask listeners of your own": ["listening-test", "fit-mapping"],
-    "The published study": [
+    "The published study of Ménestrel et al., which validated the method": [
         "correlate",
         "figures",
         "ensembles",
@@ -23,13 +23,14 @@ JOBS = {
 }
 
 
-class _GroupedByJob(Group):
+class _GroupedByJob(CommandList):
     def titled_lists(self) -> dict[str, list[str]]:
         return JOBS
 
 
 app = App(
-    "Intelligibility of anonymized speech by forced-choice ASR, and clinical voice quality.",
+    "Measure how intelligible processed speech is, by having speech recognizers take the "
+    "Diagnostic Alliteration Test (DALT); and rate clinical voice quality.",
     cls=_GroupedByJob,
     epilog="`dalt COMMAND --help` has each command's options and an example.",
 )

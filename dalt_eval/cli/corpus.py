@@ -10,7 +10,8 @@ from dalt_eval.base import places
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.cli.parsing import App, CsvOption, examples
 
-SEED_BITS = 96  # too many to find by trying
+# A drawn seed has so many bits that nobody can find it by trying.
+SEED_BITS = 96
 
 app = App()
 

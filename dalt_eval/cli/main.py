@@ -29,17 +29,20 @@ def _run(module: str, arguments: Sequence[str] | None) -> None:
         received.append(number)
         raise SystemExit(128 + number)
 
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+    # A system's name may hold characters that the terminal's encoding lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     usual_handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     for number, handler in usual_handlers.items():
-        if handler != signal.SIG_IGN:  # as a shell sets it for a background job
+        # A signal that is ignored stays ignored, as a shell wants for a background job.
+        if handler != signal.SIG_IGN:
             signal.signal(number, stop)
     usual_hook, sys.unraisablehook = sys.unraisablehook, _repeat_lost_stop
     try:
         importlib.import_module(module).app(args=arguments)
     except Exception as error:
-        if received:  # a library that is stopped as it loads may raise an error of its own
+        # A library that is interrupted while it loads may turn the stop into an error of its own.
+        if received:
             sys.exit(128 + received[0])
         if isinstance(error, ShareDone):
             print(error, file=sys.stderr)

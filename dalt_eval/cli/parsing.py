@@ -1,5 +1,6 @@
 """What the commands share in reading their arguments, and in laying out their help."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import wraps
@@ -19,15 +20,20 @@ if TYPE_CHECKING:
     from dalt_eval.asr.panel import Panel
 
 OUTPUT_OPTIONS = ("csv", "output", "latex", "markdown", "plot", "save_answers")
-NEVER_OUTPUTS = {".db", ".xlsx", *AUDIO_SUFFIXES}  # suffixes that none of those options writes
+# No output option writes a store, a workbook or audio, so a path with such a suffix is a slip.
+NEVER_OUTPUTS = {".db", ".xlsx", *AUDIO_SUFFIXES}
 
-MODELS_HELP = "ear, an ensemble (published, lean, open, small), Hub ids or local folders."
+MODELS_HELP = (
+    "ear is bundled and takes seconds. published is the study's twelve models, for a GPU; open is "
+    "the eleven that are not gated, and lean two that suit a laptop. small is three small ones. "
+    "Hub ids and local folders work too."
+)
 METRIC_HELP = "How all the models' answers are added up into one score."
 SCORING_HELP = "How one model chooses between the two words."
 DEVICE_HELP = "auto, cpu or cuda:N."
 DTYPE_HELP = "The models' number format. auto is bfloat16 where the hardware has it."
 BATCH_SIZE_HELP = "Recordings that a model hears at a time."
-FAST_HELP = "Approximate Whisper, many times faster."
+FAST_HELP = "Run Whisper many times faster, with nearly the same answers."
 OVERWRITE_HELP = "Ask the models again, even where their answers are stored."
 
 CsvOption = Annotated[
@@ -71,7 +77,7 @@ def panel_from(
     )
 
 
-class _Command(TyperCommand):
+class _ParsedCommand(TyperCommand):
     """A command whose list options take several values, and whose help has titled groups."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -112,7 +118,10 @@ class _Command(TyperCommand):
         for parameter in self.get_params(ctx):
             if row := parameter.get_help_record(ctx):
                 usual_title = "Arguments" if isinstance(parameter, TyperArgument) else "Options"
-                groups[getattr(parameter, "rich_help_panel", None) or usual_title].append(row)
+                title = getattr(parameter, "rich_help_panel", None) or usual_title
+                flags, text = row
+                # typer puts a default that is given in words into brackets, and no other.
+                groups[title].append((flags, re.sub(r"default: \((.*)\)", r"default: \1", text)))
         for title, rows in groups.items():
             with formatter.section(title):
                 formatter.write_dl(rows)
@@ -125,7 +134,7 @@ class _Command(TyperCommand):
                 formatter.write("".join(f"  {line}\n" for line in lines))
 
 
-class Group(TyperGroup):
+class CommandList(TyperGroup):
     """A list of commands whose descriptions are wrapped, and never cut off."""
 
     def titled_lists(self) -> dict[str, list[str]]:
@@ -166,20 +175,23 @@ def _check_paths(given: dict[str, Any]) -> None:
 class App(typer.Typer):
     """A group of commands, each of which is parsed and checked in the same way."""
 
-    def __init__(self, help: str | None = None, cls: type[Group] = Group, **options: Any) -> None:
+    def __init__(
+        self, help: str | None = None, cls: type[CommandList] = CommandList, **options: Any
+    ) -> None:
         super().__init__(
             cls=cls,
             help=help,
             no_args_is_help=True,
             add_completion=False,
             pretty_exceptions_enable=False,
-            rich_markup_mode=None,  # plain help starts in half the time
+            # Help without rich formatting starts in half the time.
+            rich_markup_mode=None,
             context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
             **options,
         )
 
     def command(self, name: str | None = None, **options: Any) -> Any:
-        register = super().command(name, cls=_Command, **options)
+        register = super().command(name, cls=_ParsedCommand, **options)
 
         def decorate(function: Callable[..., None]) -> Any:
             @wraps(function)
@@ -187,6 +199,7 @@ class App(typer.Typer):
                 _check_paths(given)
                 function(**given)
 
-            return register(forgiving(run))  # expands the ~ that a shell leaves in --csv=~/a.csv
+            # A shell leaves the ~ in --csv=~/a.csv, so the command expands it as the API does.
+            return register(forgiving(run))
 
         return decorate

@@ -21,7 +21,8 @@ from dalt_eval.base.progress import Advance, Progress
 
 UNBOUNDED_WIDTH = 1_000
 COLUMN_GAP = 3
-NO_BREAK = "\0"  # stands for a space at which no line may break
+# While text is wrapped, this character stands for a space at which no line may break.
+NO_BREAK = "\0"
 LOG_EVERY_SECONDS = 30
 
 

@@ -21,6 +21,15 @@ PROGRAM = "Running your --command"
 RESULTS = "Results"
 HARDWARE = "Speed and hardware"
 
+SCORING_VALUES = (
+    f"One of {', '.join(Scoring)}. The first is the study's rule, and acoustic takes out a model's "
+    "liking for common words."
+)
+METRIC_VALUES = (
+    "hard_voting counts right and wrong answers, soft_voting weights them by confidence, and "
+    "log_likelihood_ratio adds up the evidence."
+)
+
 app = App()
 
 
@@ -57,13 +66,13 @@ def take_the_test(
         _option(
             COMMON,
             "TEXT",
-            'Your program. "p {input} {output}" runs on each recording, '
-            '"p {input_dir} {output_dir}" on a folder of them, and "p {text} {output}" on each '
-            "word. {talker} is the recording's talker.",
+            'Your program. "PROGRAM {input} {output}" runs on each recording, '
+            '"PROGRAM {input_dir} {output_dir}" on a folder of them, and "PROGRAM {text} {output}" '
+            "on each word. {talker} is the recording's talker.",
         ),
     ] = None,
     name: Annotated[
-        str | None, _option(COMMON, "TEXT", "The system's name.", "the folder's")
+        str | None, _option(COMMON, "TEXT", "The system's name.", "the folder's name")
     ] = None,
     models: Annotated[
         list[str] | None, _option(COMMON, "A B ...", parsing.MODELS_HELP, "published")
@@ -73,9 +82,9 @@ def take_the_test(
         _option(
             COMMON,
             "CSV|rhyme|words",
-            "The trials: a table of your own, the bundled recordings, or files that are named by "
-            "their word.",
-            "the DALT",
+            "The trials. Give a CSV table of your own; rhyme, for the bundled recordings; or "
+            "words, for files that are named by their word.",
+            "the English DALT",
         ),
     ] = None,
     demo: Annotated[
@@ -97,7 +106,7 @@ def take_the_test(
         str | None, _option(EXPERIMENT, "0,6,12", "The noise's signal-to-noise ratios, in dB.")
     ] = None,
     language: Annotated[
-        str | None, _option(MATERIAL, "CODE", "The language of the words.", "the corpus's, or en")
+        str | None, _option(MATERIAL, "CODE", "The language of the words, such as de.", "en")
     ] = None,
     subset: Annotated[
         Path | None, _option(MATERIAL, "PATH", "Test only the recordings in this folder or list.")
@@ -107,17 +116,22 @@ def take_the_test(
     ] = None,
     missing: Annotated[
         Missing | None,
-        _option(MATERIAL, "stop|chance|skip", "What to do about a missing or bad file.", "stop"),
+        _option(
+            MATERIAL,
+            "stop|chance|skip",
+            "For a missing or bad file: stop, count it as a guess, or leave it out.",
+            "stop",
+        ),
     ] = None,
     level: Annotated[
         str | None, _option(MATERIAL, "DBFS|keep", "The level that the speech is set to.", "-26")
     ] = None,
     scoring: Annotated[
         Scoring | None,
-        _option(SCORE, "RULE", f"{parsing.SCORING_HELP} One of {', '.join(Scoring)}.", "published"),
+        _option(SCORE, "RULE", f"{parsing.SCORING_HELP} {SCORING_VALUES}", "published"),
     ] = None,
     metric: Annotated[
-        Metric, _option(SCORE, "METRIC", f"{parsing.METRIC_HELP} One of {', '.join(Metric)}.", True)
+        Metric, _option(SCORE, "METRIC", f"{parsing.METRIC_HELP} {METRIC_VALUES}", "hard_voting")
     ] = Metric.HARD_VOTING,
     mapping: Annotated[
         Path | None,
@@ -133,7 +147,7 @@ def take_the_test(
     ] = places.RESULTS,
     as_json: Annotated[bool, _flag(RESULTS, "--json", "Print the result as JSON.")] = False,
     skip_asr: Annotated[
-        bool, _flag(RESULTS, "--skip-asr", "Report from stored answers, without audio or models.")
+        bool, _flag(RESULTS, "--skip-asr", "Show the stored result again, without audio or models.")
     ] = False,
     overwrite: Annotated[bool, _flag(RESULTS, "--overwrite", parsing.OVERWRITE_HELP)] = False,
     fast: Annotated[bool | None, _flag(HARDWARE, "--fast/--no-fast", parsing.FAST_HELP)] = None,

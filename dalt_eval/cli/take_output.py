@@ -14,11 +14,10 @@ from dalt_eval.base.files import CannotWrite
 from dalt_eval.cli.printing import remark, say, say_verbatim, show
 from dalt_eval.report.sweep import Sweep
 from dalt_eval.scores.exports import to_json, write_tables
+from dalt_eval.scores.groups import ESTIMATE
 from dalt_eval.scores.result import Result, is_approximate
 from dalt_eval.stats.bootstrap import MIN_PAIRS
 from dalt_eval.stats.intervals import with_intervals
-
-ESTIMATE = ["estimated_human_intelligibility", "estimate_low", "estimate_high"]
 
 
 def print_results(results: Sequence[Result], as_json: bool, series: str = "") -> None:

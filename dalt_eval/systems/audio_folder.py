@@ -38,7 +38,7 @@ class AudioFolder:
     def __init__(
         self, path: Path, command: tuple[str, ...], inputs: Mapping[str, str], reuse: bool
     ) -> None:
-        """`inputs` has a hash of each output's input. `reuse` keeps outputs that are still good."""
+        """Start staging. `inputs` has a hash of each output's input; `reuse` keeps old outputs."""
         self.path = path
         self._command, self._inputs = command, dict(inputs)
         self._record_file = path / HIDDEN_FOLDER / "record.json"

@@ -39,7 +39,7 @@ from dalt_eval.trials.material import SYNTHESIS_CARRIER, Material
 class _Input(NamedTuple):
     """What the program is given for one output."""
 
-    source: Recording | str  # a recording, or a text to speak
+    source: Recording | str
     talker: str = ""
 
 
@@ -51,7 +51,8 @@ class Command:
     missing: Missing = Missing.STOP
     reuse_audio: bool = False
     jobs: int = 1
-    timeout: float | None = None  # in seconds, for one call
+    # The longest time for one call of the program, in seconds.
+    timeout: float | None = None
     progress: Progress = no_progress
 
     def stage(self, material: Material, path: Path) -> tuple[Material, AudioFolder]:

@@ -61,7 +61,8 @@ def run_function(
     try:
         notes = judge_failures("system", failures, len(inputs), missing, '`missing="chance"`')
     except DaltError as error:
-        raise error from last_error  # shows the traceback in the user's own code
+        # Chain the function's last exception, so that users see the traceback in their own code.
+        raise error from last_error
     made = replace(material, recordings=outputs, source="", notes=(*material.notes, *notes))
     return compare_with_inputs(made, inputs, outputs)
 
@@ -84,7 +85,8 @@ def _takes_talker(function: AudioFunction, material: Material) -> bool:
     inner = function.func if isinstance(function, partial) else function
     try:
         parameters = inspect.signature(getattr(inner, "forward", inner)).parameters
-    except (TypeError, ValueError):  # a built-in function may have no signature
+    except (TypeError, ValueError):
+        # Python cannot give the signature of some built-in functions.
         return False
     if "talker" not in parameters:
         return False

@@ -47,7 +47,8 @@ def make_audio(
     if options.name is None:
         refuse_other_system(system, workspace, material, settings)
 
-    if not staged:  # a staged file was checked when it was made
+    # Audio in memory is checked now. Each staged file was checked when it was made.
+    if not staged:
         material = checked(material, workspace, clips)
     return material, staged
 

@@ -25,23 +25,30 @@ from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.progress import Progress, no_progress
 
 ORDER = 20
-HOP = SAMPLE_RATE // 100  # 10 ms
+# The anonymizer's frames start every 10 ms.
+HOP = SAMPLE_RATE // 100
 FRAME = 2 * HOP
-WINDOW = np.sin(np.pi * np.arange(FRAME) / FRAME)  # the square root of a periodic Hann window
-FRAMES_AT_ONCE = 1_000  # bounds the memory that a long recording takes
-NOISE_FLOOR = 1e-9  # added to a frame's energy, to keep a pure tone's poles inside the unit circle
+# The analysis and synthesis window is the square root of a periodic Hann window.
+WINDOW = np.sin(np.pi * np.arange(FRAME) / FRAME)
+# A long recording is processed this many frames at a time, to limit memory.
+FRAMES_AT_ONCE = 1_000
+# This share is added to a frame's energy, to keep a pure tone's poles inside the unit circle.
+NOISE_FLOOR = 1e-9
 ALPHA_RANGE = (0.5, 0.9)
 STEP = 2**-15  # one step of 16-bit audio
 MAX_SECONDS = 3_600
 MAX_THREADS = 8
 
-type Frames = NDArray[np.float64]  # a row for each frame
+# A matrix with one row for each frame of audio.
+type FrameMatrix = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Anonymized:
-    written: pd.DataFrame  # input, output, alpha, seconds
-    failures: list[str]  # each names its file
+    # The files that were written, with the columns input, output, alpha and seconds.
+    written: pd.DataFrame
+    # An error message for each file that could not be anonymized.
+    failures: list[str]
 
 
 def anonymize(samples: Samples, alpha: float) -> Samples:
@@ -53,7 +60,8 @@ def anonymize(samples: Samples, alpha: float) -> Samples:
     padded = np.pad(samples.astype(np.float64), (HOP, HOP + -len(samples) % HOP))
     frames = sliding_window_view(padded, FRAME)[::HOP]
     hops = np.zeros((len(frames) + 1, HOP))
-    sounding = np.flatnonzero(frames[:, 1:].any(axis=1))  # the window mutes a frame's first sample
+    # Skip silent frames. A frame's first sample does not count, since the window mutes it.
+    sounding = np.flatnonzero(frames[:, 1:].any(axis=1))
     if not len(sounding):
         return np.zeros(len(samples), np.float32)
     for start in range(0, len(sounding), FRAMES_AT_ONCE):
@@ -120,7 +128,7 @@ def _check_alpha(alpha: float) -> None:
         )
 
 
-def _lpc(frames: Frames) -> Frames:
+def _lpc(frames: FrameMatrix) -> FrameMatrix:
     """Each frame's LPC coefficients (1, a1, ..., a20), by the autocorrelation method."""
     lags = np.vecdot(_with_past(frames), frames[:, :, None], axis=1)[:, ::-1]
     distance = np.abs(np.subtract.outer(np.arange(ORDER), np.arange(ORDER)))
@@ -128,7 +136,7 @@ def _lpc(frames: Frames) -> Frames:
     return np.insert(np.linalg.solve(normal, -lags[:, 1:, None])[..., 0], 0, 1, axis=1)
 
 
-def _warp_poles(polynomials: Frames, alpha: float) -> Frames:
+def _warp_poles(polynomials: FrameMatrix, alpha: float) -> FrameMatrix:
     companion = np.tile(np.eye(ORDER, k=-1), (len(polynomials), 1, 1))
     companion[:, 0] = -polynomials[:, 1:]
     poles = np.linalg.eigvals(companion)
@@ -141,7 +149,7 @@ def _warp_poles(polynomials: Frames, alpha: float) -> Frames:
     return warped.real
 
 
-def _filter(numerators: Frames, denominators: Frames, frames: Frames) -> Frames:
+def _filter(numerators: FrameMatrix, denominators: FrameMatrix, frames: FrameMatrix) -> FrameMatrix:
     """Filter each frame with its own filter. For speed, one loop over time serves all frames."""
     residual = np.einsum("ftk,fk->tf", _with_past(frames), numerators[:, ::-1])
     output = np.concatenate([np.zeros((ORDER, len(frames))), residual])
@@ -151,8 +159,8 @@ def _filter(numerators: Frames, denominators: Frames, frames: Frames) -> Frames:
     return output[ORDER:].T
 
 
-def _with_past(frames: Frames) -> NDArray[np.float64]:
-    """A view of each sample with the ORDER before it, oldest first."""
+def _with_past(frames: FrameMatrix) -> NDArray[np.float64]:
+    """For each sample, a view of it and the 20 samples before it, oldest first."""
     return sliding_window_view(np.pad(frames, ((0, 0), (ORDER, 0))), ORDER + 1, axis=1)
 
 

@@ -22,16 +22,19 @@ from dalt_eval.trials.silence import CORPUS_SILENCE
 KINDS = ("white", "speech", "babble")
 MIN_FILE_SECONDS, MAX_FILE_SECONDS = 1, 3_600
 BABBLE_SECONDS = 20
-BABBLE_SPEEDS = (0.85, 0.91, 0.97, 1.03, 1.09, 1.15)  # one for each voice in the babble
+# The babble has one voice at each of these playback speeds.
+BABBLE_SPEEDS = (0.85, 0.91, 0.97, 1.03, 1.09, 1.15)
 BABBLE_WORDS = 96
-FULL_SCALE = 2**15  # of 16-bit audio
+# Full scale in 16-bit audio.
+FULL_SCALE = 2**15
 
 
 class Noise:
     """White noise, speech-shaped noise, babble, or the sound in a file."""
 
     def __init__(self, kind: Path | str) -> None:
-        self._sound: tuple[Samples, int] | None = None  # the samples to loop, and their rate
+        # Noise other than white is a recording that is looped: its samples, and their rate.
+        self._sound: tuple[Samples, int] | None = None
         self._sound_by_rate: dict[int, Samples] = {}
         if isinstance(kind, str) and kind.lower() in KINDS:
             self.label = kind.lower()
@@ -69,12 +72,14 @@ class Noise:
         mixture = speech + (noise - noise.mean()) * (
             10 ** ((speech_dbfs - snr_db) / 20) / noise_rms
         )
-        peak = max(float(np.abs(mixture).max()) * FULL_SCALE / (FULL_SCALE - 1), 1)  # never clip
+        # Turn the mixture down if it would clip.
+        peak = max(float(np.abs(mixture).max()) * FULL_SCALE / (FULL_SCALE - 1), 1)
         return np.round(mixture / peak * FULL_SCALE).astype(np.int16)
 
     def _excerpt(self, n_samples: int, rate: int, recording: str) -> Samples:
         seed = int.from_bytes(hashlib.sha256(recording.encode()).digest()[:4])
-        generator = np.random.RandomState(seed)  # no release of numpy changes its numbers
+        # RandomState gives the same random numbers in every release of numpy.
+        generator = np.random.RandomState(seed)
         if self._sound is None:
             return generator.standard_normal(n_samples).astype(np.float32)
         if rate not in self._sound_by_rate:

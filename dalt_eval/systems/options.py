@@ -17,11 +17,14 @@ class TakeOptions:
 
     name: str | None = None
     command: str | None = None
-    system: AudioFunction | None = None  # a function in place of a command
-    over: Values | None = None  # --sweep
+    # `system` is a Python function that is tested in place of a command.
+    system: AudioFunction | None = None
+    # `over` is the command's --sweep: a setting and its values.
+    over: Values | None = None
     noise: Path | str | None = None
     snr: Snrs | None = None
-    output_folder: Path | str | None = None  # with None, nothing is written
+    # Without an output folder, nothing is written.
+    output_folder: Path | str | None = None
     design: DesignInput = None
     subset: Subset | None = None
     carrier: str | None = None
@@ -36,7 +39,8 @@ class TakeOptions:
     reuse_audio: bool = False
     jobs: int = 1
     timeout: float | None = None
-    sample_rate: int | None = None  # that of arrays, and of what a function takes and gives
+    # The sample rate of audio that is given as arrays, and of a function's input and output.
+    sample_rate: int | None = None
 
     @property
     def folder(self) -> Path | None:

@@ -13,8 +13,11 @@ from dalt_eval.trials.matching import Recording
 from dalt_eval.trials.material import Material
 
 HOPELESS_AFTER = 20  # a system that fails this often before its first success is stopped
-STEP = 2**-15  # of 16-bit audio: a copy that was only saved in 16 bits is still identical
-LEAST_WRONG_RATE = 1.05  # the closest usual rates, 22,050 and 24,000 Hz, differ by a factor of 1.09
+# An output within one 16-bit step of its input counts as identical to it.
+STEP = 2**-15
+# Lengths that are off by less than this factor do not suggest a wrong sample rate. The closest
+# usual rates, 22,050 and 24,000 Hz, differ by 1.09.
+LEAST_WRONG_RATE = 1.05
 FACTOR_TOLERANCE = 0.02
 NEARLY_ALL = 0.9
 N_NAMED = 3
@@ -63,7 +66,8 @@ def compare_with_inputs(
         try:
             before, rate_before = read_waveform(inputs[key])
             after, rate_after = read_waveform(output)
-        except DaltError:  # a program may read an input that we cannot
+        except DaltError:
+            # An input that we cannot decode, although the program can, is not compared.
             continue
         is_alike = rate_before == rate_after and before.shape == after.shape
         if is_alike and before.any() and np.abs(before - after).max() <= STEP:
@@ -95,7 +99,7 @@ def _common_factor(before: np.ndarray, after: np.ndarray) -> float | None:
     if 1 / LEAST_WRONG_RATE < factor < LEAST_WRONG_RATE:
         return None
     misfit = np.abs(after - factor * before)
-    # Adding the same silence to clips of similar lengths also gives about one factor.
+    # Added silence can look like a wrong sample rate, so check which explains the lengths better.
     misfit_of_padding = np.abs(after - before - np.median(after - before))
     fits = np.mean(misfit < FACTOR_TOLERANCE * after) >= NEARLY_ALL
     return factor if fits and misfit.sum() <= misfit_of_padding.sum() + 1e-6 else None

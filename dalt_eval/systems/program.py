@@ -38,7 +38,8 @@ class Program:
 
     line: str
     words: tuple[str, ...]
-    takes: str  # input, input_dir or text
+    # The placeholder that the program reads from: input, input_dir or text.
+    takes: str
 
     @classmethod
     def parse(cls, line: str) -> Self:

@@ -16,8 +16,10 @@ from dalt_eval.systems.program import BUILT_IN_NAMES, Program, filled, placehold
 MAX_SYSTEMS = 50
 SNR_RANGE_DB = (-40, 60)
 
-type Values = str | Mapping[str, Iterable[object]]  # "rate=6,9,12", or {"rate": [6, 9, 12]}
-type Snrs = str | float | Iterable[float]  # "0,6,12", 6, or [0, 6, 12]
+# A sweep is given as "rate=6,9,12", or as {"rate": [6, 9, 12]}.
+type Values = str | Mapping[str, Iterable[object]]
+# SNRs are given as "0,6,12", as 6, or as [0, 6, 12].
+type Snrs = str | float | Iterable[float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,8 @@ class System:
     """What is tested under one name."""
 
     name: str
-    process: Program | AudioFunction | None  # None tests the audio as it is, or in noise
+    # With no program or function, the audio is tested as it is, or with only noise added.
+    process: Program | AudioFunction | None
     noise: Noise | None
     condition: Condition
 
@@ -37,7 +40,7 @@ def list_systems(
     noise: Noise | None,
     snrs: Snrs | None,
 ) -> list[System]:
-    """`process` is a command line or a function, and `over` a sweep of it."""
+    """One system for each value of the sweep `over` and each SNR, or else just one."""
     if noise and snrs is None:
         raise DaltError("--noise needs the SNRs in dB, as in `--snr 0,6,12`.")
     if snrs is not None and not noise:
@@ -104,7 +107,8 @@ def _read_snrs(given: Snrs) -> list[float]:
             raise DaltError(
                 f"--snr takes numbers from {low} to {high}, as in 0,6,12; not {value!r}."
             )
-        snrs_db.append(round(snr_db, 3) + 0.0)  # adding zero turns -0 into 0
+        # Adding zero turns an SNR of -0 into 0, so that both give one name.
+        snrs_db.append(round(snr_db, 3) + 0.0)
     if not snrs_db or len(set(snrs_db)) < len(snrs_db):
         raise DaltError("--snr takes one value or more, each only once, as in 0,6,12.")
     return snrs_db

@@ -24,12 +24,15 @@ from dalt_eval.trials.material import Material
 from dalt_eval.trials.mistakes import likely_mistakes
 from dalt_eval.trials.silence import fit_silence
 
-MAX_CLIP_SECONDS = 30  # Whisper hears no more than this
+# Whisper hears only the first 30 s of a clip, so longer clips are refused.
+MAX_CLIP_SECONDS = 30
 SEGMENT_OVERHANG_SECONDS = 0.5  # how far Kaldi lets a segment run past the end of its file
-MAX_HELD_BYTES = 160 * 2**20  # of clips kept in memory; the English DALT takes about 110 MB
-MAX_HASHED_BYTES = 2**27  # a larger file is decoded on every run, so that a huge one fails quickly
+# At most this many bytes of clips are kept in memory. The English DALT takes about 110 MB.
+MAX_HELD_BYTES = 160 * 2**20
+# A file above this size is not hashed, so that a huge one is refused quickly.
+MAX_HASHED_BYTES = 2**27
 
-type Decoder = Callable[[Path, float], Waveform]
+type DecodeFunction = Callable[[Path, float], Waveform]
 
 
 class Clips(Mapping[str, Samples]):
@@ -157,7 +160,7 @@ def _measurements_by_file(earlier: Sequence[pd.DataFrame]) -> dict[str, dict[str
     return known
 
 
-def read_waveform(recording: Recording, decoder: Decoder = decode) -> Waveform:
+def read_waveform(recording: Recording, decoder: DecodeFunction = decode) -> Waveform:
     """A recording's samples as (frames, channels), at its own rate and level, and that rate."""
     source = recording.source
     if not isinstance(source, Path):
@@ -189,7 +192,9 @@ def read_waveforms(recordings: Mapping[str, Recording]) -> dict[str, Waveform]:
     return waveforms
 
 
-def read_clip(recording: Recording, level_dbfs: float | None, decoder: Decoder = decode) -> Audio:
+def read_clip(
+    recording: Recording, level_dbfs: float | None, decoder: DecodeFunction = decode
+) -> Audio:
     """A recording as the models hear it."""
     return _with_fitted_silence(_read_levelled(recording, level_dbfs, decoder), level_dbfs)
 
@@ -210,7 +215,9 @@ def read_scored_clip(
     return clip.samples
 
 
-def _read_levelled(recording: Recording, level_dbfs: float | None, decoder: Decoder) -> Audio:
+def _read_levelled(
+    recording: Recording, level_dbfs: float | None, decoder: DecodeFunction
+) -> Audio:
     frames, rate = read_waveform(recording, decoder)
     return from_samples(
         recording.name, frames, rate, level_dbfs=level_dbfs, max_seconds=MAX_CLIP_SECONDS

@@ -28,13 +28,16 @@ MEASURED: dict[str, Any] = {
     "source_rate": 0,
     "n_samples": 0,  # the clip's length as the models hear it
     "peak": 0.0,  # the largest sample, where 1 is full scale
-    "clipped_share": 0.0,  # the share of the samples with sound that lie at the peak
-    "masking_snr_db": math.nan,  # see `base.noise`
+    # The share of the non-silent samples that lie at the peak, which shows clipping.
+    "clipped_share": 0.0,
+    # The clip's estimated signal-to-noise ratio, from `base.noise`.
+    "masking_snr_db": math.nan,
 }
 # All the columns that reading the recordings adds to a design's trials.
 HEARD: dict[str, Any] = {
     "file_path": "",
-    "snr_db": math.nan,  # only in runs stored by 0.2.0, whose measure missed background voices
+    # Only runs stored by 0.2.0 have this older estimate of the SNR, which missed background voices.
+    "snr_db": math.nan,
     "file_digest": "",  # a hash of the file's bytes, by which a rerun skips decoding it
     "start_s": math.nan,  # start and end are set where only a segment of the file is played
     "end_s": math.nan,

@@ -15,7 +15,8 @@ from dalt_eval.base.tables import as_table, cell_name, read_table
 from dalt_eval.resources import RESOURCES
 from dalt_eval.trials.columns import OPTIONAL, REQUIRED
 
-TABLE_NEEDS = ("filename", "target", "alternative")  # `with_contrasts` can work out the rest
+# A user's table needs only these columns. The feature and the position can be worked out.
+TABLE_NEEDS = ("filename", "target", "alternative")
 ANY_WORDS = "words"  # the label of a design that takes any number of recordings a word
 RHYME = "rhyme"  # the label of the bundled design
 # The corpus's Mandarin table writes this syllable with a character that is only read as bang1.
@@ -29,7 +30,8 @@ class Design:
 
     label: str
     trials: pd.DataFrame
-    n_whole: int  # trials before any subset was taken
+    # The number of trials in the whole design, before any subset was taken.
+    n_whole: int
     notes: tuple[str, ...] = ()  # remarks on the design, printed beside the score
 
     @property

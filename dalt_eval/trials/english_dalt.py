@@ -16,7 +16,8 @@ from dalt_eval.trials.matching import Recording, distinct
 ENGLISH_DALT = "english-dalt"
 RECORDINGS_PER_WORD = 6
 
-type NamesAndTalkers = dict[str, list[tuple[str, str]]]  # the files of each word
+# For each word, the name and the talker of each of its files.
+type NamesAndTalkers = dict[str, list[tuple[str, str]]]
 
 
 def design_from_names(found: Sequence[Recording], *, any_number: bool) -> Design:
@@ -130,7 +131,8 @@ def _without_word(name: str, word: str, *, drop_numbers: bool = False) -> str:
     folder, _, base = HEX_RUN.sub("", plain_name(name)).rpartition("/")
     base = "".join(part for part in re.split("([a-z]+)", base) if part != word)
     if drop_numbers:
-        base = re.sub(r"(?<![a-z\d])\d+", "", base)  # but not the 1 of a voice called v1
+        # Drop running numbers, but not a digit that is part of a voice's name, as in v1.
+        base = re.sub(r"(?<![a-z\d])\d+", "", base)
     return re.sub(r"[\W_]*/[\W_]*", "/", f"{folder}/{base}").strip("/_-. ")
 
 

@@ -27,13 +27,15 @@ def export_kaldi(
         "spk2utt": speakers["utterance"].agg(" ".join),
         "spk2gender": speakers["gender"].first(),
         "text": by_utterance["text"],
-        KALDI_LIST: by_utterance["path"],  # written last: a folder with it counts as complete
+        # wav.scp is written last, because a folder that has it counts as complete.
+        KALDI_LIST: by_utterance["path"],
     }
     texts = {
         folder / name: "".join(f"{key} {value}\n" for key, value in values.items())
         for name, values in lists.items()
     }
-    if (table["gender"] == "").any():  # Kaldi accepts no spk2gender, but not a partial one
+    # Kaldi's spk2gender is optional, but must be complete if it is there.
+    if (table["gender"] == "").any():
         texts[folder / "spk2gender"] = ""
     others = [p for p, text in texts.items() if p.is_file() and p.read_bytes() != text.encode()]
     if others and not overwrite:
@@ -83,6 +85,7 @@ def _ids(recording: str, filename: str, talker: str) -> tuple[str, str]:
     name = bare_name(filename).rpartition("/")[2]
     # Speakers must sort as their utterances do, so their ids may hold no "-" and no other sign.
     speaker = re.sub(r"\W", "_", talker)
-    if split_at_id(name)[1] == recording:  # a 32-hex id is matched whatever its prefix
+    # A name with a 32-hex id can take the speaker as a prefix, and still match the design.
+    if split_at_id(name)[1] == recording:
         name = re.sub(r"\s", "_", f"{speaker}-{name}" if speaker else name)
     return name, speaker or name

@@ -19,7 +19,8 @@ type Waveform = tuple[Any, int]  # an array or a tensor of samples, and their ra
 class Recording:
     """One piece of audio that the user gave: a file, a segment of a file, or an array."""
 
-    name: str  # its Kaldi utterance id, its path, or an array's name
+    # A recording's name is its Kaldi utterance id, its file's path, or its array's key.
+    name: str
     source: Path | Waveform
     segment: Segment | None = None  # the part of the file that is played
 
@@ -84,7 +85,8 @@ def match(
     matched, doubles = {}, []
     for recording, filename in filenames.items():
         named = by_name[base_name(filename)]
-        if len(namesakes[base_name(filename)]) > 1:  # files of one name differ by their folders
+        # Where a design has two files of one name, their folders tell them apart.
+        if len(namesakes[base_name(filename)]) > 1:
             named = [audio for audio in named if ends_with(audio.place, filename)]
         options = distinct([*named, *by_id[recording]])
         if len(options) > 1:

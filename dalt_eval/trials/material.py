@@ -42,8 +42,10 @@ type Subset = Path | str | Iterable[Path | str]
 class Material:
     """A design, and the recordings that were found for it."""
 
-    design: Design  # each trial with its `carrier`
-    recordings: dict[str, Recording]  # by the trials' `recording`
+    # Each trial of the design has a `carrier` column.
+    design: Design
+    # The audio that was found, by the trials' `recording` column.
+    recordings: dict[str, Recording]
     source: str  # the folder that the recordings are in; "" if they are in memory
     language: str
     notes: tuple[str, ...] = ()
@@ -79,7 +81,8 @@ def gather(
         whole = with_contrasts(whole, spoken)
     matched = match(whole.filenames, found, problems)
     notes = [*whole.notes]
-    is_demo = design is DEMO_DESIGN  # which plays only a few of the bundled recordings
+    # The demo plays only a few of the bundled recordings, so the others get no remark.
+    is_demo = design is DEMO_DESIGN
     if not is_demo and (unused := _unmatched(found, matched)):
         notes.append(
             f"Ignored {counted(len(unused), 'file')} that the design does not name, such as "
@@ -155,7 +158,8 @@ def describes(stored: Design, language: str, design: DesignInput, subset: Subset
     asked = stored if design is None or _is_any_words(design) else _read(design)
     if _is_users_table(design):
         asked = with_contrasts(asked, language)
-    if stored.label == ANY_WORDS and asked is not stored:  # a synthesizer spoke the table's words
+    # A run of a synthesizer on a table has one trial for each of the table's word pairs.
+    if stored.label == ANY_WORDS and asked is not stored:
         asked = word_design(asked)
     asked = _subset(asked, subset) if subset else asked
     return digest(asked.trials) == digest(stored.trials)

@@ -11,17 +11,20 @@ from dalt_eval.trials.columns import Status
 from dalt_eval.trials.silence import CORPUS_SILENCE, loud_margins
 
 WORD_SECONDS = 0.4  # the length of the loud part of a usual test word
-PHRASE_SECONDS = 0.9  # longer than the longest words, and shorter than the shortest sentences
-SATURATED_SHARE = 0.1  # a clip is saturated if more of its samples lie at its peak; a tone has 0.03
+# Speech that lasts longer than this is taken for a sentence, and not for one word.
+PHRASE_SECONDS = 0.9
+# A clip is saturated if more than this share of its samples lie at its peak. A tone has 0.03.
+SATURATED_SHARE = 0.1
 FAR_PAST_FULL_SCALE = 100
 EMPTY_BAND_DB = -60  # wide-band speech has -45 dB or more of its power above 4.4 kHz
-N_SAMPLED = 50  # the clips that are examined for a mistake that would affect them all
+# A mistake that would affect every clip is looked for in about this many of them.
+N_SAMPLED = 50
 
 
 def likely_mistakes(
     trials: pd.DataFrame, read: Callable[[str], Samples], check_lengths: bool
 ) -> Iterator[str]:
-    """`read` gives the clip of an `audio_digest`, with the silence that it came with."""
+    """Yield a line on each likely mistake. `read` gives a clip with its own silence."""
     heard = trials[trials["status"] == Status.OK]
     clips = heard.drop_duplicates("audio_digest")
     if clips.empty:

@@ -6,8 +6,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from dalt_eval.base.audio import SAMPLE_RATE, Samples
 
 CORPUS_SILENCE = SAMPLE_RATE // 2  # the samples of silence on each side of a word in the corpus
-TOLERATED_FACTOR = 2  # a silence up to this many times longer or shorter than that is left alone
-BLOCK = SAMPLE_RATE // 100  # 10 ms
+# A silence up to this many times longer or shorter than the corpus's is left alone.
+TOLERATED_FACTOR = 2
+# Silence is measured in blocks of 10 ms.
+BLOCK = SAMPLE_RATE // 100
 CLICK_BLOCKS = 3  # a sound that lasts no more than this many blocks is a click, and not speech
 
 type Margins = tuple[int, int]  # numbers of samples before and after a sound
