@@ -16,10 +16,13 @@ from dalt_backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
 from dalt_backends.errors import BackendError
 from dalt_backends.models.whisper_network import Block, Stem, attend
 
-# Windows are padded to a multiple of this, since oneDNN keeps memory for every length it has seen.
+# Audio windows are padded to a multiple of this many frames, because the CPU library oneDNN keeps
+# memory for every input length that it has seen.
 LENGTH_STEP_FRAMES = 50
-N_FFT, HOP = 400, 160  # of every Whisper's mel features
-FRAME = 2 * HOP  # samples to a frame of the encoder
+# Every Whisper model computes its mel features with this FFT size and hop, in samples.
+N_FFT, HOP = 400, 160
+# One frame of Whisper's encoder covers this many audio samples.
+FRAME = 2 * HOP
 
 
 class LayerEmbedder:
@@ -42,7 +45,10 @@ class LayerEmbedder:
 
     @torch.inference_mode()
     def frames(self, samples: Samples, depth: int) -> NDArray[np.float32]:
-        """(frames, width): the output of layer number `depth`, for each whole FRAME of samples."""
+        """The output of encoder layer number `depth` for a clip, with shape (frames, width).
+
+        There is a frame for each whole `FRAME` of samples.
+        """
         outputs = []
         for frames, hidden in self._windows(samples):
             for block in self.blocks[:depth]:
@@ -51,7 +57,10 @@ class LayerEmbedder:
         return np.concatenate(outputs)
 
     def embed(self, samples: Samples, depth: int | None = None) -> NDArray[np.float32]:
-        """(2, layers, width): the mean and the SD of the output of each layer, down to `depth`."""
+        """The mean and standard deviation over time of each encoder layer's output for a clip.
+
+        The shape is (2, layers, width). Only the first `depth` layers are used.
+        """
 
         def outputs(hidden: Tensor) -> Iterator[Tensor]:
             for block in self.blocks[:depth]:
@@ -64,9 +73,9 @@ class LayerEmbedder:
     def activity(
         self, samples: Samples, is_counted: NDArray[np.bool_] | None = None
     ) -> NDArray[np.float32]:
-        """(layers, units): the mean of each unit inside the layers' feed-forward parts.
+        """The mean activation of each unit in the encoder's feed-forward layers, for one clip.
 
-        `is_counted` says, for each whole FRAME of the samples, whether it enters the mean.
+        The shape is (layers, units). `is_counted` says which of the clip's frames enter the mean.
         """
 
         def units(hidden: Tensor) -> Iterator[Tensor]:
@@ -86,7 +95,7 @@ class LayerEmbedder:
         by_layer: Callable[[Tensor], Iterator[Tensor]],
         is_counted: NDArray[np.bool_] | None,
     ) -> NDArray[np.float64]:
-        """(layers, values): the mean over the counted frames of what `by_layer` yields."""
+        """Average each encoder layer's values over a clip's counted frames, as (layers, values)."""
         counts = np.ones(len(samples) // FRAME, np.float32)
         if is_counted is not None:
             counts *= is_counted

@@ -19,7 +19,8 @@ from dalt_backends.errors import BackendError
 CUDA_12_DRIVER = 525
 CUDA_12_8_DRIVER = 570
 CUDA_13_DRIVER = 580
-# CUDA 13, the only version that torch 2.15 and later are built for, dropped the GPUs below this.
+# CUDA 13, the only version that torch 2.15 and later are built for, does not support GPUs below
+# this compute capability.
 CUDA_13_CAPABILITY = 7.5
 # Blackwell GPUs begin at this compute capability. Builds for CUDA 12.6 have no kernels for them.
 BLACKWELL_CAPABILITY = 10.0
@@ -46,8 +47,9 @@ def pick_device(requested: str = "auto", local_rank: int = 0) -> str:
 
     if n_gpus and _cuda_error(index) is None:
         if local_rank and not named_index:
-            # Without this, every process of a launcher also takes memory on the first GPU.
-            # A process that runs alone may be a training loop, which keeps its current GPU.
+            # Select each process's own GPU, or else every process of a multi-GPU run also takes
+            # memory on the first GPU. A process that runs alone may be a training loop, so its
+            # current GPU is left unchanged.
             torch.cuda.set_device(index)
         return f"cuda:{index}"
     if requested == "auto":
@@ -57,7 +59,7 @@ def pick_device(requested: str = "auto", local_rank: int = 0) -> str:
 
 
 def gpu_fault(local_rank: int = 0) -> str | None:
-    """Why torch cannot use this machine's NVIDIA GPU, and how to mend that.
+    """Explain why torch cannot use the machine's NVIDIA GPU, and how to mend that.
 
     None if the GPU works, if there is none, or if CUDA_VISIBLE_DEVICES hides it.
     """
@@ -65,7 +67,8 @@ def gpu_fault(local_rank: int = 0) -> str | None:
         error = _cuda_error(local_rank % torch.cuda.device_count())
         if error is None:
             return None
-        if "no kernel image" not in error:  # CUDA's words for a build that lacks this kind of GPU
+        # CUDA reports "no kernel image" when the build of torch does not support the kind of GPU.
+        if "no kernel image" not in error:
             return f"The GPU is full, busy or faulty ({error}). Check it with `nvidia-smi`."
     elif os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not _ask_driver("name"):
         return None
@@ -74,7 +77,7 @@ def gpu_fault(local_rank: int = 0) -> str | None:
 
 
 def _cuda_error(index: int) -> str | None:
-    """The first line of the error that a trivial computation on this GPU gives, if any."""
+    """Try a trivial computation on a GPU, and return the first line of its error, if any."""
     try:
         torch.ones(1, device=f"cuda:{index}").item()
     except RuntimeError as error:
@@ -83,7 +86,7 @@ def _cuda_error(index: int) -> str | None:
 
 
 def _ask_driver(field: str) -> str:
-    """One fact about the first GPU from nvidia-smi, or "" if it cannot tell.
+    """Ask nvidia-smi for one fact about the first GPU. Returns "" if there is no answer.
 
     Each field has its own call, because an old driver refuses a whole query for one new field.
     """
@@ -101,7 +104,8 @@ def _install_advice() -> str:
     try:
         driver = int(_ask_driver("driver_version").partition(".")[0])
         capability = float(_ask_driver("compute_cap"))
-    except ValueError:  # drivers too old for CUDA 12 do not report the compute capability
+    except ValueError:
+        # NVIDIA drivers that are too old for CUDA 12 do not report the compute capability.
         return update
     is_blackwell = capability >= BLACKWELL_CAPABILITY
     if driver < (CUDA_12_8_DRIVER if is_blackwell else CUDA_12_DRIVER):
@@ -122,7 +126,10 @@ def _install_advice() -> str:
 
 
 def pick_dtype(device: str) -> str:
-    """bfloat16 where the hardware computes in it, else float32. Emulated bfloat16 is far slower."""
+    """Choose bfloat16 if the device computes in it natively, and otherwise float32.
+
+    Emulated bfloat16 is far slower than float32.
+    """
     if device.startswith("cuda"):
         is_native = torch.cuda.get_device_capability(device)[0] >= 8
     else:
@@ -182,7 +189,8 @@ def describe(device: str) -> str:
         gpu = torch.cuda.get_device_properties(device)
         return f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GiB"
     name = platform.processor() or platform.machine()
-    with suppress(OSError):  # only Linux has /proc/cpuinfo
+    # Only Linux has /proc/cpuinfo, which gives the processor's full name.
+    with suppress(OSError):
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             name = found[1].strip()
     return f"{name}, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"

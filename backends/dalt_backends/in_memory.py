@@ -16,7 +16,10 @@ NO_FOLDER = Path(os.devnull)
 
 @dataclass(frozen=True)
 class _InMemoryCheckpoint(Checkpoint):
-    """A checkpoint whose settings come from a loaded model, under the names of their files."""
+    """A checkpoint for a model that is already in memory.
+
+    The model's settings are kept under the names of the files that would hold them on disk.
+    """
 
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -25,14 +28,15 @@ class _InMemoryCheckpoint(Checkpoint):
 
 
 def is_loaded(given: Any) -> bool:
-    """Whether this is a pair of a loaded transformers model and its processor."""
+    """Whether the user gave a pair of a loaded transformers model and its processor."""
     return isinstance(given, tuple) and len(given) == 2 and _unwrapped(given[0]) is not None
 
 
 def name_of(given: Any) -> str:
     if is_loaded(given):
         model = _unwrapped(given[0])
-        # "(loaded)" sets it apart from the Hub's model, since training may have changed it.
+        # The suffix "(loaded)" sets a model in memory apart from the Hugging Face model of the same
+        # name, since training may have changed its weights.
         return f"{Path(model.name_or_path).name or type(model).__name__} (loaded)"
     if isinstance(given, Scorer) and isinstance(given.name, str) and given.name.strip():
         return given.name
@@ -76,8 +80,10 @@ def _settings(name: str, model: Any, processor: Any) -> dict[str, dict[str, Any]
         raise BackendError(f"{name} needs its processor, not a {type(processor).__name__}.")
     tokenizer, generation = processor.tokenizer, getattr(model, "generation_config", None)
     classes = [kind.__name__ for kind in type(model).__mro__]
-    symbols = getattr(tokenizer, "encoder", {})  # the vocabulary of a letter or phone tokenizer
-    adapter = getattr(tokenizer, "target_lang", None)  # the language that an MMS model is set to
+    # A tokenizer over letters or phones keeps its vocabulary in the attribute `encoder`.
+    symbols = getattr(tokenizer, "encoder", {})
+    # The tokenizer of Meta's multilingual MMS model records the language that it is set to.
+    adapter = getattr(tokenizer, "target_lang", None)
     return {
         "config.json": model.config.to_dict() | {"architectures": classes},
         "generation_config.json": generation.to_dict() if generation else {},

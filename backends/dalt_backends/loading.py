@@ -11,7 +11,7 @@ from dalt_backends.contract import Checkpoint, Options
 from dalt_backends.errors import BackendError
 from dalt_backends.hardware import is_out_of_memory
 
-# A checkpoint may have or lack these tensors, since inference never reads them.
+# Inference never reads the tensors that only training uses, so a checkpoint may have or lack them.
 TRAINING_ONLY = ("masked_spec_embed", "num_batches_tracked")
 # The generation settings under which our scores equal those of the study's beam search.
 NEUTRAL_GENERATION = {
@@ -45,7 +45,8 @@ def load_model(
             attn_implementation="sdpa" if checkpoint.is_tuned else None,
             output_loading_info=True,
             trust_remote_code=False,
-            use_kernels=False,  # on a GPU, transformers would download kernel code from the Hub
+            # On a GPU, transformers would otherwise download kernel code from Hugging Face.
+            use_kernels=False,
         )
     check_tensors(checkpoint, report["missing_keys"], report["unexpected_keys"])
     return model.eval().requires_grad_(False)

@@ -56,7 +56,10 @@ def spell(
 
 
 def _pronounce(text: str, voice: str) -> str:
-    """A text's phones, with `|` after each word. espeak gets a phrase whole, as words interact."""
+    """Convert a text to phones, with `|` after each word.
+
+    espeak is given a phrase whole, because neighbouring words change each other's sounds.
+    """
     if voice == VOICES["en"] and text in stored():
         return f"{stored()[text]} {WORD_END}"
     return _ask_espeak(text, voice)

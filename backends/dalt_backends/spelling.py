@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dalt_backends.contract import UNSPACED_LANGUAGES, Checkpoint, capitalised
 from dalt_backends.errors import BackendError, Unspellable
 
-MAX_TEXT_CHARACTERS = 400  # keeps a text within the shortest decoder context, Whisper's 448 tokens
-PLACE = "{word}"  # marks the word's place in a carrier phrase
+# The limit on a text's length keeps it within the shortest decoder context, Whisper's 448 tokens.
+MAX_TEXT_CHARACTERS = 400
+# The placeholder marks where the test word goes in a carrier phrase.
+PLACE = "{word}"
 
 
 def spell(
@@ -16,7 +18,7 @@ def spell(
     language: str,
     as_published: bool,
 ) -> list[str]:
-    """One text for each pair (carrier phrase, word), written as the model's family needs it."""
+    """Put each word into its carrier phrase, and spell the text as the model needs it."""
     texts = [in_carrier(carrier, word, language) for carrier, word in phrases]
     if too_long := [text for text in texts if len(text) > MAX_TEXT_CHARACTERS]:
         raise BackendError(
@@ -29,7 +31,7 @@ def spell(
 def spell_both_ways(
     checkpoint: Checkpoint, phrases: Sequence[tuple[str, str]], *, language: str
 ) -> list[tuple[str, ...]]:
-    """Two texts for each pair (carrier phrase, word), since a decoder may write either.
+    """Spell each word in its carrier phrase in two ways, since a decoder may write either.
 
     The first has the word in lower case, and the second has it with a capital. A text that begins
     with a capital ends with a full stop, and so does the second text always.
@@ -53,14 +55,17 @@ def spell_both_ways(
 
 
 def in_carrier(carrier: str, word: str, language: str) -> str:
-    """Put a word where a carrier phrase says `{word}`, or else at its end. It may be empty."""
+    """Put a word where a carrier phrase says `{word}`, or else at the phrase's end.
+
+    The carrier phrase may be empty.
+    """
     if PLACE not in carrier:
         carrier += PLACE if language in UNSPACED_LANGUAGES else f" {PLACE}"
     return carrier.replace(PLACE, word).strip()
 
 
 def check_language(model: str, language: str, known: Sequence[str]) -> None:
-    """Refuse a language that a model is known to lack. An empty `known` allows any."""
+    """Refuse a language that a model lacks. A model that lists no languages may try any."""
     if known and language not in known:
         only = f" (only {', '.join(known)})" if len(known) < 10 else ""
         raise Unspellable(f"{model} does not know the language {language!r}{only}", "Leave it out.")

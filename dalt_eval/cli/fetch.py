@@ -65,9 +65,9 @@ def study(
 
 @app.command(epilog=examples("dalt fetch pvqd"))
 def pvqd(folder: FolderOption = places.PVQD, csv: CsvOption = None) -> None:
-    """Download 296 voices with clinicians' ratings.
+    """Download the Perceptual Voice Qualities Database (PVQD).
 
-    They are the Perceptual Voice Qualities Database (PVQD).
+    The database has 296 voices with clinicians' ratings.
     """
     from dalt_eval.cli.printing import progress_bars
     from dalt_eval.sources.pvqd import LICENCE, fetch_pvqd

@@ -12,7 +12,8 @@ from dalt_eval.cli.parsing import App, MetricOption, examples
 if TYPE_CHECKING:
     from dalt_eval.report.comparison import Comparison
 
-MAX_DIAGNOSED = 2  # with more systems than this beside the baseline, only headlines are printed
+# When more systems than this are compared with a baseline, only each one's main finding is printed.
+MAX_DIAGNOSED = 2
 TO_SHOW, TO_WRITE = "What to print", "What to write"
 
 app = App()
@@ -145,7 +146,7 @@ def compare(
 def print_summary(
     found: "Comparison", levels: list[str] | None = None, *, details: bool = False
 ) -> None:
-    """Print the overall table, the tables of `levels`, the findings in words and any warning."""
+    """Print a comparison: overall scores, scores by group, findings in words and warnings."""
     from dalt_eval.cli.printing import say, say_verbatim, show
     from dalt_eval.report import tables
     from dalt_eval.scores.published_systems import CREDIT

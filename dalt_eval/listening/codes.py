@@ -27,11 +27,13 @@ import numpy as np
 from dalt_eval.base.errors import DaltError
 from dalt_eval.listening.formats import RESPONSE_VERSION
 
-# A word processor may turn the hyphen after the version into another dash.
+# A word processor may turn the hyphen in a listener's answer code ("DALT2-...") into another dash.
 CODE_START = re.compile(r"DALT([0-9]{1,3})[-\u2010-\u2015]", re.IGNORECASE)
 HEADER = struct.Struct(">8sIHHH")
 CHECKSUM = struct.Struct(">I")
-MAX_CHARACTERS = 20_000  # of text in which one code is looked for; a usual code has under 130
+# A listener's answer code is read from at most this many characters of text. A usual code has under
+# 130.
+MAX_CHARACTERS = 20_000
 DAMAGED = "holds an answer code that is cut short or changed. Ask the listener to copy it again."
 
 
@@ -41,13 +43,15 @@ class AnswerCode:
     participant: str
     finished: datetime
     seconds: int
-    sides: tuple[int, ...]  # for each answer, 0 for the word on the left or 1 for the right
+    # Each answer's side is 0 if the listener chose the word on the left, and 1 for the right.
+    sides: tuple[int, ...]
 
 
 def read_code(start: re.Match[str]) -> AnswerCode:
-    """Read the code that begins at a match of `CODE_START`.
+    """Read a listener's answer code, the one line of text that holds all their answers.
 
-    What mail puts into a code is ignored: spaces, line breaks, a reply's `>` and HTML tags.
+    `start` is a match of `CODE_START`. What mail puts into a code is ignored: spaces, line breaks,
+    a reply's `>` and HTML tags.
     """
     if int(start[1]) > RESPONSE_VERSION:
         raise DaltError("holds an answer code from a newer dalt-eval. Upgrade to read it.")
@@ -70,7 +74,7 @@ def read_code(start: re.Match[str]) -> AnswerCode:
 
 
 def _decode(digits: str, n_bytes: int) -> bytes:
-    """The first `n_bytes` that a run of base-32 digits stands for."""
+    """Decode the first `n_bytes` bytes of a text in base 32."""
     n_digits = math.ceil(n_bytes * 8 / 5)
     if len(digits) < n_digits:
         raise DaltError(DAMAGED)

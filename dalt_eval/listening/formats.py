@@ -13,20 +13,25 @@ from dalt_eval.base.records import Record, read_record
 
 KEY_FILE = "key.json"
 RATINGS_FILE = "ratings.csv"
-PAGES_FOLDER = "pages"  # the pages lie apart from the key, so that their folder can be published
+# The listeners' pages have a folder of their own, so that it can be published without the key to
+# the right answers.
+PAGES_FOLDER = "pages"
 MAX_KEY_BYTES = 2**29
 RESPONSE_FORMAT = "dalt-listening-response"
-RESPONSE_VERSION = 2  # version 2 adds the participant's id, and the one-line answer code
+# Version 2 of a listener's response adds the participant's id and the one-line answer code.
+RESPONSE_VERSION = 2
 
 
 class Role(StrEnum):
-    """What a trial is for. Only `TEST` trials are scored."""
+    """The purpose of a trial in a listening test. Only `TEST` trials are scored."""
 
     VOLUME = "volume"
     PRACTICE = "practice"
     TEST = "test"
-    GOLDEN = "golden"  # an attention check: a clear word that looks like any other trial
-    TRAP = "trap"  # an attention check without sound: the page says which word to choose
+    # A golden trial is an attention check: a clear word that looks like any other trial.
+    GOLDEN = "golden"
+    # A trap is an attention check without sound: the page says which word to choose.
+    TRAP = "trap"
 
 
 class Slot(Record):
@@ -41,7 +46,8 @@ class Slot(Record):
     target: str
     alternative: str
     is_target_left: bool = True
-    is_lost: bool = False  # the system gave no sound, so the trial is unplayed and scores chance
+    # A trial is lost if the system gave no sound. A lost trial is not played, and scores chance.
+    is_lost: bool = False
 
     @property
     def words(self) -> list[str]:
@@ -56,19 +62,20 @@ class Slot(Record):
 
     @property
     def is_heard(self) -> bool:
-        """Whether the page plays a recording for this trial."""
+        """Whether the listener's page plays a recording in the trial."""
         return self.role != Role.TRAP and not self.is_lost
 
     @property
     def is_answered(self) -> bool:
-        """Whether the listener chooses a word in this trial."""
+        """Whether the trial asks the listener to choose a word."""
         return self.role != Role.VOLUME and not self.is_lost
 
 
 class ListenerPage(Record):
     """The trials of one listener, in the order in which they are presented."""
 
-    id: str  # a digest of the test's id, the page's trials and their audio
+    # A page's id is a hash of the test's id, the page's trials and their audio.
+    id: str
     slots: tuple[Slot, ...]
 
     @property
@@ -87,18 +94,25 @@ class SystemScore(Record):
 
 
 class Key(Record):
-    """The systems and right answers, which the pages do not hold. Listener n has the nth page."""
+    """A listening test's key: the systems and right answers, which listeners' pages lack.
+
+    Listener n has the nth page.
+    """
 
     format: Literal["dalt-listening-key"] = "dalt-listening-key"
     version: int = Field(default=1, ge=1, le=1)
     id: str
     systems: tuple[SystemScore, ...] = Field(min_length=1)
-    warnings: tuple[str, ...] = ()  # the ways in which the systems were not tested alike
+    # The warnings say in which ways the systems were not tested alike.
+    warnings: tuple[str, ...] = ()
     pages: tuple[ListenerPage, ...] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        """Refuse a key in which a system was renamed only in part, and would lose answers."""
+        """Refuse a listening test's key whose list of systems differs from those of its trials.
+
+        A system that was renamed in only one of the two places would lose its answers.
+        """
         played = {slot.system for page in self.pages for slot in page.slots}
         if sorted(played) != sorted(system.name for system in self.systems):
             raise ValueError(f"`systems` must name those of the pages: {', '.join(sorted(played))}")
@@ -110,16 +124,18 @@ class ListenerChoice(Record):
 
     word: str
     replays: int = Field(ge=0, lt=2**31)
-    seconds: float = Field(ge=0)  # the time from the trial's start to the answer
+    # An answer's time is measured from the start of its trial.
+    seconds: float = Field(ge=0)
 
 
 class Response(Record):
-    """The file that a page saves: a choice for each of the page's answered slots, in order."""
+    """The file that a listener sends back, with their answer to each trial in order."""
 
     format: Literal["dalt-listening-response"]
     version: int = Field(ge=1, le=RESPONSE_VERSION)
     page: str
-    participant: str = ""  # a crowd platform's id for the listener, from the page's address
+    # The participant is a crowd platform's id for the listener, taken from the page's address.
+    participant: str = ""
     finished: AwareDatetime
     choices: tuple[ListenerChoice, ...]
 

@@ -17,9 +17,9 @@ from dalt_eval.stats.intervals import Interval
 
 MIN_LISTENERS = 4
 
-# The forecast of an interval's width assumes this score, and these variances between listeners
-# and between word pairs. The `OWN_` variances are the parts that differ from system to system,
-# which are all that a paired difference keeps.
+# To forecast the width of a listening test's intervals, we assume a typical score and typical
+# variances between listeners and between word pairs. The `OWN_` variances are the parts that differ
+# from system to system, which are all that a paired difference keeps.
 TYPICAL_SCORE = 0.8
 LISTENER_VARIANCE = 0.07**2
 OWN_LISTENER_VARIANCE = 0.03**2
@@ -95,7 +95,10 @@ class ListenerVotes:
         return np.zeros_like(self.feature)
 
     def _residuals(self, rows: np.ndarray) -> Floats:
-        """Each vote less its stratum's mean, over the number of rows; 0 outside the rows."""
+        """Each answer's deviation from its stratum's mean, divided by the number of answers.
+
+        Answers outside the mask `rows` get 0.
+        """
         strata = self._strata(rows)
         means = np.bincount(strata, self.vote * rows) / np.bincount(strata, rows).clip(1)
         return (self.vote - means[strata]) * rows / rows.sum()
@@ -113,7 +116,8 @@ class ListenerVotes:
         of_listeners = sum_of_squares(self.listener) * (n_listeners / listener_df)
         of_pairs = sum_of_squares(self.pair) * (n_pairs / pair_df)
         of_cells = sum_of_squares(self.listener_and_pair)
-        # The sums by listener and by pair both include the answers' own noise: subtract it once.
+        # The variances by listener and by word pair both include the noise of single answers, so
+        # subtract that noise once.
         variance = max(of_listeners + of_pairs - of_cells, of_cells)
         denominator = of_listeners**2 / listener_df + of_pairs**2 / pair_df
         if not denominator:
@@ -121,11 +125,11 @@ class ListenerVotes:
         return _ClusteredVariance(variance, max(variance**2 / denominator, listener_df))
 
     def _binomial_variance(self, rows: np.ndarray) -> float:
-        """The variance that the mean vote would have if the answers were independent."""
+        """The variance that the listeners' score would have if all answers were independent."""
         return (1 - self.vote[rows].mean() ** 2) / rows.sum()
 
     def _wilson(self, rows: np.ndarray, variance: float, degrees_of_freedom: float) -> Interval:
-        """Wilson's interval of the mean vote, at the effective number of independent answers."""
+        """Wilson's interval of the listeners' score, at the effective number of answers."""
         value = float(self.vote[rows].mean())
         binomial = self._binomial_variance(rows)
         n_effective = rows.sum() * (binomial / variance if variance > binomial else 1)
@@ -135,7 +139,7 @@ class ListenerVotes:
 
 
 def why_no_interval(n_listeners: int, n_pairs: int) -> str:
-    """A sentence on why a test of this size gets no interval, or "" if it gets one."""
+    """Explain why a listening test is too small for an interval, or return "" if it is not."""
     if n_listeners < MIN_LISTENERS:
         return f"An interval needs {MIN_LISTENERS} listeners, and this test has {n_listeners}."
     if n_pairs < MIN_PAIRS:
@@ -144,7 +148,7 @@ def why_no_interval(n_listeners: int, n_pairs: int) -> str:
 
 
 def forecast(n_listeners: int, n_pairs: int, n_answers: float) -> tuple[float, float]:
-    """The expected half widths of a score's interval and of a difference's.
+    """Forecast the half widths of a listening test's intervals, for a score and a difference.
 
     `n_answers` is the number of answers that each system will get.
     """

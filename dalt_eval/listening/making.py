@@ -32,21 +32,30 @@ from dalt_eval.scores.result import Result, summarise
 from dalt_eval.trials.clips import read_scored_clip
 from dalt_eval.trials.columns import Status
 
-DEFAULT_TRIALS = 192  # scored trials a page: each word of the English DALT once
-# By default a page scores at most this share of the recordings, to leave clear ones for the checks.
+# By default a listener's page has as many scored trials as the English DALT has words.
+DEFAULT_TRIALS = 192
+# By default a listener's page scores at most this share of the recordings, to leave clear ones for
+# the attention checks.
 MAX_SCORED_SHARE = 0.75
 MAX_LISTENERS = 999
-READING_SECONDS = 120  # the time allowed for the consent, the volume check and the instructions
+# A listener is assumed to need this long for the consent, the volume check and the instructions.
+READING_SECONDS = 120
 ANSWER_SECONDS = 1.0
-MIN_CLEAR_SCORE = 0.5  # under this ASR score, even a system's best words may be hard to hear
-MIN_GOLDEN_SCORE = 0.9  # if the models score less on the golden trials, listeners may fail them
+# If a system's ASR score is under this limit, even its best words may be hard for listeners to
+# hear.
+MIN_CLEAR_SCORE = 0.5
+# If the models score under this limit on the attention checks' words, careful listeners may fail
+# the checks.
+MIN_GOLDEN_SCORE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
 class ListeningTest:
-    pages: pd.DataFrame  # a row for each listener, with the page's path, length and size
+    # The table of pages has a row for each listener, with the page's path, length and size.
+    pages: pd.DataFrame
     key: Path
-    notes: tuple[str, ...]  # remarks for the researcher, such as what intervals to expect
+    # The notes are remarks for the researcher, such as how wide the intervals will be.
+    notes: tuple[str, ...]
 
 
 @forgiving
@@ -64,10 +73,11 @@ def make_listening_test(
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> ListeningTest:
-    """Write a page for each listener. The systems are stores, runs or results, as for `compare`.
+    """Make a listening test, with an HTML page for each listener.
 
-    A folder that holds a test takes only the same one again, with as many listeners or more.
-    A page shows a crowd platform's completion link or code once the answers have been saved.
+    The systems are stores, runs or results, as for `compare`. A folder that holds a test takes only
+    the same one again, with as many listeners or more. A page shows a crowd platform's completion
+    link or code once the answers have been saved.
     """
     if not 0 < listeners <= MAX_LISTENERS:
         raise DaltError(f"A test is for 1 to {MAX_LISTENERS} listeners, not {listeners:,}.")
@@ -134,7 +144,7 @@ def _clearest_first(run: Run) -> pd.DataFrame:
 
 
 def _n_scored_trials(systems: Sequence[list[Slot]], clear: list[Slot], wanted: int | None) -> int:
-    """How many scored trials a page has. The default is a multiple of the number of systems."""
+    """The number of scored trials for each listener, by default a multiple of the systems'."""
     n_recordings = min(len({slot.recording for slot in slots}) for slots in (*systems, clear))
     n_systems, most = len(systems), n_recordings - N_UNSCORED
     limit = (
@@ -154,7 +164,7 @@ def _n_scored_trials(systems: Sequence[list[Slot]], clear: list[Slot], wanted: i
 def _read_sounds(
     runs: Sequence[Run], planned: Sequence[list[Slot]], progress: Progress
 ) -> pages.Sounds:
-    """Read each recording that a page plays, as the models heard it."""
+    """Read each recording that listeners will hear, exactly as the ASR models heard it."""
     needed = {(slot.system, slot.recording) for page in planned for slot in page if slot.is_heard}
     advance = progress("Reading recordings", len(needed))
     sounds, problems = {}, Problems()
@@ -182,7 +192,7 @@ def _write_key(
     planned: Sequence[list[Slot]],
     sounds: pages.Sounds,
 ) -> Key:
-    """Write the test's key, unless it would replace one that has pages which the new one lacks.
+    """Write a listening test's key to the right answers, unless an older key would lose pages.
 
     A new test's id is a digest of the key's path. A pilot's answers then fit no other test, and
     yet the same command makes a lost key again.

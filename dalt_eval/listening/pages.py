@@ -16,7 +16,7 @@ from dalt_eval.trials.silence import loud_margins
 
 TEMPLATES = Path(__file__).with_name("templates")
 MAX_TEXT_BYTES = 2**20
-# The texts that would be useless without the placeholder, which the page fills in.
+# Some texts of a listener's page must keep a placeholder, which the page fills in.
 PLACEHOLDERS = {
     "trap": "{word}",
     "wrong": "{word}",
@@ -24,17 +24,22 @@ PLACEHOLDERS = {
     "participant": "{id}",
     "begun": "{time}",
 }
-LAST_SECONDS = 0.5  # an answer in this last stretch of a recording is taken, even in noise
-DOUBLE_TAP_SECONDS = 0.5  # a press this soon may be the second half of the last trial's answer
+# A listener may always answer during this last stretch of a recording, even if noise hides where
+# the word ends.
+LAST_SECONDS = 0.5
+# A button press this soon after a trial starts is ignored, as it may be a double tap on the
+# previous answer.
+DOUBLE_TAP_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
 class Sound:
-    """A recording as a page plays it."""
+    """A recording, encoded for playing in a listener's page."""
 
     flac: bytes
     seconds: float
-    answer_after: float  # the seconds from the recording's start after which an answer is taken
+    # A listener's answer is accepted only from this many seconds after the recording starts.
+    answer_after: float
 
     @classmethod
     def of(cls, samples: Samples) -> Self:
@@ -44,7 +49,8 @@ class Sound:
         return cls(encoded(samples, "FLAC"), seconds, round(max(word_end, DOUBLE_TAP_SECONDS), 3))
 
 
-type Sounds = Mapping[tuple[str, str], Sound]  # by system and recording
+# A listening test's sounds are looked up by the system's name and the recording's name.
+type Sounds = Mapping[tuple[str, str], Sound]
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,8 @@ class Wording:
     """All that the listeners of one test read, apart from the words of their trials."""
 
     texts: dict[str, str]
-    untranslated: list[str]  # the names of the texts that a translation lacks
+    # `untranslated` names the page's texts that the user's translation lacks.
+    untranslated: list[str]
     completion_url: str
     completion_code: str
 
@@ -60,7 +67,7 @@ class Wording:
 def read_wording(
     texts: Path | None, consent: Path | None, completion_url: str, completion_code: str
 ) -> Wording:
-    """The page's default texts, with those of the user's two files in their place."""
+    """The texts of a listener's page, with the user's translation and consent text if given."""
     if completion_url and not completion_url.lower().startswith(("https://", "http://")):
         raise DaltError(
             f"--completion-url must begin with https:// or http://, and {completion_url!r} does "
@@ -85,7 +92,7 @@ def render(
     word_language: str,
     minutes: int,
 ) -> str:
-    """The HTML of listener `number`'s page."""
+    """Build the HTML page on which one listener takes the test."""
     texts = {name: text.replace("{minutes}", str(minutes)) for name, text in wording.texts.items()}
     texts["listener"] = texts["listener"].replace("{number}", str(number))
     sample = next(slot for slot in page.slots if slot.role == Role.VOLUME)
@@ -110,7 +117,10 @@ def render(
 
 
 def _trial(slot: Slot, sounds: Sounds) -> dict[str, object]:
-    """What the page's script needs for one trial. A golden trial looks like a scored one."""
+    """The data that a listener's page needs to present one trial.
+
+    A golden trial, which checks attention, looks like a scored one.
+    """
     if slot.role == Role.TRAP:
         return {"words": slot.words, "choose": slot.target}
     sound = sounds[slot.system, slot.recording]

@@ -14,11 +14,14 @@ from dalt_eval.listening.formats import Role, Slot
 N_PRACTICE = 4
 N_GOLDEN = 12
 N_TRAPS = 3
-# The recordings that a page plays without scoring them: the volume sample, practice and golden.
+# A listener hears some recordings that are not scored: the volume sample, the practice trials and
+# the golden trials, which check attention.
 N_UNSCORED = 1 + N_PRACTICE + N_GOLDEN
 
-type Word = tuple[str, ...]  # a spoken word, as its feature, its pair and its spelling
-type Versions = list[Slot]  # one recording of a word, as each system in turn renders it
+# A spoken word is identified by its feature, its word pair and its spelling.
+type Word = tuple[str, ...]
+# The versions of a recording are its trials as each system in turn renders it.
+type Versions = list[Slot]
 
 
 def word_of(trial: Slot) -> Word:
@@ -43,7 +46,8 @@ class Schedule:
         self.n_trials = n_trials
         self.recordings = self._recordings_by_word(systems)
         self.n_uses = Counter[Word]()
-        # For a word and a system: how many more times it has stood on the left than on the right.
+        # To balance the buttons, count for each word and system how many more times the word has
+        # stood on the left than on the right.
         self.left_excess = Counter[tuple[Word, str]]()
 
     def pages(self) -> Iterator[list[Slot]]:
@@ -103,7 +107,7 @@ class Schedule:
         return [versions for word in by_feature for versions in chosen[word]]
 
     def _next_recording(self, word: Word, heard: set[str]) -> Versions | None:
-        """The word's next recording in turn that the block has not heard, if there is one."""
+        """A word's next recording that the current block of listeners has not heard, if any."""
         recordings = self.recordings[word]
         start = self.n_uses[word] % len(recordings)
         for versions in recordings[start:] + recordings[:start]:
@@ -121,12 +125,16 @@ class Schedule:
         return [word for pair in pairs for word in pair]
 
     def _with_sides(self, trials: list[Slot]) -> list[Slot]:
-        """Put half of each system's targets on the left: those that have stood there least."""
+        """Put the right answer on the left button in half of each system's trials.
+
+        The words that have stood on the left least often go there.
+        """
         placed: list[Slot] = []
         for system in dict.fromkeys(trial.system for trial in trials):
             own = self._shuffled([trial for trial in trials if trial.system == system])
             own.sort(key=lambda trial: self.left_excess[word_of(trial), system])
-            # Systems with an odd number of trials take turns at having one more on the left.
+            # Half of an odd number of trials is rounded up and down in turn, so that a listener's
+            # page as a whole has the right answer on the left half of the time.
             n_left = (len(placed) + len(own) + 1) // 2 - (len(placed) + 1) // 2
             for index, trial in enumerate(own):
                 is_left = index < n_left
@@ -153,7 +161,7 @@ class Schedule:
         return volume + practice + _interleaved([trials, golden, traps])
 
     def _in_role(self, role: Role, trials: list[Slot]) -> list[Slot]:
-        """Give the trials a role and a random order, with half of their targets on the left."""
+        """Mark trials as practice or checks, shuffle them, and put half the targets on the left."""
         return self._shuffled(
             [
                 trial.model_copy(update={"role": role, "is_target_left": index % 2 == 0})

@@ -15,7 +15,9 @@ from dalt_eval.listening.schedule import N_GOLDEN
 from dalt_eval.listening.submissions import Submission, read_submissions
 from dalt_eval.stats.intervals import Interval
 
-MIN_GOLDEN = 10  # with this many golden trials and all the traps required, 1 guesser in 400 passes
+# A listener must get this many golden trials (clear words) right, and all the traps (written
+# instructions). Then 1 guesser in 400 passes.
+MIN_GOLDEN = 10
 # The columns of ratings.csv, in order: our name for each, and the name that the study's files use.
 RATING_COLUMNS = {
     "listener": "listener",
@@ -34,10 +36,15 @@ RATING_COLUMNS = {
 
 @dataclass(frozen=True, eq=False)
 class ListeningScores:
-    table: pd.DataFrame  # a row for each system; differences are from the first
-    listeners: pd.DataFrame  # a row for each set of answers: whether it `is_counted`, and why not
-    ratings: pd.DataFrame  # a row for each answer that counts, as `fit-mapping --ratings` reads it
-    notes: tuple[str, ...]  # among them, one for each file that could not be used
+    # The table of scores has a row for each system. Differences are from the first system.
+    table: pd.DataFrame
+    # The table of listeners has a row for each set of answers, with whether it counts, or why not.
+    listeners: pd.DataFrame
+    # The ratings have a row for each answer that counts, as `dalt fit-mapping --ratings` reads
+    # them.
+    ratings: pd.DataFrame
+    # The notes for the researcher include one for each returned file that could not be used.
+    notes: tuple[str, ...]
 
 
 @forgiving
@@ -62,7 +69,8 @@ def score_listening_test(
         advice = "Give the files or the answer codes that the pages make, or their folder."
         raise DaltError(_with_reasons("No listener's answers were found", problems, advice))
 
-    # Where the same answers came as a file and as a code, count the file, which also has the times.
+    # If a listener sent the same answers as a file and as a one-line code, count the file, which
+    # also has the answer times.
     submissions.sort(key=lambda submission: (submission.finished, not submission.choices))
     votes = [_votes(submission, key) for submission in submissions]
     listeners = _screen(submissions, votes, min_golden).sort_values("listener", kind="stable")
@@ -83,7 +91,10 @@ def score_listening_test(
 
 
 def _find_files(places: Sequence[Path], test_folder: Path) -> list[Path]:
-    """The given files and those in the given folders, less the test's key, pages and ratings."""
+    """List the files that may hold listeners' answers, searching any folders that are given.
+
+    The test's own key, pages and ratings are left out.
+    """
     own_files = [test_folder / KEY_FILE, test_folder / RATINGS_FILE]
     own_files += (test_folder / PAGES_FOLDER).glob("listener-*.html")
     skipped = {path.resolve() for path in own_files}
@@ -105,7 +116,7 @@ def _with_reasons(headline: str, reasons: Sequence[str], advice: str) -> str:
 
 
 def _votes(submission: Submission, key: Key) -> pd.DataFrame:
-    """A row for each of the page's slots, with its `vote`: 1 right, -1 wrong, 0 unanswered."""
+    """A table of one listener's trials, with `vote` 1 for right, -1 wrong and 0 unanswered."""
     slots = key.pages[submission.listener - 1].slots
     table = pd.DataFrame(dict(slot) | {"pair": slot.pair} for slot in slots)
     answered = [index for index, slot in enumerate(slots) if slot.is_answered]
@@ -119,7 +130,7 @@ def _votes(submission: Submission, key: Key) -> pd.DataFrame:
 def _screen(
     submissions: Sequence[Submission], votes: Sequence[pd.DataFrame], min_golden: int
 ) -> pd.DataFrame:
-    """Decide which submissions count. They must be in the order in which they were finished.
+    """Decide which listeners' answers count. They must be sorted by the time of finishing.
 
     Each page and each participant counts once: for the first submission that passes the checks.
     """

@@ -27,7 +27,8 @@ from dalt_eval.listening.formats import (
 from dalt_eval.listening.unpacking import ReturnedFile, unpack
 
 JSON_START = re.compile(r'\{(?=[^{}]*"' + RESPONSE_FORMAT + '")')
-# The spaces between JSON's values, to which mail adds no-break spaces and a reply's `>`.
+# The pattern matches the spaces between JSON values, including the no-break spaces and a reply's
+# `>` that mail adds.
 JSON_LAYOUT = re.compile(r"(?<=[\n:,\[{])[\s>]+")
 MAX_JSON_CHARACTERS = 2**21
 NO_ANSWERS = "holds no listener's answers."
@@ -42,36 +43,45 @@ class Submission:
     """One listener's answers to one page of the test."""
 
     file: str
-    listener: int  # the page's number, from 1
+    # Listeners are numbered like their pages, from 1.
+    listener: int
     participant: str
-    finished: datetime  # to the whole second, which is all that an answer code keeps
+    # The time of finishing is cut to whole seconds, which is all that a one-line answer code keeps.
+    finished: datetime
     seconds: float
     words: tuple[str, ...]
-    choices: tuple[ListenerChoice, ...] = ()  # with replays and times, which an answer code lacks
+    # The choices hold each trial's replays and time. They are empty if the listener sent only a
+    # one-line answer code.
+    choices: tuple[ListenerChoice, ...] = ()
 
 
 def read_submissions(paths: Iterable[Path], key: Key) -> tuple[list[Submission], list[str]]:
-    """All the answers that the files hold, and a sentence for each file that could not be used."""
+    """Read listeners' answers from files, and explain each file that could not be used."""
     submissions, problems = [], []
     for path in paths:
         for file in unpack(path):
             found, faults = _search(file, key)
             submissions += found
             problems += [f"{file.name} {fault}" for fault in faults]
-            if faults != [NO_ANSWERS]:  # an earlier table of scores in the folder may be replaced
+            # Protect the listeners' files from being overwritten. A file without answers, such as
+            # an earlier table of scores, may be replaced.
+            if faults != [NO_ANSWERS]:
                 note_input(path)
     return submissions, problems
 
 
 def holds_answers(path: Path) -> bool:
-    """Whether a file holds a saved response or an answer code, of any test."""
+    """Whether a file holds a listener's answers to any listening test."""
     return any(
         RESPONSE_FORMAT in file.text or CODE_START.search(file.text) for file in unpack(path)
     )
 
 
 def _search(file: ReturnedFile, key: Key) -> tuple[list[Submission], list[str]]:
-    """The answers in one file, and what is wrong with it. A mail may quote the same ones twice."""
+    """Find the listeners' answers in one file, and list the file's faults.
+
+    Answers that a mail quotes twice are returned once.
+    """
     if file.problem:
         return [], [file.problem]
     found, faults = [], []
@@ -92,7 +102,10 @@ def _search(file: ReturnedFile, key: Key) -> tuple[list[Submission], list[str]]:
 
 
 def _json_documents(text: str) -> list[dict[str, Any]]:
-    """The saved file that a text is, or those that were pasted into it; {} for a damaged one."""
+    """Find listeners' JSON responses in a text, which may be one or have them pasted in.
+
+    A damaged response is returned as {}.
+    """
     whole = _parse_json(text.lstrip())
     if whole.get("format") == RESPONSE_FORMAT and text.count(RESPONSE_FORMAT) == 1:
         return [whole]
@@ -147,7 +160,7 @@ def _from_code(start: re.Match[str], file: str, key: Key) -> Submission:
 
 
 def _find_page(key: Key, page_id: str, n_answers: int) -> tuple[int, list[Slot]]:
-    """The number of the page that was answered, and the slots that its answers belong to."""
+    """Find the page that a listener answered, and return its number and its trials."""
     for number, page in enumerate(key.pages, start=1):
         if page.id == page_id:
             if len(page.answered_slots) != n_answers:

@@ -12,18 +12,23 @@ import webencodings
 
 from dalt_eval.base.errors import DaltError
 
-MAX_BYTES = 2**26  # the limit for one file, together with all that is unpacked from it
+# The size limit applies to one returned file together with all that is unpacked from it.
+MAX_BYTES = 2**26
 TOO_LARGE = f"holds over {MAX_BYTES >> 20} MB. Give the answers in a smaller file."
 ZIP_START = b"PK\x03\x04"
-OFFICE_SUFFIXES = (".docx", ".xlsx", ".odt", ".ods")  # zips whose parts make up one document
+# An office document is a zip whose parts are read together, as one text.
+OFFICE_SUFFIXES = (".docx", ".xlsx", ".odt", ".ods")
 
 
 @dataclass(frozen=True)
 class ReturnedFile:
-    name: str  # the path; for a file in a zip or a mail, that path and then the file's own name
+    # A file's name is its path. A file in a zip or a mail has its own name added to that path.
+    name: str
     text: str = ""
-    problem: str = ""  # why the file could not be read, worded to follow its name
-    is_container: bool = False  # other files were unpacked from it
+    # The problem says why the file could not be read, in words that follow the file's name.
+    problem: str = ""
+    # A container is a zip or a mail from which other files were unpacked.
+    is_container: bool = False
 
 
 def unpack(path: Path) -> Iterator[ReturnedFile]:
@@ -69,7 +74,8 @@ def _unzip(content: bytes, max_bytes: int) -> list[tuple[str, bytes]]:
             entries = [entry for entry in archive.infolist() if not entry.is_dir()]
             if sum(entry.file_size for entry in entries) <= max_bytes:
                 return [(entry.filename, archive.read(entry)) for entry in entries]
-    except Exception as error:  # zipfile passes on the errors of each of its decompressors
+    except Exception as error:
+        # zipfile passes on the errors of each of its decompressors, so any exception may occur.
         raise DaltError(
             "is a zip that is damaged or needs a password. Unpack it, and give its files."
         ) from error
@@ -91,5 +97,8 @@ def _open_mail(content: bytes) -> tuple[str, list[tuple[str, bytes]]]:
 
 
 def _decode(content: bytes) -> str:
-    """Decode UTF-8 or UTF-16. Other bytes, as in a mail's signature, do not spoil a code."""
+    """Decode UTF-8 or UTF-16 text, replacing any invalid bytes.
+
+    Stray bytes in a mail's signature then do not spoil the listener's answers in the mail.
+    """
     return str(webencodings.decode(content, "utf-8", errors="replace")[0])

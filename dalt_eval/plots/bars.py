@@ -12,7 +12,7 @@ MAX_HEIGHT_INCHES = 20
 
 @style.styled
 def bar_figure(values: pd.DataFrame, label: str, number_format: str = "{:.1f}") -> Figure:
-    """A group of horizontal bars for each row, with a colour for each column."""
+    """Draw a table as horizontal bars, with a group for each row and a colour for each column."""
     n_groups, n_series = values.shape
     height_inches = 1.2 + n_groups * (n_series + 1) * INCHES_A_BAR
     overhang = max(style.overhang_inches(values.index), style.overhang_inches(values.columns))

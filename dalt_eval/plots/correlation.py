@@ -22,7 +22,7 @@ X_LABELS = {
 
 @style.styled
 def scatter_figure(points: pd.DataFrame, metric: Metric, title: str = "") -> Figure:
-    """Plot the column `human` against `asr`, coloured by condition, with the regression."""
+    """Plot listeners' scores against ASR scores, coloured by condition, with the regression."""
     figure = style.new_figure(style.COLUMN_INCHES, 3.7)
     axes = figure.add_subplot()
     if "condition" in points and points["condition"].nunique() <= len(style.MARKERS):
@@ -48,7 +48,10 @@ def scatter_figure(points: pd.DataFrame, metric: Metric, title: str = "") -> Fig
 
 @style.styled
 def levels_figure(levels: Mapping[str, pd.DataFrame], metric: Metric, title: str = "") -> Figure:
-    """Plot the points and the regression of several groupings, with the first drawn on top."""
+    """Plot listeners' against ASR scores at several groupings of items, with regressions.
+
+    The first grouping is drawn on top.
+    """
     figure = style.new_figure(style.COLUMN_INCHES, 3.7)
     axes = figure.add_subplot()
     for index, (name, points) in enumerate(levels.items()):

@@ -14,18 +14,21 @@ from dalt_eval.plots import style
 from dalt_eval.plots.lettering import width_inches, wrap
 from dalt_eval.plots.report import LINE, PANEL, POINTS, WIDTH, Look, PaperFigure, legend_layout
 
-LABELS_INCHES = 0.45  # the height of a panel's tick labels and axis label
+# A panel's tick labels and axis label together take this height.
+LABELS_INCHES = 0.45
 # Curves are drawn this far apart sideways, so that their intervals do not hide each other.
 SHIFT_POINTS = 2.2
-MAX_SHIFT_POINTS = 9.0  # the distance between the first curve and the last
+# Curves that are shifted sideways lie at most this far apart, from the first to the last.
+MAX_SHIFT_POINTS = 9.0
 
 
 @dataclass(frozen=True, eq=False)
 class CurvePanel:
-    """`points` has the columns `series`, `x`, `value`, `low` and `high`.
+    """The data and axis labels for one panel of a figure of curves.
 
-    `x` holds numbers, or else words that are shown in their order. A row without an `x` is drawn
-    as a horizontal line for reference.
+    `points` has the columns `series`, `x`, `value`, `low` and `high`. `x` holds numbers, or else
+    words that are shown in their order. A row without an `x` is drawn as a horizontal line for
+    reference.
     """
 
     points: pd.DataFrame
@@ -35,7 +38,7 @@ class CurvePanel:
 
 @style.styled
 def curve_figure(panels: Sequence[CurvePanel], series: Mapping[str, Look]) -> Figure:
-    """The panels one under another, with a legend below if there are several series."""
+    """Draw panels of curves one under another, with a legend if there are several series."""
     names, n_columns, legend_inches = legend_layout(series if len(series) > 1 else {}, handle=0.45)
     height = len(panels) * (PANEL + LABELS_INCHES) + legend_inches + LINE
     figure = PaperFigure(figsize=(WIDTH, height), layout="constrained")
@@ -79,7 +82,8 @@ def _draw_panel(figure: Figure, axes: Axes, panel: CurvePanel, series: Mapping[s
     for row in panel.points[panel.points["x"].isna()].dropna(subset="value").itertuples():
         axes.axhline(row.value, color=series[row.series]["color"], linestyle="--", linewidth=1)
 
-    # Shifted lines do not set the limits of the axes by themselves.
+    # matplotlib ignores lines that were shifted sideways when it sets the axis limits, so add their
+    # points by hand.
     for end in ("value", "low", "high"):
         axes.update_datalim(np.column_stack([on_curves["x"].map(places), on_curves[end]]))
     axes.margins(x=0.08)

@@ -29,14 +29,17 @@ def svg_with_text(figure: Figure) -> str:
             {"svg.fonttype": "none", "font.sans-serif": ["DejaVu Sans", "Arial"]}
         ),
     ):
-        warnings.filterwarnings("ignore", "Glyph")  # missing glyphs come from the viewer's fonts
-        # Call the base class's `savefig`, since a subclass's would undo the font settings above.
+        # Ignore matplotlib's warnings of missing glyphs, since the viewer's fonts will draw an
+        # SVG's text.
+        warnings.filterwarnings("ignore", "Glyph")
+        # Call matplotlib's own `savefig`, because our figure class's version would undo the font
+        # settings that keep an SVG's text as text.
         Figure.savefig(figure, content, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
     return content.getvalue()
 
 
 def inline(svg: str) -> Markup:
-    """Turn the result of `svg_with_text` into an HTML element that takes the page's colours.
+    """Turn a figure's SVG into an HTML element that takes the page's light or dark colours.
 
     It is safe as markup, because matplotlib has escaped the text.
     """
@@ -44,6 +47,6 @@ def inline(svg: str) -> Markup:
     def themed(tag: re.Match[str]) -> str:
         return re.sub(r"#[0-9a-f]{6}\b", lambda found: _THEMED.get(found[0], found[0]), tag[0])
 
-    # Drop the groups' ids, which would repeat among the figures of one page.
+    # Drop the ids of the SVG's groups, which would repeat among the figures of one page.
     element = re.sub(r'(?<=<g) id="[^"]*"|<metadata>.*?</metadata>', "", svg, flags=re.DOTALL)
     return Markup(re.sub(r"<[^>]*>", themed, element[element.index("<svg") :]))

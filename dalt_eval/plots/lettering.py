@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-FONT = "DejaVu Sans"  # this font comes with matplotlib, and has the IPA's letters
+# DejaVu Sans comes with matplotlib, and has the letters of the phonetic alphabet (IPA).
+FONT = "DejaVu Sans"
 
 
 def width_inches(text: str, points: float) -> float:
@@ -16,7 +17,7 @@ def width_inches(text: str, points: float) -> float:
 
 
 def wrap(text: str, inches: float, points: float) -> str:
-    """Break lines that are too wide: after a space or a mark, or else wherever they are full."""
+    """Wrap a label to a width, breaking after a space, `_`, `/` or `-` where possible."""
     return "\n".join(_wrap_line(line, inches, points) for line in text.split("\n"))
 
 
@@ -35,7 +36,8 @@ def find_fonts(figure: Figure) -> str:
     texts, families = figure.findobj(Text), [FONT]
     lacking = {c for text in texts for c in text.get_text() if c != "\n"} - _own_letters()
     for font in font_manager.fontManager.ttflist:
-        if not lacking or "Last Resort" in font.name:  # that font draws every letter as a box
+        # Skip the font Last Resort, which draws every letter as a box.
+        if not lacking or "Last Resort" in font.name:
             continue
         supplied = lacking & _letters(font.fname)
         if supplied:

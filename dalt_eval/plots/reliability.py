@@ -21,7 +21,7 @@ CARRIER_TITLES = {
 
 
 def _draw(axes: Axes, bins: pd.DataFrame, error_name: str, lowest: float) -> None:
-    """The outcome against the confidence, over bars that show each bin's share of the answers."""
+    """Draw accuracy against confidence, over bars with each bin's share of the answers."""
     share, width = bins["n"] / bins["n"].sum(), bins["high"] - bins["low"]
     bar_style = {"color": style.SKY, "alpha": 0.45, "edgecolor": "white", "linewidth": 0.5}
     axes.bar(bins["low"], share, width, align="edge", label="Share of answers", **bar_style)  # type: ignore[arg-type]
@@ -63,7 +63,10 @@ def reliability_figure(
 
 
 def calibration_figures(bins: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
-    """Named figures from `study.confidence`: for each carrier setting, pooled and by model."""
+    """Yield reliability diagrams with their names, for each carrier phrase setting.
+
+    Each setting gets one figure with the models pooled, and one with a panel for each model.
+    """
     for setting, rows in bins.groupby("carrier_phrase", sort=False):
         title, is_pooled = CARRIER_TITLES[str(setting)], rows["model"] == rows["model"].iloc[-1]
         yield f"calibration_pooled_{setting}", by_model_figure(rows[is_pooled], title)
@@ -71,8 +74,9 @@ def calibration_figures(bins: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
 
 
 def by_model_figure(bins: pd.DataFrame, title: str) -> Figure:
-    """A diagram for each `model`, under its short name unless two share one."""
+    """Draw a reliability diagram for each model, under its short name if that is unique."""
     models, groups = zip(*bins.groupby("model", sort=False), strict=True)
-    lowest = min(bins["low"].min(), 0.5)  # a two-way choice has a confidence of at least 0.5
+    # A choice between two words has a confidence of at least 0.5, so the axis may start there.
+    lowest = min(bins["low"].min(), 0.5)
     panels = dict(zip(short_names(models), groups, strict=True))
     return reliability_figure(panels, title=title, lowest=lowest)

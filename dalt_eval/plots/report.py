@@ -24,21 +24,31 @@ from dalt_eval.plots.lettering import find_fonts, width_inches, wrap
 # The systems' colours leave out yellow and black, which vanish on a light or on a dark page.
 PALETTE = [colour for colour in style.COLOURS if colour not in (style.YELLOW, style.BLACK)]
 PALETTE += ["#8A63D2", "#8C6D31", "#E7298A", "#7FB800", "#708090", "#B22222"]
-GOLDEN_TURN = 0.381966  # stepping round the hue circle by this share keeps all hues apart
-POINTS = 7.5  # the size of the text
-# The following lengths are in inches.
+# Stepping round the colour wheel by the golden angle, given as a share of a turn, keeps all hues
+# apart.
+GOLDEN_TURN = 0.381966
+# The text in a comparison's figures has this size, in points.
+POINTS = 7.5
+# All lengths in a comparison's figures are in inches.
 WIDTH = style.COLUMN_INCHES
-LINE = POINTS * 1.25 / 72  # the height of a line of text
+# A line of text is a quarter higher than its font size.
+LINE = POINTS * 1.25 / 72
 MARGIN = 0.12
-MAX_LABEL = 1.45  # the width at which the label of a row is wrapped
-DOT_ROW = 0.065  # the height that one dot takes within a row
-MAX_DOT_ROWS = 5.5  # the height of all the rows; beyond it the dots move closer together
-PANEL = 1.9  # the height of the axes in a figure without rows
-TICK = 0.36  # the least distance between two ticks
+# A row's label is wrapped when it is wider than this many inches.
+MAX_LABEL = 1.45
+# In a dot plot, each dot takes this many inches of its row's height.
+DOT_ROW = 0.065
+# If a dot plot's rows would together be higher than this many inches, the dots move closer.
+MAX_DOT_ROWS = 5.5
+# The axes of a curve or scatter plot are this many inches high.
+PANEL = 1.9
+# The ticks of an axis are at least this many inches apart.
+TICK = 0.36
 LEGEND: dict[str, Any] = {"fontsize": POINTS, "labelspacing": 0.25, "columnspacing": 1}
 LEGEND |= {"handlelength": 1, "handletextpad": 0.3, "borderpad": 0, "borderaxespad": 0.3}
 
-type Look = dict[str, Any]  # a colour and a marker, as keywords of `plot`
+# A look is the colour and marker of a series, as keyword arguments of matplotlib's `plot`.
+type Look = dict[str, Any]
 FOR_SCALE: Look = {"color": style.GREY, "marker": "o", "markerfacecolor": "white"}
 
 
@@ -54,7 +64,7 @@ class PaperFigure(Figure):
 
 
 def looks(names: Sequence[str]) -> dict[str, Look]:
-    """A different colour, and a marker, for each name, chosen by its place in the list."""
+    """Give each plotted series its own colour, and a marker, by its place in the list."""
     hues = (colorsys.hls_to_rgb(i * GOLDEN_TURN % 1, 0.5, 0.55) for i in range(len(names)))
     colours = [*PALETTE, *(to_hex(hue) for hue in hues)]
     return {
@@ -89,7 +99,7 @@ def dot_figure(
     is_share: bool = False,
     lines: Mapping[str, int] | None = None,
 ) -> Figure:
-    """Dots with intervals, in a row for each of `labels`.
+    """Draw a dot plot: values with their intervals, in a row for each label.
 
     `dots` has the columns `row`, `series`, `value`, `low` and `high`. With a legend, each series
     gets a line of its own within a row, unless `lines` numbers them otherwise.
@@ -110,7 +120,8 @@ def dot_figure(
         y = own["row"].map(centres) + ((lines[name] + 0.5) / n_places - 0.5) * for_dots
         axes.hlines(y, own["low"], own["high"], color=look["color"], linewidth=1)
         axes.plot(own["value"], y, linestyle="", markersize=3.8, clip_on=False, **look)
-    if n_places > 1:  # shade every other row, to show which dots belong together
+    # Shade every other row of a dot plot, to show which dots belong together.
+    if n_places > 1:
         for top, bottom in zip(edges[::2], edges[1::2], strict=False):
             axes.axhspan(top, bottom, color=style.GREY, alpha=0.09, linewidth=0, zorder=0)
     axes.set_yticks(centres, texts)
@@ -132,7 +143,10 @@ def scatter_figure(
     x_label: str,
     y_label: str,
 ) -> Figure:
-    """A point for each series. `scores` has three columns: the score, and its interval's ends."""
+    """Plot each system's score, with its interval, against another measure of the system.
+
+    `scores` has three columns: the score, and its interval's ends.
+    """
     figure, axes = _panel(x_label, y_label, series)
     for x, (y, low, high), look in zip(values, scores.to_numpy(), series.values(), strict=True):
         axes.vlines(x, low, high, color=look["color"], linewidth=1)
@@ -144,7 +158,10 @@ def scatter_figure(
 def calibration_figure(
     bins: Sequence[pd.DataFrame], series: Mapping[str, Look], x_label: str
 ) -> Figure:
-    """A line of `reliability_bins` for each series. A marker's area is its share of the answers."""
+    """Draw each system's accuracy against the models' confidence, from `reliability_bins`.
+
+    A marker's area shows its bin's share of the answers.
+    """
     figure, axes = _panel(x_label, "Share correct", series)
     axes.plot([0.5, 1], [0.5, 1], **style.REFERENCE_LINE)
     for own, look in zip(bins, series.values(), strict=True):
@@ -177,7 +194,7 @@ def _panel(x_label: str, y_label: str, series: Mapping[str, Look]) -> tuple[Figu
 def _frame(
     left: float, height: float, x_label: str, series: Mapping[str, Look]
 ) -> tuple[Figure, Axes]:
-    """A figure with axes of this height, and their label and a legend below them.
+    """Make a figure whose axes have a given height, with their label and a legend below.
 
     The margins are computed from the text, because matplotlib's layout engines would squeeze the
     axes to fit, and would draw everything twice.

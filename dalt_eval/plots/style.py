@@ -17,7 +17,8 @@ from dalt_eval.plots.lettering import find_fonts
 
 COLUMN_INCHES = 3.4
 PAGE_INCHES = 7.0
-INCHES_A_LETTER = 0.055  # the usual width of a letter in a tick label or a legend
+# A letter in a tick label or a legend is usually about this wide.
+INCHES_A_LETTER = 0.055
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -35,7 +36,8 @@ _METADATA: dict[str, dict[str, None]] = {
     ".svg": {"Date": None},
 }
 _STYLE: dict[str, Any] = {
-    "text.parse_math": False,  # so that a name such as $x$ is not set as mathematics
+    # Turn off matplotlib's mathematics, so that a system's name such as $x$ is printed as it is.
+    "text.parse_math": False,
     "font.size": 8,
     "axes.titlesize": 8.5,
     "figure.titlesize": 9,
@@ -55,13 +57,14 @@ _STYLE: dict[str, Any] = {
     "lines.linewidth": 1.2,
     "lines.markersize": 4,
     "savefig.dpi": 200,
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    # Embed TrueType fonts in a PDF, because publishers refuse matplotlib's default Type 3 fonts.
+    "pdf.fonttype": 42,
     "svg.hashsalt": "dalt-eval",
 }
 
 
 def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
-    """Run a function in the style, and leave the caller's matplotlib settings as they were."""
+    """Make a drawing function use our figure style, and restore matplotlib's settings after."""
 
     @functools.wraps(draw)
     def in_style(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -77,14 +80,15 @@ def new_figure(width_inches: float = COLUMN_INCHES, height_inches: float = 2.8) 
 
 
 def overhang_inches(labels: Iterable[object]) -> float:
-    """The room to add for names longer than the dozen letters that a figure allows for."""
+    """The extra width that a figure needs for labels of more than twelve letters."""
     longest = max((len(str(label)) for label in labels), default=0)
     return min(max(longest - 12, 0) * INCHES_A_LETTER, PAGE_INCHES)
 
 
 def legend_below(figure: Figure, axes: Axes, n_columns: int = 3) -> None:
-    """The legend of one panel under the whole figure, where it hides nothing."""
-    # List the artists ourselves, since matplotlib leaves out labels that begin with an underscore.
+    """Put one panel's legend under the whole figure, where it hides no data."""
+    # List the legend's entries ourselves, since matplotlib leaves out labels that begin with an
+    # underscore.
     artists: list[Any] = [*axes.collections, *axes.lines, *axes.patches, *axes.containers]
     named = [artist for artist in artists if not _UNNAMED.fullmatch(str(artist.get_label()))]
     figure.legend(
@@ -100,7 +104,7 @@ def legend_below(figure: Figure, axes: Axes, n_columns: int = 3) -> None:
 
 @styled
 def save(figure: Figure, path: Path) -> None:
-    """Write the figure in the format that the suffix names."""
+    """Save a figure in the format that the file name's suffix gives."""
     if path.suffix.lower() not in _METADATA:
         raise DaltError(f"Cannot draw {path}: end the name in .png, .pdf or .svg.")
     find_fonts(figure)

@@ -9,8 +9,10 @@ from dalt_eval.scores.breakdown import Breakdown
 
 @dataclass(frozen=True, eq=False)
 class ModelAgreement:
-    unanimous: list[float]  # for each system: the share of trials on which all models agree
-    between: pd.DataFrame  # for each two models: the share of trials on which they agree
+    # `unanimous` gives, for each system, the share of trials on which all models agree.
+    unanimous: list[float]
+    # `between` gives, for each two models, the share of trials on which they agree.
+    between: pd.DataFrame
 
 
 def agreement(found: Breakdown) -> ModelAgreement:
@@ -23,7 +25,8 @@ def agreement(found: Breakdown) -> ModelAgreement:
     for votes in votes_by_system:
         answered_by_all = votes[(votes != 0).all(axis=1)]
         unanimous.append(float((answered_by_all.sum(axis=1).abs() == len(models)).mean()))
-    # The product of two votes is 1 if they agree, -1 if they differ, and 0 if either is missing.
+    # A model's vote is 1 for right, -1 for wrong and 0 for no answer. So the product of two votes
+    # is 1 if the models agree, -1 if they differ, and 0 if either gave no answer.
     pooled = pd.concat(votes_by_system).astype(float)
     n_both_answered = pooled.abs().T @ pooled.abs()
     between = (1 + (pooled.T @ pooled) / n_both_answered) / 2

@@ -27,10 +27,12 @@ JSON_VERSION = 1
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Breakdown):
-    """A breakdown of several systems, with the text that must go with its numbers."""
+    """Several systems' scores side by side, with the notes and warnings that go with them."""
 
-    results: tuple[Result, ...] = ()  # on the trials and models that were compared
-    warnings: tuple[str, ...] = ()  # these are repeated wherever the numbers are written
+    # Each system's result covers only the trials and models that were compared.
+    results: tuple[Result, ...] = ()
+    # A comparison's warnings are repeated in every output that holds its numbers.
+    warnings: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         overall = tables.overall_table(self).to_string(index=False)
@@ -38,15 +40,15 @@ class Comparison(Breakdown):
 
     @property
     def notes(self) -> list[str]:
-        """Every note on the systems, once, after the names of those that it concerns."""
+        """The notes on the compared systems, each once, headed by the systems that it concerns."""
         return attributed({result.name: result.notes for result in self.results})
 
     @property
     def main_notes(self) -> list[str]:
-        """The notes that belong in a short summary.
+        """The notes on the compared systems that belong in a short summary.
 
-        It omits the count of trials heard, which the findings give. It omits the reason for having
-        no human estimate, unless another system has one or the user gave a mapping.
+        The count of trials heard is omitted, since the findings give it. So is the reason for
+        having no human estimate, unless another system has one or the user gave a mapping.
         """
         notes = {}
         for result in self.results:
@@ -158,7 +160,7 @@ def _common_metric(results: Sequence[Result]) -> Metric:
 
 
 def _unpaired(found: Breakdown) -> list[str]:
-    """A warning about the systems for which there is no other in the same condition."""
+    """Warn of systems that have no baseline, as no other has the same noise or setting."""
     alone = [name for name, others in found.pairings.items() if not others]
     if len(found.names) == 1 or not alone:
         return []

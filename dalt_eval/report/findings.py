@@ -11,7 +11,8 @@ from dalt_eval.report.verdict import verdict
 from dalt_eval.scores.breakdown import Breakdown
 from dalt_eval.scores.tallies import UNKNOWN
 
-MAX_NAMED = 8  # the most groups that one sentence names
+# A sentence of the findings names at most this many groups, such as features or talkers.
+MAX_NAMED = 8
 
 
 def findings(found: Breakdown) -> dict[str, list[str]]:
@@ -24,7 +25,8 @@ def findings(found: Breakdown) -> dict[str, list[str]]:
 
 def _about(found: Breakdown, name: str, table: pd.DataFrame) -> Iterator[str]:
     overall = next(table.itertuples())
-    is_alone = found.pairings.get(name) == []  # it is compared with no other system
+    # A system is alone if no other system is compared with it.
+    is_alone = found.pairings.get(name) == []
     yield verdict(found, name)
     contrasts = table[table["level"] == "confusions"].sort_values(
         "loss", ascending=False, kind="stable"
@@ -45,7 +47,10 @@ def _about(found: Breakdown, name: str, table: pd.DataFrame) -> Iterator[str]:
 
 
 def _unanswered(tally: pd.DataFrame, contrasts: pd.DataFrame) -> Iterator[str]:
-    """Sentences on the trials that no model answered, and the contrasts that they wiped out."""
+    """Describe the trials in which no model chose a word, with the causes.
+
+    Consonant contrasts in which that happened in every trial are named.
+    """
     failures = tally["failure"].dropna()
     if failures.empty:
         return
@@ -61,9 +66,9 @@ def _unanswered(tally: pd.DataFrame, contrasts: pd.DataFrame) -> Iterator[str]:
 
 
 def _worst_contrasts(worst: pd.DataFrame) -> Iterator[str]:
-    """A sentence on the contrasts that share the greatest loss.
+    """Name the consonant contrasts in which a system lost most against its baseline.
 
-    A contrast with no answer at all is left out, because `_unanswered` has named it.
+    A contrast in which no model ever chose a word is left out, since it has its own sentence.
     """
     worst = worst[worst["n_unanswered"] < worst["n_trials"]]
     noun = "contrast" if worst["n_unanswered"].any() else "confusion"

@@ -13,17 +13,19 @@ from dalt_eval.scores.breakdown import LEVELS
 from dalt_eval.scores.loading import printable
 
 MAX_COLUMNS = 20
-AMBIGUOUS_COMMA = r"-?[1-9]\d{0,2},\d{3}"  # in 1,250 the comma could mark thousands or decimals
+# In a number such as 1,250, the comma could mark either thousands or decimals.
+AMBIGUOUS_COMMA = r"-?[1-9]\d{0,2},\d{3}"
 FIGURES = ("scores", "curves", "baselines", "human", "calibration", *LEVELS)
 
 
 def join_columns(
     table: pd.DataFrame, source: pd.DataFrame | Path | str, own_names: Mapping[str, str]
 ) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """Add the columns of `source` to `table`. Also returns a note for each system that it lacks.
+    """Add the user's own measures of each system, such as an error rate, to the scores.
 
-    `own_names` gives each system's original name, by the name under which it is shown. A row of
-    `source` may have either.
+    Also returns a note for each system that the user's table, `source`, lacks. `own_names` gives
+    each system's original name, by the name under which it is shown. A row of `source` may have
+    either.
     """
     if isinstance(source, pd.DataFrame):
         cells = as_table(source, ["system"], "The table to join")
@@ -56,7 +58,8 @@ def join_columns(
     joined = {}
     for column in columns:
         heading, values = _column(cells, column, printable(headers[column]))
-        # A column of numbers gets a figure under its name, so that name must be free too.
+        # A user's column of numbers can be plotted under its name, so the name must not be that of
+        # a built-in figure either.
         if column in table or (column in FIGURES and pd.api.types.is_numeric_dtype(values)):
             raise DaltError(f"{place} has a column {headers[column]}, as we do. Rename it.")
         joined[heading] = values
@@ -64,7 +67,10 @@ def join_columns(
 
 
 def _column(cells: pd.DataFrame, column: str, header: str) -> tuple[str, pd.Series]:
-    """A column's heading and values: numbers if all cells are numbers or percentages, or text."""
+    """Read a user's column as numbers if all cells are numbers or percentages, else as text.
+
+    Returns the column's heading and its values.
+    """
     text = cells[column].mask(cells[column].str.casefold().isin(BLANKS), "")
     is_percent = bool((text != "").any() and text[text != ""].str.endswith("%").all())
     plain = text.str.removesuffix("%").str.strip() if is_percent else text

@@ -23,13 +23,17 @@ from dalt_eval.scores.published_systems import CREDIT
 
 # How many columns of numbers fit one column of a paper, with and without their intervals.
 NARROW_COLUMNS = {True: 3, False: 4}
-COLUMNS_A_TABLE = 8  # further groups go into further tables
+# A LaTeX table holds at most this many columns or rows of groups. Further groups go into further
+# tables.
+COLUMNS_A_TABLE = 8
 ROWS_A_TABLE = 16
-LONG_ROW_NAME = 20  # a system's name with more letters than this is wrapped
+# In a LaTeX table, a system's name is wrapped if it has more letters than this.
+LONG_ROW_NAME = 20
 LONG_HEADING = 12
 ESCAPES = (
     {c: rf"\{c}" for c in "&%$#_{}"}
-    # In braces, these cannot be read as an argument of \\ or as half of a ligature.
+    # Braces stop LaTeX from reading a bracket or star as an argument of a line break, and from
+    # joining doubled punctuation into a ligature.
     | {c: f"{{{c}}}" for c in "[*-',"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
@@ -44,18 +48,20 @@ SETUP = [
 ]
 MIDRULE = r"\midrule"
 
-type Measure = tuple[str, list[str]]  # a heading as plain text, and each system's cell as LaTeX
+# A measure is a heading in plain text, with each system's table cell in LaTeX.
+type Measure = tuple[str, list[str]]
 
 
 @dataclass(frozen=True)
 class _Tabular:
-    headings: list[str]  # as LaTeX
-    lines: list[str]  # the body as LaTeX
+    # A table's headings and the lines of its body are already written in LaTeX.
+    headings: list[str]
+    lines: list[str]
     first_column: str = "l"
 
 
 def label_for(path: Path) -> str:
-    """A label from the file's name and its folder's, so that two files do not share one."""
+    """Make a LaTeX label from a file's name and folder, so that two files do not share one."""
     parts = path.with_suffix("").parts
     return ":".join(parts[1:][-2:] if path.is_absolute() else parts)
 
@@ -69,7 +75,10 @@ def to_latex(
     warnings: Sequence[str],
     comments: Sequence[str],
 ) -> str:
-    """One float, or several if the groups are many. The `warnings` go into the caption."""
+    """Write a comparison as a LaTeX table, or several if it has many groups of trials.
+
+    The `warnings` go into the caption.
+    """
     label = re.sub(r"[^\w:.-]", lambda match: f"+{ord(match[0]):x}", label, flags=re.ASCII)
     cells = _Cells(found, intervals)
     if by is None and not found.joined and _has_one_axis(found):
@@ -96,7 +105,7 @@ class _Cells:
     def __init__(self, found: Breakdown, intervals: bool) -> None:
         self.intervals = intervals
         self.marks = tables.estimate_marks(found)
-        # Only systems that are paired compete for the best value.
+        # A score is set in bold as the best only among systems that share a baseline.
         rivals = found.table.groupby(["baseline", "level", "group"])[["score", ESTIMATE[0]]]
         self.best = rivals.transform("max").where(rivals.transform("count") > 1)
 
@@ -120,7 +129,7 @@ class _Cells:
         return self._cell(value, ends, "z.3f", mark, is_best)
 
     def _is_best(self, row: Any, column: str, digits: int) -> bool:
-        """Values that are printed alike share the first place."""
+        """Whether a score is the best of its group. Scores that print alike share first place."""
         return round(getattr(row, column), digits) == round(self.best.at[row.Index, column], digits)
 
     def _cell(
@@ -138,7 +147,7 @@ class _Cells:
 
 
 def _caption(found: Breakdown, intervals: bool, warnings: Sequence[str]) -> str:
-    """The caption is terse, since it takes up room in a paper."""
+    """Write the LaTeX table's caption, tersely, since it takes up room in a paper."""
     if set(found.models) == set(PUBLISHED):
         models = "the twelve ASR models of Ménestrel et al. (2026)"
     else:
@@ -175,7 +184,10 @@ def _has_one_axis(found: Breakdown) -> bool:
 
 
 def _along_an_axis(found: Breakdown, cells: _Cells) -> _Tabular:
-    """A row for each curve and a column for each SNR or value: scores, then human estimates."""
+    """Lay out a table with a row for each system and a column for each SNR or swept value.
+
+    The ASR scores come first, and then the human estimates.
+    """
     points = found.rows("all").join(series.curve_points(found.conditions), on="system")
     points["x"] = series.as_axis(points["x"])
     values = list(points["x"].dropna().unique())
@@ -199,7 +211,9 @@ def _along_an_axis(found: Breakdown, cells: _Cells) -> _Tabular:
             )
         for name, (_, curve) in zip(names, points.groupby("curve", sort=False), strict=True):
             rows = list(curve.itertuples())
-            if curve["x"].isna().all():  # a reference, such as clean speech, spans all the columns
+            # A reference without an SNR or swept value, such as clean speech, spans all the
+            # columns.
+            if curve["x"].isna().all():
                 span = rf"\multicolumn{{{len(values)}}}{{c}}{{\dotfill~{cell(rows[0])}~\dotfill}}"
                 lines.append(_line([name, span]))
             else:
@@ -210,7 +224,7 @@ def _along_an_axis(found: Breakdown, cells: _Cells) -> _Tabular:
 
 
 def _by_groups(found: Breakdown, by: tables.Levels, cells: _Cells) -> list[_Tabular]:
-    """The overall measures, the groups' scores and the joined columns, in one or more tables."""
+    """Lay out the overall scores, the scores by group and the user's own columns as tables."""
     rows = list(found.rows("all").itertuples())
     overall: list[Measure] = [("overall", [cells.score(row) for row in rows])]
     if found.baselines:
@@ -293,21 +307,21 @@ def _line(cells: Sequence[str]) -> str:
 
 
 def _row_names(names: list[str]) -> tuple[str, list[str]]:
-    """The type of the first column, and the names as its cells. Long names are wrapped."""
+    """The LaTeX column type and cells for the systems' names. Long names are wrapped."""
     if max(len(name) for name in names) <= LONG_ROW_NAME:
         return "l", [_text(name) for name in names]
     return "p{11em}", [rf"\raggedright {_breakable(name)}" for name in names]
 
 
 def _heading(text: str, place: str, alignment: str) -> str:
-    """A heading of the narrow layout, in a box that wraps it if it is long."""
+    """Write a table heading in LaTeX, in a box that wraps it if it is long."""
     if len(text) <= LONG_HEADING:
         return _text(text)
     return rf"\parbox[{place}]{{5.5em}}{{{alignment}\strut {_breakable(text)}\strut}}"
 
 
 def _breakable(name: str) -> str:
-    """The name as LaTeX that may break after a mark or a space, or else after ten letters."""
+    """Write a name in LaTeX that can wrap after a separator, or else after ten letters."""
     pieces = re.findall(r".{1,10}?[-_/ ]|.{1,10}", name)
     return r"\allowbreak{}".join(_text(piece) for piece in pieces)
 

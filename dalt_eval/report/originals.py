@@ -38,8 +38,9 @@ class OriginalVoices:
 
 
 def _is_public(path: Path) -> bool:
-    """Whether a file is, byte for byte, a recording of the bundled set or the fetched corpus."""
-    if not (path.is_absolute() and path.is_file()):  # audio from memory has only a name
+    """Whether a file is, byte for byte, one of the bundled or the public corpus's recordings."""
+    # Audio that was given as an array in memory has only a name, and no file to check.
+    if not (path.is_absolute() and path.is_file()):
         return False
     bundled = RHYME_AUDIO / path.name
     return (bundled.is_file() and filecmp.cmp(path, bundled, shallow=False)) or is_corpus_file(path)

@@ -27,8 +27,9 @@ from dalt_eval.stats.bootstrap import MIN_PAIRS
 
 TEMPLATE = Path(__file__).with_name("templates") / "report.html.jinja"
 MAX_WORST = 100
-SYSTEMS_A_TABLE = 6  # as many columns of systems as a sheet of A4 holds
-# The levels that get a section of scores by group, with each section's heading.
+# A table in the report has at most as many columns of systems as a sheet of A4 holds.
+SYSTEMS_A_TABLE = 6
+# The report has a section of scores for each of these groupings of trials, under the given heading.
 PROFILES = {
     "feature": "Features",
     "talker": "Talkers",
@@ -42,9 +43,13 @@ class WrittenReport:
     """What audio a report's page holds, and what it lacks."""
 
     n_recordings: int
-    unplayable: tuple[str, ...]  # sentences on recordings that have gone or changed since scoring
-    played: tuple[str, ...]  # the systems whose recordings the page holds
-    withheld: tuple[str, ...]  # the systems whose recordings were left out as private originals
+    # `unplayable` has sentences on recordings that were deleted or changed after they were scored.
+    unplayable: tuple[str, ...]
+    # `played` names the systems whose recordings the report holds.
+    played: tuple[str, ...]
+    # `withheld` names the systems whose recordings were left out, as they may be private original
+    # voices.
+    withheld: tuple[str, ...]
 
 
 @forgiving
@@ -58,7 +63,7 @@ def write_report(
     originals: bool = False,
     **options: Any,
 ) -> WrittenReport:
-    """Write the page of a comparison, or of what `compare` makes of the systems and `options`.
+    """Write an HTML report of a comparison, or of systems to compare with the given options.
 
     The page plays each system's `n_worst` worst trials, unless `audio` is false. It holds original
     voices only if they are a public corpus's, or if `originals` is true.
@@ -137,7 +142,7 @@ def _title(names: list[str]) -> str:
 
 
 def _figures(found: Comparison, profiles: dict[str, str]) -> dict[str, Any]:
-    """The template's values that need matplotlib: the figures as SVG, and the systems' colours."""
+    """Draw the report's figures as SVG, and choose each system's colour in the page."""
     # Matplotlib is imported late, so that importing the API does not take half a second longer.
     from dalt_eval.plots.inline import inline, svg_with_text
     from dalt_eval.scores import figures

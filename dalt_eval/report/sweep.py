@@ -22,13 +22,15 @@ TABLE_SCORES = ["score", "low", "high"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep:
-    setting: str  # the swept setting; empty if only the SNR varies
-    values: tuple[str, ...]  # each result's value of that setting
+    # `setting` names the system's setting that was swept. It is empty if only the SNR varies.
+    setting: str
+    # `values` gives the swept setting's value for each result.
+    values: tuple[str, ...]
     results: tuple[Result, ...]
 
     @classmethod
     def of(cls, results: Sequence[Result]) -> Self:
-        """From the results of one command, whose conditions give their values and SNRs."""
+        """Build a sweep from one command's results, which record their swept values and SNRs."""
         conditions = [result.run.plan.condition for result in results]
         values = tuple(condition.value for condition in conditions)
         return cls(conditions[0].setting, values, tuple(results))
@@ -38,9 +40,10 @@ class Sweep:
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each system, beginning with its `value`, or its `noise` and `snr_db`, or both.
+        """A table of the sweep's scores, with a row for each swept value or SNR.
 
-        The values are numbers if all of them are.
+        A row begins with its `value`, or its `noise` and `snr_db`, or both. The values are numbers
+        if all of them can be read as numbers.
         """
         places = series.condition_columns(self._conditions).reset_index(drop=True)
         overall = self._overall.rename(columns=dict(zip(ASR_SCORES, TABLE_SCORES, strict=True)))
@@ -48,7 +51,7 @@ class Sweep:
         return pd.concat([places.filter(["value", "noise", "snr_db"]), scores], axis=1)
 
     def readable(self) -> pd.DataFrame:
-        """The table as text for a terminal, with each interval beside its value."""
+        """The sweep's scores as text for a terminal, with each interval beside its score."""
         rows, columns = self.table, []
         if self.setting:
             columns.append(pd.Series(self.values, name=self.setting))
@@ -60,7 +63,10 @@ class Sweep:
         return pd.concat(columns, axis=1)
 
     def plot(self, path: Path | str | None = None) -> "Figure":
-        """Draw the curves with their intervals, and save them if `path` is a .pdf, .svg or .png."""
+        """Plot the sweep's scores with their intervals, and save the figure if given a path.
+
+        The path ends in .pdf, .svg or .png.
+        """
         from dalt_eval.plots.report import save
         from dalt_eval.scores.figures import curves
 

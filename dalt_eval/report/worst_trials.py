@@ -24,8 +24,11 @@ class TrialVersion:
     filename: str
     outcome: str
     wav: bytes | None = None
-    is_private: bool = False  # it is an original voice, and not from a public corpus
-    why_unplayable: str = ""  # set if the audio was wanted, but is no longer what was scored
+    # A recording is private if it is an original voice that is not from a public corpus.
+    is_private: bool = False
+    # A reason is given if the report should play the recording, but the file is no longer the audio
+    # that was scored.
+    why_unplayable: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,12 @@ class WorstTrial:
     target: str
     alternative: str
     description: str
-    is_unanswered: bool  # no model answered
-    is_misheard: bool  # most of the models that answered chose the alternative
-    versions: tuple[TrialVersion, ...]  # the system's version, and then the baseline's
+    # A trial is unanswered if no model chose either word.
+    is_unanswered: bool
+    # A trial is misheard if most of the models that answered chose the wrong word.
+    is_misheard: bool
+    # The tested system's version of the trial comes first, and then the baseline's.
+    versions: tuple[TrialVersion, ...]
 
 
 def worst_trials(
@@ -81,7 +87,7 @@ def worst_trials(
 
 
 def unplayable(versions: list[TrialVersion]) -> list[str]:
-    """A sentence for each system and reason, where audio was wanted but could not be included."""
+    """Say, for each system, why some recordings could not be put into the report."""
     reasons = Counter(
         (one.system, one.why_unplayable) for one in set(versions) if one.why_unplayable
     )
@@ -92,7 +98,7 @@ def unplayable(versions: list[TrialVersion]) -> list[str]:
 
 
 def _choose(found: Breakdown, name: str, baseline: str, n_worst: int) -> pd.DataFrame:
-    """The rows of a system's tally to show: the unanswered trials, and then the greatest losses.
+    """Choose a system's worst trials: the unanswered ones, and then those that lost most.
 
     Among equals, the trials that the baseline got most right come first, and then those in which
     the evidence for the spoken word fell most. A baseline shows only its unanswered trials.

@@ -31,21 +31,29 @@ COLUMNS = [
 
 @dataclass(frozen=True, eq=False)
 class Breakdown:
-    """`table` has a row for each system and group, with each system's overall row first.
+    """Several systems' scores for each group of trials, and their differences from a baseline.
 
-    In it, `low` and `high` are the interval of the `difference` from the system's baseline.
+    `table` has a row for each system and group, with each system's overall row first. Its columns
+    `low` and `high` are the interval of the `difference` from the system's baseline.
     """
 
-    runs: dict[str, Run]  # by the name of the system
+    # The runs are keyed by the names of their systems.
+    runs: dict[str, Run]
     metric: Metric
-    baseline_of: dict[str, str]  # the name of each system's baseline; a baseline is its own
-    tallies: dict[str, pd.DataFrame]  # each system's table of trials; see `scores.tallies`
+    # `baseline_of` names each system's baseline. A baseline is its own baseline.
+    baseline_of: dict[str, str]
+    # A system's tally is a table of its trials, with how the models answered each.
+    tallies: dict[str, pd.DataFrame]
     table: pd.DataFrame
-    joined: tuple[str, ...] = ()  # the columns of `table` that the user added with --join
+    # `joined` names the columns of the user's own measures, which were added with `--join`.
+    joined: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, runs: Sequence[Run], metric: Metric, estimators: Sequence[Estimator]) -> Self:
-        """From runs with different names on the same trials, and each run's estimator."""
+        """Score and compare differently named systems that were tested on the same trials.
+
+        `estimators` gives each system's way to its human estimate.
+        """
         by_name = {run.plan.name: run for run in runs}
         conditions = {name: run.plan.condition for name, run in by_name.items()}
         baseline_of = series.choose_baselines(conditions)
@@ -60,7 +68,8 @@ class Breakdown:
                 totals[name], totals[baseline], scores[name], scores[baseline], metric
             )
             if len(runs) > 1 and list(baseline_of.values()).count(baseline) == 1:
-                differences = differences.iloc[:0]  # no other system was tested in its condition
+                # A system has no differences to show if no other was tested in the same condition.
+                differences = differences.iloc[:0]
             estimates = groups.estimate_groups(run, metric, estimator, scores[name])
             errors = pd.concat([group_losses(tallies[name]), _model_errors(run)])
             rows = scores[name].join(differences).join(estimates).join(errors).reset_index()
@@ -101,12 +110,12 @@ class Breakdown:
 
     @property
     def baselines(self) -> list[str]:
-        """The systems with which at least one other is compared."""
+        """The names of the systems that serve as the baseline of at least one other system."""
         return [baseline for baseline, others in self.pairings.items() if others]
 
     @property
     def tested(self) -> list[str]:
-        """The systems whose losses are of interest, which are all but the `baselines`."""
+        """The names of the systems under test, which are all those that are not baselines."""
         baselines = self.baselines
         return [name for name in self.names if name not in baselines]
 
@@ -121,28 +130,31 @@ class Breakdown:
 
     @property
     def overall(self) -> pd.DataFrame:
-        """A row for each system."""
+        """The table of scores over all trials, with a row for each system."""
         return self.rows("all").reset_index(drop=True)
 
     @property
     def estimate_sources(self) -> list[str]:
-        """Whose human estimates the systems have. The list is empty if none has one."""
+        """The sources of the systems' human estimates. The list is empty if no system has one."""
         return [source for source in self.table["estimate_source"].unique() if source]
 
     @cached_property
     def published(self) -> pd.DataFrame:
-        """The study's scores for clean speech and B2 to B5, if these runs are comparable."""
+        """The study's scores for clean speech and the VoicePrivacy anonymizers B2 to B5.
+
+        The table is empty unless the compared systems took the same test as the study's.
+        """
         return published_scores([run.plan for run in self.runs.values()], self.metric)
 
     @property
     def divided_levels(self) -> list[str]:
-        """The levels that have more than one group."""
+        """The ways of grouping trials, such as by talker, that give more than one group."""
         n_groups = self.table.groupby("level", sort=False)["group"].nunique()
         return list(n_groups.index[n_groups > 1])
 
     @property
     def measures(self) -> list[str]:
-        """The joined columns that hold numbers."""
+        """The names of the user's own columns, added with `--join`, that hold numbers."""
         own = self.overall[list(self.joined)]
         return list(own.select_dtypes("number").dropna(axis=1, how="all"))
 
@@ -150,7 +162,7 @@ class Breakdown:
         return self.table[self.table["level"] == level]
 
     def groups(self, level: str) -> pd.DataFrame:
-        """One row for each group of a level, in the order in which to show them.
+        """A row for each group of trials in one grouping, such as each feature, in display order.
 
         Confusions are ordered by `loss`: first each system's worst, then each one's second worst,
         and so on. A confusion's row is that of the system which ranks it highest.
@@ -166,7 +178,7 @@ class Breakdown:
 
 
 def parse_levels(by: str | Sequence[str]) -> list[str]:
-    """The levels that `--by` names, in any letter case, each once."""
+    """Check the groupings that `--by` names, in any letter case, and return each once."""
     names = [by] if isinstance(by, str) else by
     levels = [str(name).lower().replace("-", "_") for name in names]
     for level in levels:
@@ -176,7 +188,7 @@ def parse_levels(by: str | Sequence[str]) -> list[str]:
 
 
 def _totals(run: Run, metric: Metric, tally: pd.DataFrame) -> pd.DataFrame:
-    """A run's totals for each word pair, by model and at every level that its design gives."""
+    """Sum a run's answers for each word pair, within each model and each group of trials."""
     levels = [level for level in TRIAL_LEVELS if (tally[level] != UNKNOWN).any()]
     by_trials = groups.trial_totals(run, metric, tally[levels])
     return pd.concat([by_trials, groups.model_totals(run, metric)])
@@ -189,7 +201,10 @@ def _differences(
     baseline_scores: pd.DataFrame,
     metric: Metric,
 ) -> pd.DataFrame:
-    """The `DIFFERENCES` of the groups in which both systems have the same word pairs."""
+    """A system's score minus its baseline's, with an interval, for each group of trials.
+
+    A group is left out unless both systems have the same word pairs in it.
+    """
     own_pairs, baseline_pairs = groups.ratio(totals), groups.ratio(baseline_totals)
     own_pairs, baseline_pairs = own_pairs.align(baseline_pairs, join="inner")
     counts = (own_pairs != baseline_pairs).groupby(GROUP).agg(["size", "sum"])
@@ -218,7 +233,7 @@ def _differences(
 
 
 def _model_errors(run: Run) -> pd.DataFrame:
-    """Each model's `label`, `n_unanswered` and `share_wrong`, indexed by level and group."""
+    """A table of each model's short name, unanswered trials and share of wrong answers."""
     vote = run.answers["vote"]
     kinds = pd.DataFrame({"unanswered": vote == 0, "given": vote != 0, "wrong": vote < 0})
     counts = kinds.groupby(run.answers["model"].rename("group")).sum()

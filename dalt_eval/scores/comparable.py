@@ -16,7 +16,8 @@ from dalt_eval.trials.design import ANY_WORDS
 NOT_ALIKE = "These systems were not tested alike"
 
 type TrialKey = tuple[str, ...]
-type Model = tuple[str, str]  # a model's name and revision
+# A model is identified by its name and its revision.
+type Model = tuple[str, str]
 
 
 def differences_in_testing(runs: Sequence[Run]) -> list[str]:
@@ -82,7 +83,10 @@ def align(runs: Sequence[Run], *, shared: bool) -> tuple[list[Run], list[str]]:
 
 
 def _check_is_one_system(run: Run) -> None:
-    """Only the study's items, which `run-eval` answers, each have a `condition` of their own."""
+    """Refuse a file of answers to the study's items, which mixes several systems.
+
+    Only such a file, which `dalt run-eval` writes, gives each trial a `condition` of its own.
+    """
     if "condition" in run.plan.trials:
         raise DaltError(
             f"{run.plan.name} was written by `dalt run-eval`. It holds answers to the study's "
@@ -92,9 +96,10 @@ def _check_is_one_system(run: Run) -> None:
 
 
 def _keys(trials: pd.DataFrame, by_words: bool) -> list[TrialKey]:
-    """A key for each row that identifies its trial, beginning with its words as a message has them.
+    """A key for each trial, by which trials are matched between systems.
 
-    With `by_words`, different recordings of the same words are the same trial.
+    A key begins with the trial's two words, written as an error message shows them. With
+    `by_words`, different recordings of the same words are the same trial.
     """
     columns = ["target", "alternative", "recording", "feature", "location"]
     return [
@@ -111,7 +116,8 @@ def _trials(run: Run, by_words: bool = False) -> set[TrialKey]:
 def _have_own_voices(runs: Sequence[Run]) -> bool:
     """Whether to match trials by their words, because a system speaks in voices of its own.
 
-    That applies to `--design words`. Runs of any other design must still have the same recordings.
+    Such a system is tested with `--design words`. Runs of any other design must still have the same
+    recordings.
     """
     if all(run.plan.design != ANY_WORDS for run in runs):
         return False
@@ -121,7 +127,7 @@ def _have_own_voices(runs: Sequence[Run]) -> bool:
 
 
 def _gaps(run: Run) -> Iterator[str]:
-    """Warn of each voice that lacks a word, since it would score too well without its hardest."""
+    """Warn of each voice that lacks a word, since leaving out hard words inflates a score."""
     recordings = run.answers.drop_duplicates("recording")
     for voice, counts in pd.crosstab(recordings["target"], recordings["talker"]).items():
         lacking = counts.index[counts < counts.max()]
@@ -132,7 +138,7 @@ def _gaps(run: Run) -> Iterator[str]:
 
 
 def _mixed_commands(runs: Sequence[Run]) -> Iterator[str]:
-    """Warn of a series whose systems come from different commands, as after a partial rerun."""
+    """Warn if a sweep's runs came from different commands, as after a partial rerun."""
     by_command: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
     for plan in (run.plan for run in runs):
         condition = plan.condition
@@ -186,7 +192,7 @@ def _differing_settings(runs: Sequence[Run]) -> list[str]:
 
 
 def _settings(plan: Plan, common: set[Model]) -> dict[str, str]:
-    """What can change a run's answers, by the words that a message uses for it.
+    """The settings that can change a run's answers, keyed by the names that messages use.
 
     `--missing` is left out, because it matters only through the trials that count.
     """
@@ -206,5 +212,5 @@ def _settings(plan: Plan, common: set[Model]) -> dict[str, str]:
 
 
 def _one_or_each(values: Sequence[str]) -> str:
-    """The value that all the models share, or else each model's, joined by +."""
+    """A setting's value if all the models share it, or else each model's value, joined by +."""
     return values[0] if len(set(values)) == 1 else "+".join(values)

@@ -19,7 +19,8 @@ from dalt_eval.scores.groups import ESTIMATE, ESTIMATES, SCORES
 from dalt_eval.stats import voting
 from dalt_eval.stats.calibration import calibration_error, reliability_bins
 
-N_CONFUSIONS = 12  # how many of the worst confusions a figure shows
+# The figure of consonant confusions shows this many of the worst.
+N_CONFUSIONS = 12
 OTHER_NAMES = {"all": "scores", "features": "feature", "talkers": "talker", "models": "model"}
 SCALES = {
     Metric.HARD_VOTING: "ASR intelligibility",
@@ -30,7 +31,7 @@ INTERVAL = ["value", "low", "high"]
 
 
 def available(found: Breakdown) -> dict[str, Callable[[], Figure]]:
-    """A function that draws each figure which has something to show, by the figure's name."""
+    """The figures that a comparison has data for, as a drawing function for each name."""
     overall = found.overall
     figures: dict[str, Callable[[], Figure]] = {"scores": partial(_scores, found)}
     if series.has_curves(found.conditions):
@@ -76,7 +77,7 @@ def draw(found: Breakdown, name: str, path: Path | str | None = None) -> Figure:
 
 
 def curves(overall: pd.DataFrame, conditions: series.Conditions) -> Figure:
-    """The score against the SNR or a sweep's value, and below it any human estimate.
+    """Plot scores against the SNR or a swept value, with any human estimates below.
 
     `overall` has a row for each system, with the columns of a `Breakdown`'s table.
     """
@@ -112,7 +113,7 @@ def system_looks(found: Breakdown) -> dict[str, plots.Look]:
 
 
 def worst_confusions(found: Breakdown) -> pd.DataFrame:
-    """The confusions that lost most, and at least one for each system that lost any."""
+    """The consonant confusions that cost most, with at least one for each system that has any."""
     ranked = found.groups("confusions")
     return ranked[ranked["loss"] > 0].head(max(N_CONFUSIONS, len(found.tested)))
 
@@ -128,7 +129,10 @@ def beside_the_study(found: Breakdown) -> pd.DataFrame:
 
 
 def calibration(found: Breakdown) -> dict[str, pd.DataFrame]:
-    """Reliability bins, pooled over the models, for each system that has an answer."""
+    """Bin each system's answers by the models' confidence, for a reliability diagram.
+
+    The models are pooled. A system without any answer is left out.
+    """
     bins = {}
     for name, run in found.runs.items():
         given = run.answers.loc[run.answers["vote"] != 0, ["vote", "log_odds"]]
@@ -139,7 +143,7 @@ def calibration(found: Breakdown) -> dict[str, pd.DataFrame]:
 
 
 def _marked(rows: pd.DataFrame, axis_label: str) -> str:
-    """An axis's label, marked if any of these rows comes from `--fast`."""
+    """Add "(approximate)" to an axis label if any plotted score was computed with `--fast`."""
     return f"{axis_label} (approximate)" if rows["approximate"].any() else axis_label
 
 
@@ -158,7 +162,7 @@ def _has_scores_like_listeners(found: Breakdown) -> bool:
 
 
 def _dots(rows: pd.DataFrame, row: str, columns: list[str] = SCORES) -> pd.DataFrame:
-    """The table that `dot_figure` takes, with a series for each system."""
+    """Arrange scores and their intervals for a dot plot, with a series for each system."""
     return rows[[row, "system", *columns]].set_axis(["row", "series", *INTERVAL], axis=1)
 
 
@@ -181,13 +185,15 @@ def _human(found: Breakdown) -> Figure:
 
 
 def _baselines(found: Breakdown) -> Figure:
-    """The systems' scores and human estimates, above those published for B2 to B5."""
+    """Plot the systems' scores above the study's for the VoicePrivacy anonymizers B2 to B5."""
     overall, published = found.overall, found.published
     published = published.set_axis(published.index + len(overall))
     by_models = {"color": style.BLUE, "marker": "o"}
     by_listeners = {"color": style.RED, "marker": "D"}
     hollow = {"markerfacecolor": "white"}
-    kinds = [  # the name in the legend, its look, the line within a row, and the values
+    # Each kind of dot has a name in the legend, a colour and marker, a line within its row, and its
+    # values.
+    kinds = [
         (_score_label(found), by_models, 0, overall[SCORES]),
         (_estimate_label(overall).replace("\n", " "), by_listeners, 1, overall[ESTIMATE]),
         ("Same models (published, unpaired)", by_models | hollow, 0, published[["score"]]),

@@ -48,8 +48,10 @@ class NamedSystem:
     """One system that has been found, but not yet loaded."""
 
     source: Source
-    name: str  # the name under which the system is shown
-    series: str | None  # the name under which its series is shown, if it was given as one
+    # A system is shown under this name, which the user may have chosen.
+    name: str
+    # A system that was given as part of a sweep also has the name under which the sweep is shown.
+    series: str | None
 
     @property
     def own_name(self) -> str:
@@ -57,7 +59,7 @@ class NamedSystem:
         return _own_name(self.source)
 
     def load(self, models: Names = None) -> Run:
-        """The run under the name to show, with only the answers of `models` if any are given."""
+        """Load a system's answers under its display name, keeping only `models` if given."""
         names = expand(str(model) for model in _as_list(models))
         if isinstance(self.source, Path):
             run = load_run(self.source, models=names)
@@ -71,14 +73,15 @@ class NamedSystem:
 
 
 def load_systems(systems: Systems, names: Names = None, models: Names = None) -> list[Run]:
-    """The runs of these systems, each under a different name."""
+    """Load the stored answers of the given systems, and give each system a different name."""
     return [system.load(models) for system in find_systems(systems, names)]
 
 
 def find_systems(systems: Systems, names: Names = None) -> list[NamedSystem]:
-    """Find one system, several or a dict of them. A series stands for all its systems.
+    """Find the systems that a user gave: one, several, or a dict of them by name.
 
-    `names`, or a dict's keys, replace the systems' own names. A series takes one name.
+    A sweep stands for all its systems. `names`, or a dict's keys, replace the systems' own names. A
+    sweep takes one name.
     """
     if isinstance(systems, Mapping):
         names = _as_list(names) or list(systems)
@@ -103,7 +106,7 @@ def find_systems(systems: Systems, names: Names = None) -> list[NamedSystem]:
 
 
 def find_stores(system: Path | str) -> list[Path]:
-    """The store at this path, or else every store that `take-the-test` made under this name.
+    """Find the store at a path, or else every store that `take-the-test` made under a name.
 
     A name is looked for in the working folder and in the default output folder.
     """
@@ -122,7 +125,7 @@ def find_stores(system: Path | str) -> list[Path]:
 
 
 def with_models(run: Run, names: Sequence[str]) -> Run:
-    """The run with only these models and their answers."""
+    """A copy of a run that keeps only the named models and their answers."""
     models = tuple(model for model in run.plan.models if model.name in names)
     lacking = set(names) - {model.name for model in models}
     if lacking:
@@ -156,7 +159,7 @@ def _own_name(source: Source) -> str:
 
 
 def _members(system: Given) -> tuple[str, Sequence[Source]]:
-    """The name of a system or series, and the systems that it stands for."""
+    """The name of a given system or sweep, and the runs or stores that it stands for."""
     if isinstance(system, Path | str):
         path, stores = Path(system), find_stores(system)
         return (path.stem if stores == [path] else path.name), stores
@@ -194,7 +197,7 @@ def _numbered(names: Iterable[str]) -> list[str]:
 
 
 def _stores_named(folder: Path, name: str) -> list[Path]:
-    """The store `name.db`, then the stores of the series `name` in order of value and SNR."""
+    """Find the store `name.db`, and the stores of a sweep of that name by value and SNR."""
     stores = sorted(folder.glob("*.db"))
     lone = [path for path in stores if path.stem == name]
     members = {}
@@ -206,7 +209,9 @@ def _stores_named(folder: Path, name: str) -> list[Path]:
                 plans = store.plans()
         except DaltError:
             if not lone:
-                raise  # this may be a member of the series, which must not be left out unnoticed
+                # An unreadable store may belong to the requested sweep, so report the error rather
+                # than leave the store out unnoticed.
+                raise
             continue
         if plans and plans[0].condition.series == name:
             members[path] = _place_in_series(plans[0].condition)
@@ -245,7 +250,8 @@ def _no_such_store(given: Path, folders: Sequence[Path]) -> DaltError:
         advice = f"There are: {', '.join(path.stem for path in stores[:MAX_LISTED])}."
     else:
         advice = "Give the path of the .db file that `take-the-test` wrote."
-    if name != given.name:  # a name that ends in .db is a path, so only one folder applies
+    # A name that ends in .db is a path, so the error names only that path's folder.
+    if name != given.name:
         folders = folders[:1]
     places = " or ".join(str(folder.absolute()) for folder in folders)
     return DaltError(f"There is no store {name}.db in {places}. {advice}")

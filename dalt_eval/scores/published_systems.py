@@ -10,7 +10,8 @@ from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED
 from dalt_eval.scores.study_lines import Bundled, published_points
 from dalt_eval.trials.design import english_pairs
 
-NAMES = {  # by the study's name for each condition
+# The study's conditions are shown under more readable names.
+NAMES = {
     "clean": "Clean speech",
     "B2_mcadams": "B2: McAdams",
     "B3_sttts": "B3: STTTS",
@@ -23,8 +24,8 @@ CREDIT = "Published by Ménestrel et al. (2026), and not paired with these syste
 def published_scores(plans: Sequence[Plan], metric: Metric) -> pd.DataFrame:
     """A row for each published system: its `name`, its listeners' score, and the models' `score`.
 
-    The table is empty unless these runs are of the whole English DALT, and one has no added noise.
-    `score` is NaN unless the study gives it for the same models, rule and metric.
+    The table is empty unless the user's runs are of the whole English DALT, and one has no added
+    noise. `score` is NaN unless the study gives it for the same models, rule and metric.
     """
     is_in_quiet = any(plan.condition.snr_db is None for plan in plans)
     if not (is_in_quiet and all(_is_english_dalt(plan) for plan in plans)):

@@ -14,7 +14,8 @@ from dalt_eval.answers.plan import Condition
 
 SNR_AXIS = "SNR (dB)"
 
-type Conditions = Mapping[str, Condition]  # by the name of the system
+# Each system's test condition (its noise, SNR and swept value) is keyed by the system's name.
+type Conditions = Mapping[str, Condition]
 
 
 def choose_baselines(conditions: Conditions) -> dict[str, str]:
@@ -41,7 +42,7 @@ def as_number(value: str) -> float | str:
 
 
 def as_axis(values: pd.Series) -> pd.Series:
-    """Values as numbers if all of them are, and otherwise as they are. Blanks become NaN."""
+    """Convert a sweep's values to numbers if all of them are numeric. Blanks become NaN."""
     values = values.mask(values == "")
     numbers = values.map(as_number, na_action="ignore")
     if any(isinstance(number, str) for number in numbers):
@@ -58,13 +59,13 @@ def noise_label(condition: Condition, *, with_kind: bool = True) -> str:
 
 
 def noise_name(noise: str) -> str:
-    """A `Condition.noise` as a sentence would name it."""
+    """The name of a kind of added noise for use in a sentence, such as "babble noise"."""
     names = {"white": "white noise", "speech": "speech-shaped noise", "babble": "babble noise"}
     return names.get(noise, f"the noise {noise}")
 
 
 def condition_columns(conditions: Conditions) -> pd.DataFrame:
-    """The conditions as a table indexed by system, with only the columns that some system needs."""
+    """A table of each system's noise, SNR and swept value, without the unused columns."""
     table = pd.DataFrame([vars(own) for own in conditions.values()], index=list(conditions))
     table["value"] = as_axis(table["value"])
     columns = []
@@ -76,7 +77,7 @@ def condition_columns(conditions: Conditions) -> pd.DataFrame:
 
 
 def curve_points(conditions: Conditions) -> pd.DataFrame:
-    """Where each system lies on a curve: its `curve`'s name, the `axis`, and its place `x` on it.
+    """Place each system on a curve of scores: the `curve`'s name, the `axis`, and `x` on it.
 
     The axis is the SNR if that varies, and otherwise the swept setting. A system that has no place
     on it, such as clean speech, is a reference: it has a curve of its own, and None for `x`.
@@ -104,7 +105,10 @@ def curve_points(conditions: Conditions) -> pd.DataFrame:
 
 
 def has_curves(conditions: Conditions) -> bool:
-    """Whether some curve has two points, and no two systems fall on the same point."""
+    """Whether the systems can be plotted as curves over an SNR or a swept value.
+
+    Some curve must have two points, and no two systems may fall on the same point.
+    """
     points = curve_points(conditions).dropna()
     return bool(points.duplicated(["curve", "axis"]).any() and not points.duplicated().any())
 

@@ -21,15 +21,18 @@ from dalt_eval.scores.phonetics import to_ipa
 from dalt_eval.trials.columns import OPTIONAL, Status
 
 TRIAL_LEVELS = (*(str(level) for level in Level), "gender", "talker", "consonants", "confusions")
-UNKNOWN = "unknown"  # the group of trials for which the design gives no talker, gender or consonant
-# A group's loss is averaged as if the group had this many more trials, in which nothing was lost.
+# Trials for which the design gives no talker, gender or consonant form the group "unknown".
+UNKNOWN = "unknown"
+# A group's loss against the baseline is averaged as if the group had this many more trials without
+# any loss, so that a tiny group does not rank worst by chance.
 PRIOR_TRIALS = 10
 
 
 def tally_runs(runs: Mapping[str, Run], baseline_of: Mapping[str, str]) -> dict[str, pd.DataFrame]:
-    """Each system's tally. A system that is compared with no other loses each answer it got wrong.
+    """A table for each system of its trials, with their wrong answers beyond the baseline's.
 
-    Where one design gives a trial's talker, gender or consonants and another does not, both get it.
+    For a system that is compared with no other, every wrong answer counts as a loss. Where one
+    design gives a trial's talker, gender or consonants and another does not, both get it.
     """
     trials, labels = {}, {}
     for name, run in runs.items():
@@ -52,9 +55,10 @@ def tally_runs(runs: Mapping[str, Run], baseline_of: Mapping[str, str]) -> dict[
 
 
 def group_losses(tally: pd.DataFrame) -> pd.DataFrame:
-    """Each group's `label`, `n_unanswered`, `share_wrong` and `loss`, by level and group.
+    """Sum up the errors in each group of trials, and the loss against the baseline.
 
-    Its `example` is the word pair that lost most.
+    The columns are `label`, `n_unanswered`, `share_wrong`, `loss` and `example`, which is the word
+    pair that lost most. The index is the level and the group.
     """
     counts = tally[["n_wrong", "n_answers", "lost"]].assign(n_unanswered=tally["failure"].notna())
     rows = pd.concat(
@@ -77,13 +81,17 @@ def group_losses(tally: pd.DataFrame) -> pd.DataFrame:
         .assign(
             n_unanswered=sums["n_unanswered"],
             share_wrong=sums["n_wrong"] / sums["n_answers"],
-            loss=loss.round(12),  # so that gains and losses which cancel give exactly 0
+            # Round the loss, so that gains and losses which cancel give exactly 0.
+            loss=loss.round(12),
         )
     )
 
 
 def _with_groups(trials: pd.DataFrame) -> pd.DataFrame:
-    """Add each trial's group at every level, and labels in IPA for consonants and confusions."""
+    """Add columns for each trial's groups, such as its talker and its consonant contrast.
+
+    Consonants and confusions also get labels in the phonetic alphabet (IPA).
+    """
     spoken, offered = trials["target_consonant"], trials["alternative_consonant"]
     ipa = {consonant: to_ipa(consonant) for consonant in {*spoken.unique(), *offered.unique()}}
     first = spoken.where(spoken < offered, offered)
@@ -117,9 +125,10 @@ def _with_answers(trials: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_losses(own: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:
-    """Add `counterpart` and `lost`. A trial that no model answered counts as wholly wrong.
+    """Match each trial with the baseline's, and add how much more often it was misheard.
 
-    If the two systems have different recordings, trials are matched by their words.
+    The new columns are `counterpart` and `lost`. A trial that no model answered counts as wholly
+    wrong. If the two systems have different recordings, trials are matched by their words.
     """
     key = "item" if own.index.equals(baseline.index) else "words"
     theirs = baseline.fillna({"share_wrong": 1}).reset_index().groupby(key)

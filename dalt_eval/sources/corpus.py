@@ -80,14 +80,15 @@ def ensure_corpus(
 
 
 def is_corpus_file(path: Path) -> bool:
-    """Whether this is an unchanged file of the public corpus, in the folder it was fetched into.
+    """Whether a file is an unchanged one of the public corpus, in its download folder.
 
     It is checked against the hashes that were saved when it was fetched, without the network.
     """
     path = path.resolve()
     for folder in path.parents:
         for listing in github.saved_listings(REPOSITORY, folder):
-            with suppress(OSError, DaltError):  # a missing file or a damaged listing proves nothing
+            # A missing file or a damaged list of hashes does not prove that a recording is public.
+            with suppress(OSError, DaltError):
                 blob_ids = _blob_ids_by_name(listing).get(path.name, [])
                 if any(is_intact(path, blob_id) for blob_id in blob_ids):
                     return True
@@ -103,7 +104,10 @@ def _blob_ids_by_name(listing: Path) -> dict[str, list[str]]:
 
 
 def _find(host: Downloader, code: str, folder: Path) -> tuple[github.Snapshot, str, list[str]]:
-    """The first pinned commit that has a language, with that language's folder and recordings."""
+    """Find the first pinned commit of the corpus's repository that holds a language.
+
+    Returns the commit, the language's folder in it, and the paths of the recordings.
+    """
     name, commit_ids = LANGUAGES[code]
     for commit_id in commit_ids:
         commit = github.snapshot(host, REPOSITORY, commit_id, folder)

@@ -27,9 +27,12 @@ from dalt_eval.base.progress import Progress
 CONNECTIONS = 4
 TIMEOUT = httpx.Timeout(60, connect=15)
 TRIES = 4
-BACKOFF = tenacity.wait_exponential(exp_base=3)  # waits 1, 3 and 9 s between the tries
-THROTTLED_SECONDS = 60  # the pause after a rate limit that names no time, as GitHub recommends
-MAX_WAIT_SECONDS = 300  # if a host asks for a longer pause, we stop and say when to come back
+# A failed download is tried again after 1, 3 and 9 seconds.
+BACKOFF = tenacity.wait_exponential(exp_base=3)
+# After a rate limit that names no waiting time, downloads pause for as long as GitHub recommends.
+THROTTLED_SECONDS = 60
+# If a host asks for a pause longer than this limit, the download stops and says when to come back.
+MAX_WAIT_SECONDS = 300
 LFS_START = b"version https://git-lfs.github.com/spec/v1\n"
 MAX_POINTER_BYTES = 1_024
 RESUME = "Run the command again: it keeps the files that arrived."
@@ -39,17 +42,21 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RemoteFile:
-    name: str  # its path within the download folder, with forward slashes
+    # A file's name is its path within the download folder, with forward slashes.
+    name: str
     url: str
     size: int
-    digest: str  # git's hash of the file (40 digits), or its SHA-256 (64 digits)
-    lfs_url: str = ""  # where to get the content if `url` gives only a Git LFS pointer
-    copy: Path | None = None  # a local copy that is used in place of a download if it is intact
+    # The digest is git's hash of the file (40 digits), or the file's SHA-256 (64 digits).
+    digest: str
+    # A file's content is fetched from `lfs_url` if its usual address gives only a Git LFS pointer.
+    lfs_url: str = ""
+    # A local copy of the file, if there is an intact one, is used in place of a download.
+    copy: Path | None = None
 
 
 @dataclass(frozen=True)
 class Fetched:
-    """What a download folder now holds, and how many of its files this run downloaded."""
+    """What a download folder holds after fetching, and how many files were newly downloaded."""
 
     source: str
     folder: Path
@@ -59,7 +66,7 @@ class Fetched:
 
 
 class DownloadError(DaltError):
-    """A host that is out of reach, refuses, or sends something other than it listed."""
+    """A download failed: the host was out of reach, refused, or sent the wrong content."""
 
 
 class _Retryable(Exception):
@@ -82,7 +89,8 @@ class Downloader:
     """Sends requests to one host. When the host asks for a pause, every connection pauses."""
 
     def __init__(self, headers: Mapping[str, str] | None = None, limit_advice: str = "") -> None:
-        agent = {"User-Agent": "dalt-eval"}  # Mendeley refuses libraries' default User-Agent
+        # Mendeley Data refuses requests with an HTTP library's default User-Agent.
+        agent = {"User-Agent": "dalt-eval"}
         try:
             self._client = httpx.Client(
                 headers=agent | dict(headers or {}), timeout=TIMEOUT, follow_redirects=True
@@ -149,7 +157,7 @@ class Downloader:
         return Fetched(source, folder, len(every), downloaded, size / 1e6)
 
     def _fetch_file(self, file: RemoteFile, folder: Path) -> bool:
-        """Put one file into the folder. False if it was already there and intact."""
+        """Download one file into a folder. Returns False if it was already there and intact."""
         path = folder / file.name
         if path.is_file() and is_intact(path, file.digest):
             return False
@@ -160,7 +168,8 @@ class Downloader:
                 self._save(file.url, draft, file.size, lambda: _has_digest(draft, file.digest))
             if size := _pointer_size(draft):
                 self._save(file.lfs_url, draft, size, lambda: is_intact(draft, file.digest))
-            # A file with another hash may be the user's own edit, so it is kept as a backup.
+            # An existing file that differs from the published one may be the user's own edit, so
+            # keep it as a backup.
             if path.is_file():
                 kept = path.replace(f"{path}.{_sha256(path)[:8]}.bak")
                 log.warning("%s was not the published file, and is now %s.", path, kept.name)
@@ -197,7 +206,8 @@ class Downloader:
             raise DownloadError("The download was stopped.")
 
     def _try[T](self, url: str, read: Callable[[httpx.Response], T]) -> T:
-        # While this thread waits out a rate limit, another thread may be told to wait longer.
+        # Check the time again after each pause: while one download thread waits out a rate limit,
+        # another may be told to wait longer.
         while (left := self._resume_at - time.monotonic()) > 0:
             self._pause(left)
         try:
@@ -266,7 +276,10 @@ def _check_names(source: str, names: Sequence[str]) -> None:
 
 
 def is_intact(path: Path, digest: str) -> bool:
-    """Whether a file has this hash, or is the content of the Git LFS pointer that has it."""
+    """Whether a downloaded file matches its published hash.
+
+    For a file in Git LFS, the published hash is that of the pointer to its content.
+    """
     if _has_digest(path, digest):
         return not _pointer_size(path)
     pointer = LFS_START + f"oid sha256:{_sha256(path)}\nsize {path.stat().st_size}\n".encode()

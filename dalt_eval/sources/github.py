@@ -55,7 +55,8 @@ class Snapshot(BaseModel, frozen=True):
     version: Literal[1] = 1
     repository: str
     commit: GitId
-    blobs: dict[str, tuple[GitId, int]]  # for each path, git's hash of the file and its size
+    # `blobs` gives git's hash and the size of each file, by its path.
+    blobs: dict[str, tuple[GitId, int]]
 
     @property
     def source(self) -> str:
@@ -80,10 +81,11 @@ class Snapshot(BaseModel, frozen=True):
         strip: str,
         last: Sequence[str] = (),
     ) -> Fetched:
-        """Download `paths` and then `last` into a folder, without the prefix `strip` of each path.
+        """Download some of a commit's files into a folder, with the files in `last` at the end.
 
-        GitHub limits downloads but not git. So at that limit the user is told how to make a clone,
-        and the next run takes the files from there.
+        The prefix `strip` is removed from each path. GitHub limits downloads but not git. So at
+        that limit the user is told how to make a clone, and the next run takes the files from
+        there.
         """
         clone = folder / CLONES / self.repository.partition("/")[2]
         files = [self._file(path, strip, clone) for path in paths]
@@ -95,7 +97,7 @@ class Snapshot(BaseModel, frozen=True):
         return fetched
 
     def _clone_advice(self, paths: Sequence[str], clone: Path) -> str:
-        """The git commands that check out these files, and little else, into `clone`."""
+        """The git commands with which a user can check out just the needed files into a clone."""
         patterns = {f"/{path.parent}/*{path.suffix}" for path in map(PurePosixPath, paths)}
         address = f"https://github.com/{self.repository}"
         commands = (
@@ -129,7 +131,7 @@ def connect() -> Downloader:
 
 
 def saved_listings(repository: str, folder: Path) -> list[Path]:
-    """The files in which earlier downloads into this folder saved a repository's lists of files."""
+    """Find the lists of a repository's files that earlier downloads saved in a folder."""
     return sorted((folder / LISTINGS).glob(_listing_name(repository, "*")))
 
 

@@ -43,7 +43,10 @@ class _Dataset(BaseModel, frozen=True):
 
 
 def fetch_pvqd(folder: Path = places.PVQD, progress: Progress = no_progress) -> Fetched:
-    """Fill `audio/` and then `ratings/`, so that ratings never stand beside part of the audio."""
+    """Download the Perceptual Voice Qualities Database into `audio/` and `ratings/`.
+
+    The ratings come last, so that they never stand beside only part of the audio.
+    """
     site = base_url("DALT_MENDELEY_URL", "https://data.mendeley.com")
     try:
         with Downloader() as host:

@@ -11,13 +11,14 @@ import numpy as np
 from dalt_eval.stats.bca import Floats
 from dalt_eval.stats.weighted import Ratio, divide, level_counts, mean
 
-# Landis and Koch's words for a kappa up to each value, and Koo and Li's for an ICC below each.
+# Agreement is put into words by Landis and Koch's bands for kappa (up to each value), and by Koo
+# and Li's for an intraclass correlation (below each value).
 KAPPA_BANDS = {0.2: "slight", 0.4: "fair", 0.6: "moderate", 0.8: "substantial"}
 ICC_BANDS = {0.5: "poor", 0.75: "moderate", 0.9: "good", np.inf: "excellent"}
 
 
 class Cost(StrEnum):
-    """What a disagreement costs: 1, the gap between the scores, or its square."""
+    """How a kappa weights two raters' disagreement: as 1, as their gap, or as its square."""
 
     UNWEIGHTED = "unweighted"
     LINEAR = "linear"
@@ -30,7 +31,10 @@ class Cost(StrEnum):
         return gap if self is Cost.LINEAR else gap**2
 
     def by_chance(self, levels: Floats, p: Floats, q: Floats) -> Floats:
-        """The expected cost between scores drawn independently from the distributions p and q."""
+        """The disagreement expected by chance between two raters with given score distributions.
+
+        `p` and `q` are the two raters' probabilities of each of the scale's `levels`.
+        """
         if self is Cost.UNWEIGHTED:
             return 1 - np.sum(p * q, axis=1)
         if self is Cost.LINEAR:
@@ -66,14 +70,17 @@ def fleiss(scores: Floats, weights: Floats) -> dict[Cost, Ratio]:
 
 
 def observed_cost(scores: Floats, weights: Floats, cost: Cost) -> Floats:
-    """The mean cost between two scores of one subject."""
+    """The mean disagreement between two raters' scores of the same subject."""
     packed, n_scores = _packed(scores)
     total = sum(np.nansum(cost.between(packed, column[:, None]), axis=1) for column in packed.T)
     return mean(total / (n_scores * (n_scores - 1)), weights)
 
 
 def fisher_icc(scores: Floats, weights: Floats) -> Ratio:
-    """Fisher's ICC: the covariance of two scores of one subject, over the variance of all."""
+    """Fisher's intraclass correlation between raters.
+
+    It is the covariance of two scores of one subject, divided by the variance of all scores.
+    """
     centred = scores - np.nanmin(scores)
     n = np.isfinite(scores).sum(axis=1)
     total, squares = np.nansum(centred, axis=1), np.nansum(centred**2, axis=1)
@@ -107,18 +114,25 @@ def two_way_iccs(scores: Floats, weights: Floats) -> dict[str, Ratio]:
 
 
 def measurement_error(scores: Floats, weights: Floats) -> Floats:
-    """The SD of one subject's scores, pooled over subjects. It counts the raters' biases too."""
+    """The standard deviation of the raters' scores of one subject, pooled over subjects.
+
+    The raters' biases count as error too.
+    """
     return np.sqrt(_one_way(scores, weights)[1])
 
 
 def others_mean(scores: Floats) -> Floats:
-    """For each score, the mean of the subject's other scores; NaN where either is lacking."""
+    """For each rater's score, the other raters' mean for that subject; NaN if either is missing."""
     n_others = np.isfinite(scores).sum(axis=1, keepdims=True) - 1.0
     return divide(np.nansum(scores, axis=1, keepdims=True) - scores, n_others)
 
 
 def verbal_band(statistic: str, value: float, low: float, high: float) -> str:
-    """Koo and Li's words for the interval of an ICC or quadratic kappa; else Landis and Koch's."""
+    """Put rater agreement into words, such as "moderate" or "good".
+
+    An intraclass correlation or a quadratic kappa gets Koo and Li's words for its interval. Other
+    kappas get Landis and Koch's word for their value.
+    """
     value, low, high = np.round([value, low, high], 10)
     if "ICC" in statistic or Cost.QUADRATIC in statistic:
         lower, upper = _icc_band(low), _icc_band(high)
@@ -140,7 +154,10 @@ def _kappa(observed: Floats, chance: Floats) -> Ratio:
 
 
 def _packed(scores: Floats) -> tuple[Floats, Floats]:
-    """Move each row's scores to the left, so that a sparse table is narrow, and count them."""
+    """Pack each subject's ratings to the left of a table with gaps, and count the ratings.
+
+    A table in which each rater scored few subjects then becomes narrow.
+    """
     n_scores = np.isfinite(scores).sum(axis=1)
     return np.sort(scores, axis=1)[:, : n_scores.max()], n_scores.astype(float)
 

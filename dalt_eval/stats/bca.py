@@ -11,16 +11,20 @@ from dalt_eval.stats.bootstrap import SEED, TAIL, Floats
 from dalt_eval.stats.intervals import Interval
 
 RESAMPLES = 1_000
-JACKKNIFE_BLOCKS = 250  # the jackknife leaves out blocks of units, so that its cost stays linear
+# The jackknife leaves out blocks of speakers, not single ones, so that its cost stays linear.
+JACKKNIFE_BLOCKS = 250
 MIN_UNITS = 10
-MIN_DEFINED_SHARE = 0.9  # of the resamples, in which a statistic must exist to get an interval
+# A statistic gets an interval only if it is defined in at least this share of the bootstrap
+# resamples.
+MIN_DEFINED_SHARE = 0.9
 
 
 def resampling_weights(units: ArrayLike) -> Floats:
-    """How often each row counts: in the sample, in each resample, then in each jackknife sample.
+    """Weights for a bootstrap, which say how often each observation counts in each sample.
 
-    Rows with the same unit (a speaker) are drawn together. With too few units for
-    an interval, there is only the first row.
+    The first row is the original sample. The resamples follow, and then the jackknife samples.
+    Observations of the same unit (a speaker) are drawn together. With too few units for an
+    interval, there is only the first row.
     """
     unit_of_row = np.unique(np.asarray(units), return_inverse=True)[1]
     n_units = unit_of_row.max() + 1
@@ -34,7 +38,10 @@ def resampling_weights(units: ArrayLike) -> Floats:
 
 
 def estimate(values: Floats) -> Interval:
-    """A statistic and its interval, from its value under each row of `resampling_weights`."""
+    """A statistic with its bias-corrected and accelerated (BCa) bootstrap interval.
+
+    `values` holds the statistic under each row of `resampling_weights`.
+    """
     resampled, jackknifed = (v[np.isfinite(v)] for v in np.split(values[1:], [RESAMPLES]))
     value = float(values[0])
     if np.isnan(value) or len(resampled) < MIN_DEFINED_SHARE * RESAMPLES:

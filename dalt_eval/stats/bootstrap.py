@@ -18,17 +18,24 @@ from numpy.typing import NDArray
 
 from dalt_eval.stats.intervals import Interval
 
-TAIL = 0.025  # the probability on each side of a 95% interval
+# A 95% interval leaves out this probability on each side.
+TAIL = 0.025
 RESAMPLES = 10_000
-N_BLOCKS = 20  # the resamples are drawn in this many blocks, which bounds the memory
-MIN_PAIRS = 8  # a group with fewer word pairs gets no interval
+# The bootstrap's resamples are drawn in this many blocks, to limit the memory used.
+N_BLOCKS = 20
+# A group of trials with fewer word pairs than this gets no interval.
+MIN_PAIRS = 8
 SEED = 0
-# A resample's spread counts as at least this share of the sample's. Otherwise a resample of
-# flawless pairs, which has no spread, would stretch the interval without limit.
+# A bootstrap resample's standard deviation counts as at least this share of the sample's. Otherwise
+# a resample of word pairs without any error would stretch the interval without limit.
 MIN_SPREAD_RATIO = 0.25
-POWER = 0.8  # a difference is called detectable if it comes out significant this often
-MIN_FLIPS = 6  # the fewest differing word pairs with which a sign test can be significant
-ROUNDING = 1e-12  # an interval's end that is closer to 0 than this is taken as exactly 0
+# A difference between systems is called detectable if it comes out significant with this
+# probability.
+POWER = 0.8
+# A sign test can be significant only if two systems differ in at least this many word pairs.
+MIN_FLIPS = 6
+# An interval's end that is within rounding error of 0 is taken as exactly 0.
+ROUNDING = 1e-12
 
 type Floats = NDArray[np.float64]
 
@@ -37,20 +44,24 @@ class _Ratio(NamedTuple):
     """A score, which is a ratio of sums over word pairs, prepared for resampling."""
 
     value: float
-    residuals: Floats  # for each pair; their mean has the same sampling error as the ratio
-    of_pairs: Floats  # each pair's own score
-    weights: Floats  # each pair's denominator
+    # Each word pair has a residual. The residuals' mean has the same sampling error as the score.
+    residuals: Floats
+    # `of_pairs` holds each word pair's own score.
+    of_pairs: Floats
+    # A word pair's weight is its part of the score's denominator.
+    weights: Floats
 
 
 def t_quantile(degrees_of_freedom: float) -> float:
     """How many standard errors a 95% interval reaches to each side."""
-    from scipy import special  # it is slow to import, and most runs never need it
+    # scipy is imported late, because it is slow to import and most runs never need it.
+    from scipy import special
 
     return float(special.stdtrit(degrees_of_freedom, 1 - TAIL))
 
 
 def score(totals: pd.DataFrame) -> Interval:
-    """The score of these word pairs, with its interval if there are enough of them."""
+    """The score over a set of word pairs, with a bootstrap interval if there are enough pairs."""
     ratio = _linearise(totals)
     value = ratio.value
     if len(totals) < MIN_PAIRS:
@@ -66,10 +77,10 @@ def score(totals: pd.DataFrame) -> Interval:
 def difference(
     totals: pd.DataFrame, baseline: pd.DataFrame, *, is_voting: bool = False
 ) -> Interval:
-    """A score minus the baseline's, which has the same word pairs in the same order.
+    """A system's score minus its baseline's, with a paired bootstrap interval.
 
-    With `is_voting`, scores run from 0 (chance) to 1. The interval then stays within ±1, unless
-    one of the two scores is below chance.
+    Both tables must have the same word pairs in the same order. With `is_voting`, scores run from 0
+    (chance) to 1. The interval then stays within ±1, unless one of the two scores is below chance.
     """
     own, other = _linearise(totals), _linearise(baseline)
     value = own.value - other.value
@@ -92,7 +103,7 @@ def difference(
 
 
 def smallest_detectable(found: Interval, totals: pd.DataFrame, *, is_voting: bool) -> float:
-    """About the smallest true difference that a test like this finds with 80% power.
+    """Estimate the smallest difference between two systems that the test finds with 80% power.
 
     It follows from the width of the difference's interval. With `is_voting`, it is never less than
     the fewest changed answers that can be significant. It is NaN if nothing differed to judge by.
@@ -106,7 +117,7 @@ def smallest_detectable(found: Interval, totals: pd.DataFrame, *, is_voting: boo
 
 
 def _interval(value: float, resampled: Floats, of_pairs: Floats) -> Interval:
-    """The middle 95% of the resampled values, kept within the range of the word pairs' own."""
+    """The middle 95% of the bootstrap's values, kept within the range of the pairs' scores."""
     ends = np.quantile(resampled, [TAIL, 1 - TAIL])
     ends = np.clip(ends, min(of_pairs.min(), value), max(of_pairs.max(), value))
     low, high = np.where(np.abs(ends) < ROUNDING, 0.0, ends).tolist()
@@ -133,11 +144,13 @@ def _studentize(estimate: float, residuals: Floats, pairs: pd.Index) -> Floats:
     spread = residuals.std()
     if not spread:
         return np.array([estimate])
-    # Weighting these two columns by a resample's counts gives its mean and its mean square.
+    # Put the standardised residuals and their squares in two columns, so that one matrix product
+    # gives every resample's mean and mean square.
     powers = (residuals[:, None] / spread) ** [1, 2] / n_pairs
     mean, square = np.concatenate([block @ powers for block in _draws(n_pairs)]).T
     t = mean / np.sqrt(np.maximum(square - mean**2, MIN_SPREAD_RATIO**2))
-    spread *= np.sqrt(n_pairs / (n_pairs - n_features))  # correct for the fitted means
+    # Correct the standard deviation for the degrees of freedom that the features' means took.
+    spread *= np.sqrt(n_pairs / (n_pairs - n_features))
     return estimate - t * spread
 
 

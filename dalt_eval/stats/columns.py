@@ -7,13 +7,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from dalt_eval.base.errors import DaltError
 
-CONSTANT_WITHIN = 1e-12  # values this close count as equal, since they differ only by rounding
+# Values this close together count as equal, since they differ only by rounding.
+CONSTANT_WITHIN = 1e-12
 
 
 def varying_columns(
     purpose: str, columns: Mapping[str, ArrayLike], min_points: int
 ) -> NDArray[np.float64]:
-    """The columns as the rows of an array, if each has enough finite values and they vary."""
+    """Check that columns can be correlated, and return them as the rows of an array.
+
+    Each column must have enough values, all finite and not all equal.
+    """
     values = np.array(list(columns.values()), dtype=float)
     n = values.shape[1]
     if n < min_points:

@@ -27,6 +27,6 @@ def with_interval(value: float, low: float, high: float, digits: int = 3, sign: 
 
 
 def with_intervals(rows: pd.DataFrame, digits: int = 3, sign: str = "") -> pd.Series:
-    """Apply `with_interval` to each row of a table whose columns are value, low and high."""
+    """Write each row of a table of value, low and high as `0.850 [0.812, 0.884]`."""
     texts = [with_interval(value, low, high, digits, sign) for value, low, high in rows.to_numpy()]
     return pd.Series(texts, rows.index, dtype=str)

@@ -19,7 +19,8 @@ class Regression:
     r2: float
     slope: float
     intercept: float
-    rmse_identity: float  # the error of taking the ASR score itself for the listeners' score
+    # `rmse_identity` is the error of taking the ASR score itself for the listeners' score.
+    rmse_identity: float
     rmse_fit: float
 
     def predict(self, x: ArrayLike) -> Floats:
@@ -28,9 +29,12 @@ class Regression:
 
 @dataclass(frozen=True)
 class ResidualTests:
-    breusch_pagan_lm: float  # Koenker's form, which does not assume normal residuals
+    # The Breusch-Pagan test of equal variance is in Koenker's form, which does not assume normal
+    # residuals.
+    breusch_pagan_lm: float
     breusch_pagan_p: float
-    breusch_pagan_f_p: float  # the p of the test's F form, which is better for few points
+    # The F form of the Breusch-Pagan test gives a better p-value when there are few points.
+    breusch_pagan_f_p: float
     shapiro_w: float
     shapiro_p: float
 
@@ -46,14 +50,19 @@ def regress(x: ArrayLike, y: ArrayLike) -> Regression:
 
 
 def residual_tests(x: ArrayLike, residuals: ArrayLike) -> ResidualTests | None:
-    """Are the residuals equally spread and normal? None if they are all of one size."""
-    # scipy.stats and statsmodels take half a second to import, and only this function needs them.
+    """Test whether a regression's residuals have equal variance and are normal.
+
+    Returns None if the residuals are all of one size.
+    """
+    # scipy.stats and statsmodels are imported late, because they take half a second to import and
+    # only the residual tests need them.
     from scipy.stats import shapiro
     from statsmodels.stats.diagnostic import het_breuschpagan
 
     if np.ptp(np.abs(np.asarray(residuals))) <= CONSTANT_WITHIN:
         return None
-    with warnings.catch_warnings(action="ignore"):  # scipy warns of samples over 5,000 points
+    # Silence scipy's warning about the Shapiro-Wilk test on samples of over 5,000 points.
+    with warnings.catch_warnings(action="ignore"):
         lm, p, _, f_p = het_breuschpagan(residuals, np.vander(np.asarray(x, dtype=float), 2))
         normality = shapiro(residuals)
     return ResidualTests(
@@ -75,7 +84,7 @@ def left_out_rmse(x: ArrayLike, y: ArrayLike, folds: ArrayLike) -> float | None:
 
 
 def left_out_errors(x: ArrayLike, y: ArrayLike, folds: ArrayLike) -> Floats:
-    """Each point's error under the regression on the other folds, or infinity if none fits.
+    """Each point's cross-validated regression error, or infinity if no regression fits.
 
     `x` is shaped (..., point), so that one call fits the regressions of thousands of ensembles.
     """

@@ -14,16 +14,21 @@ from dalt_eval.stats.columns import CONSTANT_WITHIN
 MIN_ITEMS = 3
 MAX_RATINGS = 100
 MAX_ITERATIONS = 1_000_000
-BLOCK_DRAWS = 2**18  # random numbers drawn at a time, which bounds the memory
+# Random splits are simulated with this many random numbers at a time, to limit the memory used.
+BLOCK_DRAWS = 2**18
 
 
 @dataclass(frozen=True)
 class SplitHalf:
-    reliability: float  # the mean over the splits of 2r / (1 + r)
-    low: float  # `low` and `high` enclose the reliabilities of the middle 95% of the splits
+    # The reliability is the mean over the splits of the correlation between the halves, after the
+    # Spearman-Brown correction.
+    reliability: float
+    # `low` and `high` enclose the reliabilities of the middle 95% of the splits.
+    low: float
     high: float
     n_items: int
-    n_items_left_out: int  # items with fewer answers than `ratings_per_item`
+    # An item is left out if it has fewer listeners' answers than a split needs.
+    n_items_left_out: int
     ratings_per_item: int
     n_iterations: int
 
@@ -31,9 +36,10 @@ class SplitHalf:
 def split_half(
     ratings: pd.DataFrame, ratings_per_item: int = 8, n_iterations: int = 100, seed: int = SEED
 ) -> SplitHalf:
-    """Draw `ratings_per_item` answers for each item, halve them, and correlate the halves' means.
+    """Estimate the listeners' split-half reliability over many random splits.
 
-    `ratings` has the columns `item` and `score` (±1).
+    Each split draws `ratings_per_item` answers for each item, halves them, and correlates the
+    halves' means. `ratings` has the columns `item` and `score` (±1).
     """
     if ratings_per_item not in range(2, MAX_RATINGS + 1, 2):
         raise DaltError(f"The ratings of an item must be an even number from 2 to {MAX_RATINGS}.")
@@ -50,8 +56,8 @@ def split_half(
             f"each, and has {n_items}. The most answers to one item are {total.max(initial=0)}."
         )
     generator, half = np.random.default_rng(seed), ratings_per_item // 2
-    # Items with the same counts of right and wrong answers are alike, so a split is described in
-    # full by how many items land on each pair (right in one half, right in the other).
+    # Items with the same numbers of right and wrong answers are interchangeable. So a random split
+    # needs only the count of items for each combination of right answers in its two halves.
     kinds, n_alike = np.unique([right[is_kept], total[is_kept]], axis=1, return_counts=True)
     chances = [_pair_chances(n_right, n, half) for n_right, n in kinds.T]
     block = max(BLOCK_DRAWS // (half + 1) ** 2, 1)
@@ -76,7 +82,7 @@ def split_half(
 
 
 def _pair_chances(right: int, total: int, half: int) -> NDArray[np.float64]:
-    """For each a and b, the chance that an item's two halves hold a and b right answers."""
+    """The probability of each combination of right answers in the two halves of an item."""
     right, total = int(right), int(total)
     ways = [
         comb(half, a) * comb(half, b) * comb(total - 2 * half, right - a - b)
@@ -90,7 +96,10 @@ def _pair_chances(right: int, total: int, half: int) -> NDArray[np.float64]:
 
 
 def _correlations(shares: NDArray[np.float64], half: int) -> NDArray[np.float64]:
-    """Pearson's r of each split, from the shares of items with a and b right in the halves."""
+    """Pearson's correlation between the two halves of the answers, for each random split.
+
+    `shares` gives the share of items with each combination of right answers in the halves.
+    """
     a, b = np.divmod(np.arange((half + 1) ** 2), half + 1)
     a, b = a - (shares @ a)[:, None], b - (shares @ b)[:, None]
     variance_a, variance_b = (shares * a * a).sum(axis=1), (shares * b * b).sum(axis=1)

@@ -9,24 +9,28 @@ from scipy import linalg
 
 from dalt_eval.stats.bca import Floats
 
-type Groups = NDArray[np.intp]  # a label for each row
+# A grouping gives each row of the data a label. Rows with one label are held out together.
+type Groups = NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False)
 class Ridge:
     """A fitted ridge regression. Each array has a column for each target."""
 
-    weights: Floats  # a row for each input
+    # The regression's weights have a row for each input.
+    weights: Floats
     intercepts: Floats
-    held_out: Floats  # for each grouping, each row's prediction by the fit that lacks its group
+    # `held_out` gives, for each grouping, each row's prediction by a fit without the row's group.
+    held_out: Floats
 
 
 def fit_ridge(
     inputs: NDArray[np.floating], targets: Floats, penalty: float, groupings: Sequence[Groups]
 ) -> Ridge:
-    """Fit in the dual form, in which one matrix inverse also gives every held-out prediction.
+    """Fit a ridge regression, with cross-validated predictions for each group of rows.
 
-    Targets may have gaps. Those with the same gaps share that inverse.
+    In the dual form, one matrix inverse gives the fit and every held-out prediction. Targets may
+    have gaps, and those with the same gaps share that inverse.
     """
     gram, duals = inputs @ inputs.T, np.zeros(targets.shape)
     intercepts = np.zeros(targets.shape[1])
@@ -36,7 +40,8 @@ def fit_ridge(
         rows, columns = np.flatnonzero(is_known), np.flatnonzero(pattern_of == pattern)
         known, inverse = targets[np.ix_(rows, columns)], _inverse(gram[np.ix_(rows, rows)], penalty)
         ones = inverse.sum(axis=1)
-        inverse -= np.outer(ones, ones / ones.sum())  # the intercept is not penalised
+        # Adjust the inverse matrix so that the ridge penalty does not apply to the intercept.
+        inverse -= np.outer(ones, ones / ones.sum())
         intercepts[columns] = ones @ known / ones.sum()
         own = inverse @ known
         duals[np.ix_(rows, columns)] = own
@@ -48,7 +53,10 @@ def fit_ridge(
 
 
 def _inverse(matrix: Floats, penalty: float) -> Floats:
-    """Invert the matrix plus the penalty on its diagonal, overwriting it. Cholesky is fastest."""
+    """Invert a Gram matrix with the ridge penalty added to its diagonal, overwriting it.
+
+    The Cholesky factorisation is the fastest way to do so.
+    """
     matrix.flat[:: len(matrix) + 1] += penalty
     factor = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
     upper = linalg.get_lapack_funcs("potri", [factor])(factor, overwrite_c=True)[0]
@@ -56,7 +64,7 @@ def _inverse(matrix: Floats, penalty: float) -> Floats:
 
 
 def _members(groups: Groups) -> list[NDArray[np.intp]]:
-    """For each size of group, an array of (groups, size) row numbers."""
+    """List the row numbers of each group, with groups of equal size stacked in one array."""
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = np.argsort(group, kind="stable")
     return [order[sizes[group[order]] == size].reshape(-1, size) for size in np.unique(sizes)]

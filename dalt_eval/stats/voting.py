@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from dalt_eval.base.choices import Metric
 
-FLOAT32_RESOLUTION = 2.0**-24  # the gap between 1 and the float32 below it
+# The largest float32 below 1 lies this far from 1.
+FLOAT32_RESOLUTION = 2.0**-24
 
 
 def to_probability(log_odds: ArrayLike) -> NDArray[np.float64]:
@@ -23,7 +24,7 @@ def to_probability(log_odds: ArrayLike) -> NDArray[np.float64]:
 
 
 def to_log_odds(probability: ArrayLike) -> NDArray[np.float64]:
-    """Log-odds from float32 probabilities. Those of exactly 0 or 1 get the nearest finite value."""
+    """Convert float32 probabilities to log-odds. Exactly 0 or 1 gets the nearest finite value."""
     p = np.clip(np.asarray(probability, dtype=float), FLOAT32_RESOLUTION, 1 - FLOAT32_RESOLUTION)
     return np.log(p) - np.log1p(-p)
 
@@ -36,13 +37,14 @@ def terms(answers: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     elif metric == Metric.SOFT_VOTING:
         denominator = to_probability(answers["log_odds"])
         numerator = vote * denominator
-    else:  # the log-likelihood ratio is summed over an item's models, and averaged over items
+    else:
+        # The log-likelihood ratio is summed over an item's models, and averaged over the items.
         numerator = vote * answers["log_odds"]
         denominator = 1 / answers.groupby("item")["vote"].transform("size")
     return pd.DataFrame({"numerator": numerator, "denominator": denominator}, index=answers.index)
 
 
 def scores(answers: pd.DataFrame, metric: Metric, by: Sequence[str]) -> pd.Series:
-    """The score of each group, indexed by the columns `by`."""
+    """Score each group of answers, where the columns named in `by` define the groups."""
     sums = terms(answers, metric).groupby([answers[column] for column in by]).sum()
     return (sums["numerator"] / sums["denominator"]).rename("score")

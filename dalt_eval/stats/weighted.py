@@ -8,19 +8,23 @@ from scipy import sparse
 
 from dalt_eval.stats.bca import Floats
 
-NEGLIGIBLE = 1e-10  # a variance below this is zero but for rounding
+# A variance this small is taken as zero, since it is only rounding error.
+NEGLIGIBLE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
 class Ratio:
-    """A statistic before its division. Adding two pools them, as over several scales."""
+    """A statistic kept as a numerator and a denominator, so that several can be pooled.
+
+    Adding two ratios pools them, for example over several rating scales.
+    """
 
     numerator: Floats
     denominator: Floats
 
     @classmethod
     def of(cls, values: Floats) -> Self:
-        """Values that pool by their plain mean, over those that are defined."""
+        """Wrap plain values as ratios, so that pooling gives the mean of those that are defined."""
         return cls(np.nan_to_num(values), np.isfinite(values).astype(float))
 
     def __add__(self, other: Self) -> Self:
@@ -32,9 +36,10 @@ class Ratio:
 
 
 class Moments(NamedTuple):
-    """The first and second moments of two variables, with divisor N."""
+    """The gap between two variables' means, their variances and their covariance (divisor N)."""
 
-    gap: Floats  # the mean of x minus that of y
+    # The gap is the first variable's mean minus the second's.
+    gap: Floats
     x_variance: Floats
     y_variance: Floats
     covariance: Floats
@@ -51,7 +56,8 @@ def mean(values: Floats, weights: Floats) -> Floats:
 
 def moments(x: Floats, y: Floats, weights: Floats) -> Moments:
     offset = x[0] - y[0]
-    x, y = x - x[0], y - y[0]  # so that a constant has exactly no variance
+    # Subtract each variable's first value, so that a constant variable has a variance of exactly 0.
+    x, y = x - x[0], y - y[0]
     sums = weights @ np.column_stack([np.ones_like(x), x, y, x * x, y * y, x * y])
     mx, my, xx, yy, xy = divide(sums.T[1:], sums.T[0])
     return Moments(offset + mx - my, xx - mx**2, yy - my**2, xy - mx * my)
@@ -76,7 +82,10 @@ def spearman(x: Floats, y: Floats, weights: Floats) -> Floats:
 
 
 def level_counts(values: Floats, levels: Floats, weights: Floats) -> Floats:
-    """The weight at each of the sorted `levels`, which hold all the values."""
+    """The weighted count of each value on a rating scale, for each row of weights.
+
+    `levels` is sorted, and holds every value that occurs.
+    """
     rows, at = np.arange(len(values)), np.searchsorted(levels, values)
     return weights @ sparse.csr_array((np.ones(len(rows)), (rows, at)), (len(rows), len(levels)))
 

@@ -20,15 +20,23 @@ ROUNDING = 1e-12
 @dataclass(frozen=True)
 class Williams:
     n: int
-    r_a: float  # `r_a` and `r_b` are the correlations of each predictor with the target
+    # `r_a` and `r_b` are the correlations of each of the two predictors with the target.
+    r_a: float
     r_b: float
-    r_ab: float  # the correlation between the two predictors
-    t: float  # Williams' t is positive if r_a > r_b, and has n - 3 degrees of freedom
-    p: float  # the two-sided p-value
+    # `r_ab` is the correlation between the two predictors.
+    r_ab: float
+    # Williams' t is positive if the first predictor correlates more with the target. It has n - 3
+    # degrees of freedom.
+    t: float
+    # The p-value of Williams' test is two-sided.
+    p: float
 
 
 def williams_t(r_a: float, r_b: float, r_ab: float, n: int) -> Williams:
-    """Williams' test from the three correlations."""
+    """Williams' test of which of two predictors correlates better with a target.
+
+    The arguments are each predictor's correlation with the target, and theirs with each other.
+    """
     if n < MIN_POINTS:
         raise DaltError(f"Williams' t needs at least {MIN_POINTS} points, and there are {n}.")
     if 1 - abs(r_ab) < ROUNDING:

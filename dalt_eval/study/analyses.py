@@ -24,10 +24,13 @@ type AsrMeasure = tuple[Metric, CarrierPhrase]
 
 @dataclass(frozen=True)
 class Correlation:
-    points: pd.DataFrame  # the table of `Study.points`, with the column `residual` added
+    # The regression's points have an ASR score, a listeners' score and a residual each.
+    points: pd.DataFrame
     line: Regression
-    rmse_left_out: float | None  # the error with each condition left out; needs three of them
-    tests: ResidualTests | None  # None if the residuals are all of one size
+    # The cross-validated error leaves out each condition in turn, and needs three conditions.
+    rmse_left_out: float | None
+    # The tests of the residuals are None if the residuals are all of one size.
+    tests: ResidualTests | None
 
     def summary(self) -> pd.DataFrame:
         """The regression and its tests as one row, with empty cells where they are undefined."""
@@ -47,7 +50,7 @@ def correlate(points: pd.DataFrame) -> Correlation:
 def compare_correlations(
     study: Study, a: AsrMeasure, b: AsrMeasure, by: Sequence[str] = ITEM_COLUMNS
 ) -> pd.DataFrame:
-    """One row: Williams' t for which of two predictors follows the listeners more closely."""
+    """Test which of two ASR scores follows the listeners more closely, by Williams' t."""
     metric_a, carrier_a = a
     metric_b, carrier_b = b
     first = study.only(carrier_a).points(metric_a, by)

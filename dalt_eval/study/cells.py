@@ -13,21 +13,21 @@ _CLOCK = r"^(?!\d+:\d+$)(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)$"
 
 
 def folded(labels: pd.Series) -> pd.Series:
-    """Labels in one spelling, so that they can be matched.
+    """Normalise the spelling of a table's labels, so that they can be matched.
 
-    This also drops the apostrophe that `write_csv` puts before a name such as +6dB.
+    The apostrophe that `write_csv` puts before a name such as +6dB is dropped too.
     """
     return labels.map({label: fold(label.removeprefix("'")) for label in labels.unique()})
 
 
 def respelt(labels: pd.Series) -> pd.Series:
-    """Each label in its commonest spelling."""
+    """Replace labels that differ only in spelling, such as letter case, by the commonest form."""
     spellings = labels.value_counts().index.to_series()
     return labels.map(spellings.groupby(folded(spellings)).transform("first"))
 
 
 def item_keys(table: pd.DataFrame) -> pd.Series:
-    """A key for each row that joins its item's six columns, regardless of their letter case."""
+    """A key for each row's item, made of the six columns that identify it, in any letter case."""
     for column in ITEM_COLUMNS:
         require(table, column, table[column] != "", "part of the item's name")
     rows = zip(*(folded(table[column]).tolist() for column in ITEM_COLUMNS), strict=True)
@@ -35,7 +35,7 @@ def item_keys(table: pd.DataFrame) -> pd.Series:
 
 
 def votes(table: pd.DataFrame, column: str) -> pd.Series:
-    """+1 where a column names the word that was spoken, -1 where it names the other."""
+    """Score a column of chosen words: +1 for the spoken word, and -1 for the alternative."""
     chosen = folded(table[column])
     is_target = chosen == folded(table["present_word"])
     is_alternative = chosen == folded(table["absent_word"])
@@ -44,7 +44,10 @@ def votes(table: pd.DataFrame, column: str) -> pd.Series:
 
 
 def flags(table: pd.DataFrame, column: str) -> pd.Series:
-    """Read a column of yes or no. A blank means no, since the session never reached that check."""
+    """Read a column that says whether a listener passed an attention check.
+
+    A blank means no, since the listener's session never reached that check.
+    """
     text, number = table[column].str.casefold(), to_numbers(table[column])
     require(table, column, text.isin(_TRUE + _FALSE) | number.isin([0, 1]), "1 or 0")
     return text.isin(_TRUE) | (number == 1)

@@ -15,15 +15,19 @@ POOLED = "pooled"
 
 @dataclass(frozen=True)
 class Calibration:
-    summary: pd.DataFrame  # columns: carrier_phrase, model, n, accuracy, confidence, ece
-    bins: pd.DataFrame  # columns: carrier_phrase, model, and those of `reliability_bins`
+    # The summary has the columns carrier_phrase, model, n, accuracy, confidence and ece (the
+    # expected calibration error).
+    summary: pd.DataFrame
+    # The table of confidence bins has the columns carrier_phrase and model, and those of
+    # `reliability_bins`.
+    bins: pd.DataFrame
 
 
 def calibrate(answers: pd.DataFrame, n_bins: int = N_BINS) -> Calibration:
     """Set accuracy against confidence for each model, and for all models pooled.
 
-    This is done for each carrier setting and, if there are two, for both together.
-    A trial that counts as chance was never answered, so it is left out.
+    There are results for each carrier phrase setting and, if there are two, for both together. A
+    trial that counts as chance was never answered, so it is left out.
     """
     answers = answers[answers["vote"] != 0]
     if answers.empty:

@@ -11,7 +11,10 @@ from dalt_eval.scores.study_lines import Bundled
 
 
 def published_figures() -> Iterator[tuple[str, Figure]]:
-    """For soft and for hard voting, a named figure of each level and one of all three."""
+    """Yield the study's plots of listeners against models, each with its name.
+
+    Soft and hard voting each get a figure for each of three groupings, and one of all three.
+    """
     for prefix, metric, credit in (
         ("published", Metric.SOFT_VOTING, "Points of Ménestrel et al."),
         ("hard_voting", Metric.HARD_VOTING, "The study's twelve models"),

@@ -23,7 +23,10 @@ TTS_CARRIER = "please select the word"
 
 
 def read_items(samples: Path) -> pd.DataFrame:
-    """Trials from one item list, or from a folder of them. An item in two lists counts once."""
+    """Read the study's items as trials, from one CSV list or a folder of lists.
+
+    An item that is in two lists counts once.
+    """
     paths = sorted(samples.glob("[!.]*.csv")) if samples.is_dir() else [samples]
     if not paths or not samples.exists():
         raise DaltError(f"{samples} holds no item lists. Run `dalt fetch study --audio`.")

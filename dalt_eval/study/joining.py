@@ -11,7 +11,8 @@ from dalt_eval.stats.voting import scores
 from dalt_eval.study.layout import ITEM_COLUMNS
 from dalt_eval.study.reading import Listening, ModelAnswers
 
-EXAMPLES = 3  # of the items left out, a note names this many
+# A note on items that were left out names this many as examples.
+EXAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -34,18 +35,21 @@ class Study:
         return self.answers.carrier_phrase
 
     def with_columns(self, by: Sequence[str]) -> pd.DataFrame:
-        """The table of answers, with these columns of their items."""
+        """The models' answers, with the named columns of their items added, such as the feature."""
         return self.answers.table.join(self.items[list(by)], on="item")
 
     def points(self, metric: Metric, by: Sequence[str]) -> pd.DataFrame:
-        """The points of a regression: a row for each group, with `n_items`, `asr` and `human`."""
+        """The points of a regression: the ASR and the listeners' score for each group of items.
+
+        The columns are those of `by`, and `n_items`, `asr` and `human`.
+        """
         by = list(dict.fromkeys(by))
         points = self.items.groupby(by)["human"].agg(n_items="size", human="mean")
         points.insert(1, "asr", scores(self.with_columns(by), metric, by))
         return points.reset_index()
 
     def only(self, carrier_phrase: CarrierPhrase) -> "Study":
-        """The same items, with the answers of one carrier setting."""
+        """Keep only the models' answers with a carrier phrase, or only those without one."""
         if carrier_phrase == self.answers.carrier_phrase:
             return self
         if self.answers.carrier_phrase != CarrierPhrase.BOTH:
@@ -93,7 +97,7 @@ def join(listening: Listening, answers: ModelAnswers, *, partial_items: bool = F
 
 
 def _by_recording(listening: Listening, answers: ModelAnswers) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The ratings and the answers, with the recording added to each item's key if both name it."""
+    """Add the recording to each item's key, if listeners' and models' tables both name it."""
     ratings, table = listening.ratings, answers.table
     if "recording" in ratings and "recording" in table:
         return _with_recording_in_key(ratings), _with_recording_in_key(table)

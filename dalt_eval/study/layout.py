@@ -4,16 +4,21 @@ import re
 
 HUMAN_DATABASE = "human_ratings.db"
 ASR_DATABASE = "ASR_ratings.db"
-RUN_EVAL_TABLES = "run_eval_tables"  # says which model and rule each table of `run-eval` holds
+# `dalt run-eval` keeps an index table, which says which model and scoring rule made each table of
+# answers.
+RUN_EVAL_TABLES = "run_eval_tables"
 
 # Where the study keeps its recordings, relative to its audio/ folder.
 PLAIN_AUDIO = "samples"
 CARRIER_AUDIO = "level_normalized_26dbfs_w_concat_carrier_phrase_2"
-CLEAN_AUDIO = "clean/English/test-data"  # every other condition's folder has the condition's name
+# The study's clean audio has a path of its own. Every other condition's folder is named after the
+# condition.
+CLEAN_AUDIO = "clean/English/test-data"
 CARRIER_METADATA = f"{CARRIER_AUDIO}/{CLEAN_AUDIO}/concat_metadata.csv"
 TTS_CONDITION = "TTS_Qwen"
 
-# These columns identify an item. Its `hash` cannot: listeners' and models' tables differ in it.
+# Six columns identify one of the study's items. The column `hash` cannot, because it differs
+# between the listeners' and the models' tables.
 ITEM_COLUMNS = ("test_type", "condition", "feature", "present_word", "absent_word", "talker")
 
 

@@ -43,7 +43,7 @@ def listener_tables(ratings: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """The tables one under another, with their names in `table` and the labels first."""
+    """Stack named tables into one, with each row's table name and its labels in front."""
     parts = [table.assign(table=name).astype(object) for name, table in tables.items()]
     whole = pd.concat(parts, ignore_index=True)
     labels = [label for label in LABELS if label in whole]
@@ -59,7 +59,10 @@ def error_rates(ratings: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 
 
 def _consonants(ratings: pd.DataFrame) -> list[str]:
-    """The contrast that each answer tests, as `f/θ`; `other` outside the English DALT."""
+    """The consonant contrast that each answer tests, such as `f/θ`.
+
+    A word pair outside the English DALT gets `other`.
+    """
     contrasts = {}
     for pair in english_pairs().itertuples():
         sounds = to_ipa(f"{pair.consonant_a_sampa}/{pair.consonant_b_sampa}")
@@ -75,7 +78,8 @@ def _items(ratings: pd.DataFrame, behaviours: Sequence[str]) -> pd.DataFrame:
         score=("score", "mean"),
         **{name: (name, "mean") for name in behaviours},
     )
-    items["variance"] = 1 - items["score"] ** 2  # the variance of answers that are each +1 or -1
+    # Answers that are each +1 or -1 have a variance of 1 minus their squared mean.
+    items["variance"] = 1 - items["score"] ** 2
     return items.reset_index()
 
 

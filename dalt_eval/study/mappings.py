@@ -13,13 +13,18 @@ from dalt_eval.scores.study_lines import median_rmse, study_mapping
 from dalt_eval.study.joining import Study
 
 MIN_CONDITIONS = 3
-WHOLE_SHARE = 0.9  # a test with this share of the English DALT's pairs still counts as that test
+# A listening test with at least this share of the English DALT's word pairs counts as the English
+# DALT.
+WHOLE_SHARE = 0.9
 
 
 def fit_mapping(
     study: Study, metric: Metric, language: str | None, *, is_own_test: bool
 ) -> HumanMapping:
-    """Fit a regression at each level, with its range of scores and its cross-validated error."""
+    """Fit a mapping from ASR score to listeners' score, with a regression for each grouping.
+
+    Each regression records its range of scores and its cross-validated error.
+    """
     answers, n_conditions = study.answers, study.items["condition"].nunique()
     if n_conditions < MIN_CONDITIONS:
         raise DaltError(
@@ -77,7 +82,7 @@ def lines_table(mapping: HumanMapping) -> pd.DataFrame:
 
 
 def _other_pairs(pairs: str | Iterable[Pair]) -> tuple[Pair, ...]:
-    """These word pairs, or none if they are those of the English DALT."""
+    """A listening test's word pairs, sorted, or none if they are those of the English DALT."""
     own, english = unordered(pairs), unordered("english-dalt")
     is_english = own <= english and len(own) >= WHOLE_SHARE * len(english)
     return () if is_english else tuple(sorted(own))

@@ -15,7 +15,8 @@ from dalt_eval.study.layout import ITEM_COLUMNS
 from dalt_eval.study.listeners import listener_tables
 from dalt_eval.study.reading import read_answers, read_listening
 
-LINE_TOLERANCE = 1e-6  # the regressions are published to six decimals
+# The study's regression coefficients are published to six decimals.
+LINE_TOLERANCE = 1e-6
 CELL = ["condition", "test_type", "feature"]
 OTHER_COUNTS = "cells unlike the bundled counts:"
 POOLED_GROUPINGS = {
@@ -55,7 +56,7 @@ def check_study(folder: Path) -> tuple[pd.DataFrame, tuple[str, ...]]:
 
 
 def against_counts(answers: pd.DataFrame) -> pd.DataFrame:
-    """Each of the study's models' number of wrong answers, beside the number in the study.
+    """Count each model's wrong answers to the study's items, beside the study's own count.
 
     A cell is one condition, test type and feature, and counts only if all its items were answered.
     `answers` has those three columns, `model` and `vote`.

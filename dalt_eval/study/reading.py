@@ -38,7 +38,8 @@ class Listening:
 
     ratings: pd.DataFrame
     source: Path
-    notes: tuple[str, ...] = ()  # sentences that say which answers were left out
+    # The notes say which listeners' answers were left out.
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,15 @@ class ModelAnswers:
     carrier_phrase: CarrierPhrase
     scoring: Scoring
     notes: tuple[str, ...] = ()
-    runs: tuple[Conditions, ...] = ()  # each run's settings, if the answers come from stores
-    are_systems: bool = False  # whether the conditions are the user's systems, not the study's
+    # If the answers come from `take-the-test`, each run's settings are kept with them.
+    runs: tuple[Conditions, ...] = ()
+    # `are_systems` is true if the answers are to the user's own systems, not the study's
+    # conditions.
+    are_systems: bool = False
 
 
 def read_listening(folder: Path, *, behaviour: bool = False) -> Listening:
-    """The answers of the sessions that passed both checks.
+    """Read the study's listeners' answers, from sessions that passed both attention checks.
 
     `behaviour` adds the columns `replays` and `seconds`, where the test recorded them.
     """
@@ -69,7 +73,10 @@ def read_listening(folder: Path, *, behaviour: bool = False) -> Listening:
 
 
 def read_listening_file(path: Path, *, behaviour: bool = False) -> Listening:
-    """A listening test of one's own, in one table. Every row counts, unless it failed a check."""
+    """Read the answers of the user's own listening test from one table.
+
+    Every row counts, unless it failed an attention check.
+    """
     table, notes = read_table(path, RATING_COLUMNS), []
     checks = [cells.flags(table, check) for check in CHECKS if check in table]
     if checks:
@@ -130,7 +137,7 @@ def read_answers(
 
 
 def _passed(table: pd.DataFrame, jobs: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The answers whose session passed both checks, and notes on those that were left out."""
+    """Keep the answers of sessions that passed both attention checks, and note the others."""
     require(table, "session_id", table["session_id"] != "", "the session's id")
     sessions = table["session_id"].str.casefold()
     jobs = jobs[jobs["session_id"].str.casefold().isin(sessions)]
@@ -154,14 +161,16 @@ def _passed(table: pd.DataFrame, jobs: pd.DataFrame) -> tuple[pd.DataFrame, list
 def _listening(table: pd.DataFrame, path: Path, notes: list[str], behaviour: bool) -> Listening:
     if table.empty:
         raise DaltError(" ".join([f"{path} holds no listener's answer that counts.", *notes]))
-    # Equal rows are repeats only if they have a session and an id; else two listeners gave them.
+    # Identical rows count as accidental repeats only if they have a session and an id. Otherwise
+    # two listeners may have given the same answer.
     if "id" in table and "session_id" in table:
         is_repeat = table.duplicated() & (table["id"] != "")
         if is_repeat.any():
             notes.append(f"{path}: {counted(is_repeat.sum(), 'repeated row')} left out.")
             table = table[~is_repeat]
     ratings = pd.DataFrame(index=table.index)
-    if "recording" in table:  # the recording tells trials apart, so the talker may be blank
+    # If the table names each recording, that tells the trials apart, so the talker may be blank.
+    if "recording" in table:
         table = table.assign(talker=table["talker"].replace("", NO_TALKER))
         ratings["recording"] = table["recording"]
     ratings["item"] = cells.item_keys(table)
@@ -183,7 +192,7 @@ def _as_stored(name: str, own: Mapping[str, str]) -> str:
 
 
 def _settings_held(sources: Sequence[TableSource], models: Sequence[str]) -> CarrierPhrase:
-    """The carrier setting that every model has a table for, or both."""
+    """Find whether all the models have answers with a carrier phrase, without one, or both."""
 
     def all_have(with_carrier: bool) -> bool:
         tables = [table_name(model, with_carrier) for model in models]

@@ -47,14 +47,18 @@ def run_eval(
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> Run:
-    """Answer every item at the study's own levels, resumably, and write a table for each model."""
+    """Put the study's audio to the models, and write a table of answers for each model.
+
+    The audio keeps the study's own levels. A run that was stopped is resumed.
+    """
     panel = as_panel(models)
     study, database = _data_folder(study), database_path(study, database)
     material = _material(study, with_carrier, samples, carrier_metadata)
     settings = _settings(with_carrier, scoring=scoring, missing=missing)
 
     problems = Problems()
-    checkpoints = panel.locate(Problems())  # `run_on_audio` reports a model that is not found
+    # A model that cannot be found is ignored for now, because running the models reports it.
+    checkpoints = panel.locate(Problems())
     tables = [table_name(model.name, with_carrier).casefold() for model in checkpoints]
     alike = [
         m.name for m, table in zip(checkpoints, tables, strict=True) if tables.count(table) > 1
@@ -73,7 +77,10 @@ def run_eval(
 def answer_study(
     panel: Panel, study: Path, with_carrier: bool, scoring: Scoring, fast: bool, progress: Progress
 ) -> Run:
-    """Answer every item for `fit-mapping`. This shares `run_eval`'s answers, but not its tables."""
+    """Put the study's audio to the models, for `dalt fit-mapping`.
+
+    Stored answers are shared with `dalt run-eval`, but no tables are written.
+    """
     material = _material(_data_folder(study), with_carrier, None, None)
     settings = _settings(with_carrier, scoring=scoring, fast=fast)
     database = database_path(study)
@@ -91,7 +98,7 @@ def _answered(
     problems: Problems,
     progress: Progress,
 ) -> Iterator[tuple[Run, sqlite3.Connection]]:
-    """Get the answers, and yield them with an open transaction on their database."""
+    """Run the models on the study's audio, and yield the run with an open database transaction."""
     with open_workspace(database, panel.rank) as workspace:
         run = run_on_audio(
             database.stem,
@@ -105,12 +112,17 @@ def _answered(
         )
         with workspace.editing() as store, store.connection as connection:
             connection.execute("BEGIN IMMEDIATE")
-            connection.execute(INDEX_SCHEMA)  # this table tells it from a store of `take-the-test`
+            # The index table marks the database as written by `dalt run-eval`, not by
+            # `take-the-test`.
+            connection.execute(INDEX_SCHEMA)
             yield run, connection
 
 
 def database_path(study: Path, chosen: Path | None = None) -> Path:
-    """The database for our answers. By default it is beside the study's own, and never that one."""
+    """The path of the database for our models' answers to the study's items.
+
+    By default it lies beside the study's own database, which is never written to.
+    """
     folder = _data_folder(study)
     if chosen and chosen.resolve() == (folder / ASR_DATABASE).resolve():
         raise DaltError(f"{chosen} is the study's own database. Choose another --database.")
@@ -131,14 +143,17 @@ def _settings(with_carrier: bool, **given: Any) -> Settings:
 
 
 def _data_folder(study: Path) -> Path:
-    """A checkout of the study's repository has everything one level down."""
+    """The folder with the study's data, which is `data/` in a checkout of its repository."""
     return study / "data" if (study / "data" / "audio").is_dir() else study
 
 
 def _made_otherwise(
     database: Path, models: Iterable[Checkpoint], with_carrier: bool, scoring: Scoring
 ) -> list[str]:
-    """These models' tables that another rule, model or revision made, so cannot be added to."""
+    """Find the tables of answers that another scoring rule, model or revision made.
+
+    New answers cannot be added to such a table.
+    """
     made = {}
     if database.is_file():
         with suppress(EmptyStore), open_store(database) as store:
@@ -153,7 +168,7 @@ def _made_otherwise(
 def _write_tables(
     connection: sqlite3.Connection, run: Run, with_carrier: bool, outdated: Iterable[str]
 ) -> None:
-    """Write each model's answers to its table. Rows for the items of other lists stay there."""
+    """Write a table of answers for each model, keeping any earlier rows for other items."""
     answers, plan = answer_table(run), run.plan
     setting = CarrierPhrase.WITH if with_carrier else CarrierPhrase.WITHOUT
     layout = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items())
@@ -161,7 +176,8 @@ def _write_tables(
     for name in outdated:
         connection.execute(f'DROP TABLE IF EXISTS "{name}"')
     for model in plan.models:
-        name = table_name(model.name, with_carrier)  # it has only letters, digits and _
+        # A table's name has only letters, digits and underscores, so it is safe to put into SQL.
+        name = table_name(model.name, with_carrier)
         rows = answers.loc[answers["model"] == model.name, list(COLUMNS)].astype(object)
         connection.execute(f'CREATE TABLE IF NOT EXISTS "{name}" ({layout})')
         insert = f'INSERT OR REPLACE INTO "{name}" VALUES ({", ".join("?" * len(COLUMNS))})'

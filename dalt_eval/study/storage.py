@@ -14,7 +14,8 @@ from dalt_eval.base.tables import MAX_ROWS, WORKBOOK_SUFFIXES, column_name, read
 from dalt_eval.study.layout import ASR_DATABASE, HUMAN_DATABASE
 
 EXPORT_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
-# A folder holds a database's exported tables if a file's name there begins with this.
+# A folder holds the exported tables of one of the study's databases if a file there begins with
+# that database's prefix.
 _EXPORT_PREFIXES = {HUMAN_DATABASE: "ratingsession", ASR_DATABASE: "results_"}
 
 # A source of named tables, whose `read` returns text cells. Names match in any letter case.
@@ -93,7 +94,7 @@ class Exports:
 
 
 def find_tables(folder: Path, database_name: str) -> TableSource | None:
-    """One of the study's databases, or else its exports, in a folder or a checkout of the study."""
+    """Find one of the study's databases, or its tables as CSV, in a folder or a checkout."""
     bases = (folder, folder / "data")
     for base in bases:
         if (base / database_name).exists():

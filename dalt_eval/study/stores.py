@@ -20,7 +20,7 @@ from dalt_eval.study.storage import Database
 
 
 def is_store(path: Path) -> bool:
-    """Whether `take-the-test` wrote this file. A store of `run-eval` has further tables."""
+    """Whether a file is a store that `take-the-test` wrote, rather than `dalt run-eval`."""
     if not path.is_file():
         return False
     database = Database(path)
@@ -53,7 +53,7 @@ def pooled(parts: Sequence[ModelAnswers]) -> ModelAnswers:
 
 
 def read_stores(paths: Sequence[Path], models: Sequence[str] = ()) -> ModelAnswers:
-    """The latest run of each store of `take-the-test`. They must have been tested alike."""
+    """Read the latest answers from each system's store. The systems must be tested alike."""
     runs = load_systems(paths, models=models)
     names = [run.plan.name for run in runs]
     if len({name.casefold() for name in names}) < len(names):

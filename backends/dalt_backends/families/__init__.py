@@ -12,7 +12,7 @@ from dalt_backends.errors import BackendError
 
 
 def find_families() -> dict[str, Family]:
-    """Import every module in this folder. Gives their families by name."""
+    """Import every module that defines a model family, and return the families by name."""
     families = {}
     for module in pkgutil.iter_modules(__path__):
         family = importlib.import_module(f"{__name__}.{module.name}").FAMILY
@@ -24,7 +24,7 @@ FAMILIES = find_families()
 
 
 def family_of(name: str, config: dict[str, Any]) -> Family:
-    """The family of the model with this config.json."""
+    """Find the family, such as Whisper or wav2vec2, that a model's config.json describes."""
     # The families that name their model types are asked before catch-alls such as `any_ctc`.
     for family in sorted(FAMILIES.values(), key=lambda family: not family.model_types):
         if family.recognises(config):

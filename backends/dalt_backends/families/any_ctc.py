@@ -29,7 +29,7 @@ class AnyCtcFamily(Family):
     def spell(
         self, checkpoint: Checkpoint, texts: Sequence[str], language: str, as_published: bool
     ) -> list[str]:
-        """Each text as the model's letters or phones, separated by spaces.
+        """Spell each text in a CTC model's letters or phones, separated by spaces.
 
         For a model over word pieces, the texts are left as they are, for its tokenizer to split.
         """

@@ -13,7 +13,8 @@ class Wav2Vec2Family(any_ctc.AnyCtcFamily):
         return config.get("model_type") in self.model_types and is_usual
 
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
-        # The optimised backend handles letters and phones. Word pieces need the general one.
+        # The optimised wav2vec2 backend handles vocabularies of letters and phones. A model over
+        # word pieces needs the general CTC backend.
         if any_ctc.vocabulary(checkpoint, options.language):
             return super().load(checkpoint, options)
         return any_ctc.FAMILY.load(checkpoint, options)

@@ -11,12 +11,12 @@ from dalt_backends.errors import BackendError
 
 @runtime_checkable
 class Scorer(Protocol):
-    """What a user's own object must have in order to take the test."""
+    """The interface that a user's own Python model needs in order to take the test."""
 
     name: str
 
     def score(self, samples: Samples, texts: Sequence[str]) -> Sequence[float]:
-        """The log-probability of each text, given the clip."""
+        """Return the log-probability of each candidate text, given the audio clip."""
         ...
 
 

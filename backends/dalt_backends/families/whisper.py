@@ -5,7 +5,8 @@ from typing import Any
 
 from dalt_backends.contract import Checkpoint, Family, Samples
 
-ENGLISH_ONLY_VOCABULARY = 51_864  # the number of tokens in Whisper's `.en` models
+# Whisper's English-only (`.en`) models have this many tokens in their vocabulary.
+ENGLISH_ONLY_VOCABULARY = 51_864
 
 
 class WhisperFamily(Family):

@@ -17,7 +17,8 @@ from dalt_backends.layers.forced_choice import ForcedChoice, TokenRows
 from dalt_backends.layers.kernels import additive_mask, pack_linears
 from dalt_backends.loading import reading
 
-type SplitPrompt = tuple[list[int], list[int]]  # a prompt's tokens before and after the audio
+# A split prompt holds the prompt's tokens before the audio, and its tokens after the audio.
+type SplitPrompt = tuple[list[int], list[int]]
 
 
 def split_prompt(
@@ -38,9 +39,10 @@ def split_prompt(
 
 
 class AudioPrompt(ForcedChoice):
-    """The base of Qwen3-ASR, Granite and Canary-Qwen. A subclass turns audio into embeddings.
+    """The base class for ASR models that put audio embeddings into a language model's prompt.
 
-    The prompt's tokens before the audio are the same for every clip, so they are computed once.
+    Qwen3-ASR, Granite and Canary-Qwen each have a subclass, which turns audio into embeddings. The
+    prompt's tokens before the audio are the same for every clip, so they are computed once.
     """
 
     def __init__(
@@ -59,14 +61,17 @@ class AudioPrompt(ForcedChoice):
 
     @abstractmethod
     def n_embeddings(self, n_samples: int) -> int:
-        """How many audio embeddings a clip of this length gives."""
+        """The number of audio embeddings that the encoder makes of a clip of `n_samples`."""
 
     @abstractmethod
     def embed(self, clips: Sequence[Samples]) -> Tensor:
-        """The audio embeddings, as (clips, embeddings, width). Padding may hold any values."""
+        """Encode clips as audio embeddings, with shape (clips, embeddings, width).
+
+        The padding after a clip's end may hold any values.
+        """
 
     def prompt(self, n_samples: int) -> list[int]:
-        """A placeholder for each audio embedding, and then the prompt's tokens after the audio."""
+        """The prompt from the audio on: a placeholder for each embedding, and then the rest."""
         placeholders = [0] * self.n_embeddings(n_samples)
         return placeholders + self.after_audio
 
@@ -96,5 +101,6 @@ class AudioPrompt(ForcedChoice):
         return [(keys, values) for keys, values, *_ in cache]
 
     def _decode(self, embeddings: Tensor, mask: Tensor, positions: Tensor, cache: Any) -> Tensor:
-        # The arguments are positional, because versions of transformers name the cache differently.
+        # The decoder's arguments are passed by position, because versions of transformers give the
+        # cache argument different names.
         return self.decoder(None, mask, positions, cache, embeddings).last_hidden_state

@@ -13,11 +13,12 @@ from dalt_backends.layers.kernels import pack_linears
 
 class Conformer:
     def __init__(self, encoder: Any, bank: MelBank) -> None:
-        """Takes over a `ParakeetEncoder`, which is transformers' class for the FastConformer."""
+        """Wrap a `ParakeetEncoder`, transformers' class for the FastConformer speech encoder."""
         self.encoder, self.bank = encoder, bank
         self.device, self.dtype = encoder.device, encoder.dtype
         self.stride = encoder.config.subsampling_factor
-        self.min_samples = 2 * bank.hop  # standardising the features needs at least two frames
+        # A clip must be at least two frames long, or its mel features cannot be standardised.
+        self.min_samples = 2 * bank.hop
         pack_linears(encoder)
 
     def n_outputs(self, n_samples: int) -> int:

@@ -12,7 +12,8 @@ from torch import Tensor
 from dalt_backends.contract import Samples
 from dalt_backends.hardware import send
 
-MEL_RANGE_DECADES = 8.0  # Whisper's features are floored this far below a clip's largest value
+# Whisper's log-mel features are floored this many powers of ten below a clip's largest value.
+MEL_RANGE_DECADES = 8.0
 # The constants of NeMo's feature extractor.
 PREEMPHASIS = 0.97
 LOG_GUARD = 2.0**-24
@@ -23,7 +24,8 @@ DEVIATION_FLOOR = 1e-5
 class MelBank:
     """A mel filter bank with its STFT settings. Its tensors are float32, on the model's device."""
 
-    filters: Tensor  # shape (bands, frequencies)
+    # The mel filters have the shape (bands, frequencies).
+    filters: Tensor
     window: Tensor
     hop: int
 
@@ -32,8 +34,12 @@ class MelBank:
         return 2 * (self.filters.shape[1] - 1)
 
     def power(self, clips: Sequence[Samples], n_frames: int, pad_mode: str) -> Tensor:
-        """The mel power of centred frames, as (clips, bands, n_frames). `pad_mode` is NumPy's."""
-        # Each clip is extended at its own ends. In a padded batch, the STFT would see zeros there.
+        """The clips' mel power spectrograms, with centred frames, as (clips, bands, n_frames).
+
+        `pad_mode` tells `numpy.pad` how to extend a clip at its ends.
+        """
+        # Extend each clip at its own ends before batching. Otherwise the Fourier transform would
+        # see the batch's zero padding there.
         extended = [np.pad(clip, self.n_fft // 2, pad_mode) for clip in clips]  # type: ignore[call-overload]
         longest = max(len(clip) for clip in extended)
         n_samples = max(longest, (n_frames - 1) * self.hop + self.n_fft)
@@ -46,7 +52,8 @@ class MelBank:
             center=False,
             return_complex=True,
         )[..., :n_frames]
-        # On a GPU, the complex `abs()` is compiled at run time, which needs NVRTC to be installed.
+        # Square the spectrum's real and imaginary parts by hand. On a GPU, the complex `abs()` is
+        # compiled at run time, which needs NVIDIA's compiler NVRTC to be installed.
         return self.filters @ (spectrum.real.square() + spectrum.imag.square())
 
 
@@ -92,9 +99,10 @@ def pad_clips(clips: Sequence[Samples], n_samples: int, device: torch.device) ->
 
 
 def prefix_mask(lengths: Sequence[int], device: torch.device, multiple: int = 1) -> Tensor:
-    """A boolean row for each length, which is true in that many leading places.
+    """A mask that tells each sequence of a batch from its padding, given the lengths.
 
-    The rows are as wide as the greatest length, rounded up to a multiple of `multiple`.
+    Each row is true in its first `length` places. The rows are as wide as the greatest length,
+    rounded up to a multiple of `multiple`.
     """
     width = math.ceil(max(lengths) / multiple) * multiple
     return send(np.arange(width) < np.array(lengths)[:, None], device)

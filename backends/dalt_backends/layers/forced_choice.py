@@ -22,26 +22,35 @@ from dalt_backends.layers.kernels import Linear, additive_mask, without_cudnn_at
 
 @dataclass(frozen=True)
 class TokenRows:
-    """A decoder's input for a batch: one prefix tree of tokens a row, padded on the right."""
+    """A text decoder's input for a batch, with one row of tokens a clip, padded on the right.
 
-    tokens: Tensor  # shape (clips, length)
-    positions: Tensor  # each token's position in its own text; shape (clips, length)
-    # Shape (clips, 1, length, length). It is additive, as eager attention misreads a boolean mask.
+    A row holds the prompt and the clip's candidate texts, with shared beginnings merged.
+    """
+
+    # The token ids have the shape (clips, length).
+    tokens: Tensor
+    # Each token's position is counted within its own text. The shape is (clips, length).
+    positions: Tensor
+    # The attention mask has the shape (clips, 1, length, length). It is added to the logits,
+    # because transformers' eager attention misreads a boolean mask.
     mask: Tensor
 
 
 class ForcedChoice(ABC):
-    """The base of every optimised backend with a decoder.
+    """The base class of the optimised ASR backends that have a text decoder.
 
-    A subclass gives the prompt and the decoder's hidden states. This class turns them into scores.
+    A subclass gives the prompt and the decoder's hidden states, from which the base class computes
+    each candidate text's log-probabilities.
     """
 
-    min_samples = 1  # a clip with fewer samples is too short for the model, and gets no scores
+    # A clip with fewer samples than `min_samples` is too short for the model, and gets no scores.
+    min_samples = 1
 
     def __init__(self, tokenizer: Any, head: Any, logit_divisor: float = 1.0) -> None:
         self.tokenizer = tokenizer
         self.device, self.dtype = head.weight.device, head.weight.dtype
-        # The output layer is float32: bfloat16 spaces logits by 0.125, which would make ties.
+        # The output layer runs in float32. In bfloat16, logits are 0.125 apart, so two words would
+        # often tie.
         weight = head.weight.float() if logit_divisor == 1 else head.weight.float() / logit_divisor
         bias = None if head.bias is None else head.bias.float() / logit_divisor
         self.head = Linear(weight, bias)
@@ -49,7 +58,7 @@ class ForcedChoice(ABC):
 
     @abstractmethod
     def prompt(self, n_samples: int) -> Sequence[int]:
-        """The tokens that come before the text, with any placeholders for a clip of this length."""
+        """The decoder's tokens before the candidate text, with any placeholders for the audio."""
 
     @abstractmethod
     def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
@@ -69,7 +78,7 @@ class ForcedChoice(ABC):
         return results
 
     def _log_probs(self, requests: Sequence[Request]) -> list[float]:
-        """One flat list: the log-probability of each token of each text of each request."""
+        """The log-probability of every token of every candidate text in a batch, as a flat list."""
         trees = []
         for request in requests:
             texts = [self._tokenize(text) for text in request.texts]
@@ -77,7 +86,7 @@ class ForcedChoice(ABC):
         rows = self._rows(trees)
         length = rows.tokens.shape[1]
         slots = [row * length + slot for row, tree in enumerate(trees) for slot in tree.predictors]
-        # The output layer is large, so it runs only once for each slot that predicts a token.
+        # The output layer is large, so run it only once at each position that predicts a token.
         unique_slots, unique_index = np.unique(slots, return_inverse=True)
         scored_slots, slot_of_target = self._send(unique_slots), self._send(unique_index)
         targets = self._send(np.concatenate([tree.targets for tree in trees]))
@@ -104,7 +113,8 @@ class ForcedChoice(ABC):
             sees[row, : tree.n_prompt, : tree.n_prompt] = np.tri(tree.n_prompt, dtype=bool)
             for slot, parent in enumerate(tree.parents, start=tree.n_prompt):
                 sees[row, slot] |= sees[row, parent]
-        positions = sees.sum(-1) - 1  # a token's position is the number of tokens before it
+        # A token's position is the number of earlier tokens that it may attend to.
+        positions = sees.sum(-1) - 1
         mask = additive_mask(self._send(sees), self.dtype)
         return TokenRows(self._send(tokens), self._send(positions), mask[:, None])
 
@@ -120,9 +130,13 @@ class _PrefixTree:
 
     def __init__(self, prompt: Sequence[int], texts: Sequence[Tokens]) -> None:
         self.tokens, self.n_prompt = list(prompt), len(prompt)
-        self.parents: list[int] = []  # for each slot after the prompt, the slot of the token before
+        # `parents` gives, for each token after the prompt, the position of the token before it in
+        # its own text.
+        self.parents: list[int] = []
         self.targets = [token for text in texts for token in text]
-        self.predictors: list[int] = []  # for each target token, the slot whose output predicts it
+        # `predictors` gives, for each token to be scored, the position in the decoder's output that
+        # predicts it.
+        self.predictors: list[int] = []
         children: dict[tuple[int, int], int] = {}
         for text in texts:
             slot = self.n_prompt - 1

@@ -17,16 +17,18 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dalt_backends.hardware import has_avx512, pick_dtype
 
-# Attention logits are shifted this far below zero, where sigmoid(x) can stand in for exp(x).
+# Attention logits are shifted this far below zero. There sigmoid(x) almost equals exp(x), so the
+# softmax can use the fused sigmoid of the CPU library oneDNN.
 LOGIT_SHIFT = -70.0
-# While a row's sigmoids sum to less than this, they equal exp(x) within bfloat16's rounding.
+# The sigmoid may replace the exponential in attention's softmax while a row's sigmoids sum to less
+# than this limit. The two then agree within bfloat16's rounding.
 MAX_SHIFTED_SUM = 2.0**-9
 # With fewer frames than this, computing attention one head at a time costs more than it saves.
 MIN_FRAMES_FOR_LOOP = 128
 
 
 def uses_onednn(tensor: Tensor) -> bool:
-    """Whether products with this tensor go straight to oneDNN."""
+    """Whether a tensor's matrix products are sent straight to the CPU library oneDNN."""
     is_native = tensor.dtype == torch.float32 or pick_dtype("cpu") == "bfloat16"
     return tensor.is_cpu and has_avx512() and is_native and _onednn_works(tensor.dtype)
 
@@ -43,7 +45,10 @@ def _onednn_works(dtype: torch.dtype) -> bool:
 
 
 class Linear(nn.Module):
-    """`nn.Linear` for inference, optionally followed by a GELU. It casts its input to its dtype."""
+    """A faster linear layer for inference, optionally followed by a GELU activation.
+
+    The layer casts its input to the dtype of its weights.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor | None, *, gelu: bool = False) -> None:
         super().__init__()
@@ -98,7 +103,10 @@ def without_cudnn_attention() -> Iterator[None]:
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """Attention on tensors of shape (clips, heads, frames, width). The queries come scaled."""
+    """Compute attention on tensors of shape (clips, heads, frames, width).
+
+    The queries must already be scaled.
+    """
     if not uses_onednn(queries) or keys.shape[2] < MIN_FRAMES_FOR_LOOP:
         return functional.scaled_dot_product_attention(queries, keys, values, scale=1.0)
     attend_one_clip = _attend_float32 if queries.dtype == torch.float32 else _attend_bfloat16
@@ -139,7 +147,8 @@ def _attend_bfloat16(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         sums.append(weights.sum(-1, keepdim=True))
     totals = torch.stack(sums)
     result = torch.stack(outputs).div_(totals)
-    # Rows whose logits are too large for the sigmoid's trick get an ordinary float32 softmax.
+    # Where attention logits are too large for a sigmoid to approximate their exponential, compute
+    # the row again with an ordinary float32 softmax.
     too_large = totals[..., 0] > MAX_SHIFTED_SUM
     for head in too_large.any(dim=1).nonzero()[:, 0]:
         rows = too_large[head]
@@ -151,5 +160,5 @@ def _attend_bfloat16(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
 def _product(
     inputs: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str = "none"
 ) -> Tensor:
-    """`activation(inputs @ weight.T + bias)`, in one call to oneDNN."""
+    """Compute a linear layer and its activation in one call to the CPU library oneDNN."""
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, activation, [], "none")

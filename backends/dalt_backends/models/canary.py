@@ -14,7 +14,8 @@ from dalt_backends.layers.kernels import Linear
 from dalt_backends.loading import load_model, load_part
 from dalt_backends.models.canary_checkpoint import CanaryParts, read_parts
 
-# The prompt as NeMo writes it. Qwen3's own chat template would add a thinking block.
+# Canary-Qwen's prompt is written out as NVIDIA's NeMo toolkit has it, because the chat template of
+# its Qwen3 decoder would add a thinking block.
 BEFORE_AUDIO = "<|im_start|>user\nTranscribe the following: "
 AFTER_AUDIO = "<|im_end|>\n<|im_start|>assistant\n"
 

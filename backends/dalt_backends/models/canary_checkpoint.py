@@ -16,7 +16,8 @@ from dalt_backends.loading import check_settings, check_tensors, load_part, read
 FILTERS = "perception.preprocessor.featurizer.fb"
 WINDOW = "perception.preprocessor.featurizer.window"
 PROJECTION = ("perception.proj.weight", "perception.proj.bias")
-EMBEDDING = "embed_tokens.weight"  # Canary-Qwen's output layer shares this matrix
+# Canary-Qwen's output layer shares its weights with the token embeddings.
+EMBEDDING = "embed_tokens.weight"
 ENCODER, DECODER = "perception.encoder.", "llm.base_model.model."
 ADAPTED = ("base_layer.weight", "lora_A.default.weight", "lora_B.default.weight")
 # From NeMo's names for the encoder's tensors to those of transformers' `ParakeetEncoder`.
@@ -29,7 +30,8 @@ ENCODER_NAMES = {
     r"pos_bias_": "bias_",
     r"batch_norm\.": "norm.",
 }
-# The NeMo settings that we implement. With other values, a model would load and answer wrongly.
+# Our Canary-Qwen backend implements only these values of NeMo's settings. With other values, a
+# model would load and then answer wrongly.
 SUPPORTED = {
     "preprocessor": {
         "sample_rate": SAMPLE_RATE,
@@ -49,16 +51,22 @@ SUPPORTED = {
 
 @dataclass(frozen=True)
 class CanaryParts:
-    # The checkpoint's own mel filters, which are rounded to bfloat16. NeMo uses them as they are.
+    # Canary-Qwen's checkpoint has its own mel filters, rounded to bfloat16. NeMo uses the rounded
+    # filters, so we do too.
     filters: Tensor
     window: Tensor
     hop: int
     encoder_config: Any
-    encoder: dict[str, Tensor]  # the encoder's tensors, under `ParakeetEncoder`'s names
-    projection: tuple[Tensor, Tensor]  # the weight and bias that join encoder and decoder
+    # The encoder's tensors are named as transformers' `ParakeetEncoder` expects.
+    encoder: dict[str, Tensor]
+    # The projection is the weight and bias of the linear layer between encoder and decoder.
+    projection: tuple[Tensor, Tensor]
     decoder_config: Any
-    decoder: dict[str, Tensor]  # the decoder's tensors but LoRA's, under `Qwen3ForCausalLM`'s names
-    adapters: dict[str, tuple[Tensor, Tensor]]  # LoRA's matrices A and B for each adapted layer
+    # The decoder's tensors, without the LoRA adapters, are named as transformers'
+    # `Qwen3ForCausalLM` expects.
+    decoder: dict[str, Tensor]
+    # Each layer that was fine-tuned with LoRA has two low-rank matrices, A and B.
+    adapters: dict[str, tuple[Tensor, Tensor]]
     adapter_scale: float
 
 
@@ -75,7 +83,10 @@ def read_parts(checkpoint: Checkpoint) -> CanaryParts:
 
 
 def _sort_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> CanaryParts:
-    """Assign each tensor to a part. The encoder's and decoder's are checked later, on loading."""
+    """Sort Canary-Qwen's tensors into features, encoder, projection, decoder and adapters.
+
+    The encoder's and the decoder's tensors are checked later, when they are loaded.
+    """
     config = checkpoint.read_json("config.json")
     perception, lora = config["perception"], config["lora"]
     check_settings(checkpoint, config, {"prompt_format": "qwen"})
@@ -87,7 +98,8 @@ def _sort_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> CanaryP
     named = {FILTERS, WINDOW, EMBEDDING, *PROJECTION}
     named |= {layer + end for layer in adapted for end in ADAPTED}
     others = {name: tensor for name, tensor in tensors.items() if name not in named}
-    # A stored output layer is refused too, since we tie that layer to the token embeddings.
+    # A checkpoint with an output layer of its own is refused, since we tie the output layer to the
+    # token embeddings.
     unexpected = [name for name in others if not name.startswith((ENCODER, f"{DECODER}model."))]
     check_tensors(checkpoint, named - tensors.keys(), unexpected)
 
@@ -112,7 +124,10 @@ def _sort_tensors(checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> CanaryP
 
 
 def _check_shapes(parts: CanaryParts) -> None:
-    """Check the shapes of the filters, projection and adapters, which transformers never sees."""
+    """Check the shapes of Canary-Qwen's mel filters, projection and LoRA adapters.
+
+    transformers checks only the encoder and the decoder.
+    """
     width = parts.decoder_config.hidden_size
     weight, bias = parts.projection
     if (

@@ -15,7 +15,8 @@ from dalt_backends.layers.forced_choice import ForcedChoice, TokenRows
 from dalt_backends.layers.kernels import additive_mask, pack_linears
 from dalt_backends.loading import check_settings, load_model, load_part, token_ids
 
-# The settings of Cohere's feature extractor, which some transformers cannot build without librosa.
+# The settings of Cohere's feature extractor are copied here, because some versions of transformers
+# cannot build the extractor without librosa.
 N_FFT, WINDOW, HOP = 512, 400, 160
 FEATURES = {"n_fft": N_FFT, "win_length": WINDOW, "hop_length": HOP, "preemphasis": PREEMPHASIS}
 DITHER = 1e-5
@@ -30,7 +31,8 @@ def load(checkpoint: Checkpoint, options: Options) -> "Cohere":
     # The tokenizer class that Cohere's checkpoint names is remote code, so the generic one is used.
     tokenizer = load_part(TokenizersBackend, checkpoint)
     prompt = token_ids(checkpoint, tokenizer, PROMPT.format(language=options.language).split())
-    # With another start token, the study's `generate()` would have put that before the prompt.
+    # Cohere's start token must be the prompt's first token. The study's call of `generate()` would
+    # have put any other start token before the prompt.
     generation = checkpoint.read_json("generation_config.json")
     check_settings(checkpoint, generation, {"decoder_start_token_id": prompt[0]})
     model = load_model(CohereAsrForConditionalGeneration, checkpoint, options)
@@ -38,7 +40,7 @@ def load(checkpoint: Checkpoint, options: Options) -> "Cohere":
 
 
 def read_dither(checkpoint: Checkpoint) -> float:
-    """A checkpoint's dither, after checking that its other feature settings are the usual ones."""
+    """Read how much dither noise Cohere adds, and refuse unusual feature settings."""
     settings = checkpoint.feature_settings()
     check_settings(checkpoint, settings, FEATURES)
     return float(settings.get("dither", DITHER))
@@ -58,7 +60,8 @@ class Cohere(ForcedChoice):
 
     def hidden_states(self, clips: Sequence[Samples], rows: TokenRows) -> Tensor:
         frames, is_frame = self.encoder([self._dithered(clip) for clip in clips])
-        # transformers uses a 4-D mask as it is. It would read a 2-D one, which makes a GPU wait.
+        # Give the decoder a 4-D attention mask, which transformers uses unchanged. transformers
+        # would inspect the values of a 2-D mask, which stalls a GPU.
         frame_mask = additive_mask(is_frame[:, None, None], self.dtype)
         return self.decoder(
             input_ids=rows.tokens,

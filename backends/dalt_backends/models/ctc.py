@@ -30,9 +30,10 @@ from dalt_backends.layers.kernels import (
 )
 from dalt_backends.loading import check_settings, load_model, load_part
 
-VARIANCE_FLOOR = 1e-7  # added to a clip's variance, as in transformers' feature extractor
-# These two layers do three quarters of the feature encoder's work, so they may run in bfloat16.
-# In the other layers, bfloat16 would add error and save little time.
+# A clip is normalised with this floor added to its variance, as in transformers' feature extractor.
+VARIANCE_FLOOR = 1e-7
+# The second and third convolutions do three quarters of the work of wav2vec2's feature encoder, so
+# they may run in bfloat16. In the others, bfloat16 would add error and save little time.
 LARGE_CONVOLUTIONS = slice(1, 3)
 
 
@@ -60,7 +61,9 @@ class Ctc:
             scores: list[TextScore | None] = []
             for text in request.texts:
                 total = next(totals) if request in long_enough else -np.inf
-                if total == -np.inf:  # the clip has too few frames to align with this text
+                # A CTC log-likelihood of minus infinity means that the clip has too few frames to
+                # align with the text.
+                if total == -np.inf:
                     scores.append(None)
                 else:
                     scores.append(TextScore(self._tokenize(text), (total,), is_ctc=True))
@@ -68,7 +71,7 @@ class Ctc:
         return results
 
     def _log_likelihoods(self, requests: Sequence[Request]) -> list[float]:
-        """One flat list: the CTC log-likelihood of each text of each request."""
+        """The CTC log-likelihood of every candidate text in a batch, as a flat list."""
         clips = [request.samples for request in requests]
         n_frames = [self._n_frames(len(clip)) for clip in clips]
         if self.normalises:
@@ -106,7 +109,7 @@ class Wav2Vec2Network:
     """
 
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
-        """Takes over the layers of a float32 `Wav2Vec2ForCTC`, which cannot be used afterwards."""
+        """Reuse the layers of transformers' float32 wav2vec2 model, which is left unusable."""
         self.config, self.device, self.dtype = model.config, model.device, dtype
         self.encoder, self.head = model.wav2vec2.encoder, Linear.of(model.lm_head)
         for module in self.encoder.modules():
@@ -123,15 +126,17 @@ class Wav2Vec2Network:
         for layer in self.encoder.layers:
             layer.attention.k_proj = CentredKeys(layer.attention.k_proj.weight, None)
         if uses_onednn(self.kernel) and dtype != torch.float32:
-            # Eager attention's products run on oneDNN. torch's fused attention would use MKL.
+            # Choose transformers' plain ("eager") attention, whose matrix products run on the
+            # faster CPU library oneDNN. torch's fused attention would use MKL.
             model.set_attn_implementation("eager")
         pack_linears(self.encoder)
 
     @without_cudnn_attention()
     def __call__(self, clips: Sequence[Samples], is_frame: Tensor) -> Tensor:
-        """The logits, as (clips, frames, symbols).
+        """Compute wav2vec2's CTC logits for a batch, with shape (clips, frames, symbols).
 
-        transformers' own encoder loop reads the mask's values, which would make a GPU wait.
+        The loop over the layers is our own, because transformers' loop reads the mask's values,
+        which stalls a GPU.
         """
         encoder, norms_last = self.encoder, self.config.do_stable_layer_norm
         hidden = self.project(self._features(clips).float()).masked_fill(~is_frame[..., None], 0)

@@ -30,7 +30,8 @@ from dalt_backends.families import any_ctc
 from dalt_backends.layers.kernels import without_cudnn_attention
 from dalt_backends.loading import check_settings, load_model, load_part, reading
 
-MIN_SAMPLES = SAMPLE_RATE // 10  # on a shorter clip, some models' convolutions fail
+# Clips under 0.1 s get no scores, because some models' convolutions fail on them.
+MIN_SAMPLES = SAMPLE_RATE // 10
 
 
 def load(checkpoint: Checkpoint, options: Options) -> "General":
@@ -52,7 +53,8 @@ class General(ABC):
     @abstractmethod
     def score_clip(self, clip: Samples, texts: Sequence[str]) -> list[TextScore | None]: ...
 
-    # Tensors that a model caches in inference mode would break its later training, hence no_grad.
+    # Score under `no_grad`, not in inference mode: tensors that a model caches in inference mode
+    # would break its later training.
     @torch.no_grad()
     def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
         with _evaluating(self.model), without_cudnn_attention():
@@ -64,7 +66,8 @@ class General(ABC):
             ]
 
     def tokenize(self, text: str) -> Tokens:
-        for written in (text, text.upper()):  # some vocabularies have only capitals
+        # Try the text in capitals too, because some vocabularies have no lower-case letters.
+        for written in (text, text.upper()):
             ids = self.tokenizer.encode(
                 written, add_special_tokens=False, split_special_tokens=True
             )
@@ -177,7 +180,10 @@ class GeneralDecoder(General):
         return scores
 
     def _start(self, given: Tensor | None) -> list[int]:
-        """The decoder's prompt: the processor's, with the start token that `generate()` adds."""
+        """The decoder's prompt from the model's processor, with the start token put before it.
+
+        transformers' `generate()` adds the start token in the same way.
+        """
         settings = self.model.generation_config
         start = settings.decoder_start_token_id
         start = settings.bos_token_id if start is None else start

@@ -36,7 +36,8 @@ class Granite(AudioPrompt):
     def __init__(
         self, model: Any, processor: Any, prompt: SplitPrompt, logit_divisor: float
     ) -> None:
-        decoder = model.model.language_model  # this module applies Granite's embedding multiplier
+        # Granite's language model applies the embedding multiplier itself.
+        decoder = model.model.language_model
         super().__init__(processor.tokenizer, decoder, model.lm_head, prompt, logit_divisor)
         self.encoder, self.projector = model.model.encoder, model.model.projector
         mel = processor.audio_processor.mel_filters
@@ -77,7 +78,8 @@ def _encode(encoder: Any, features: Tensor, is_frame: Tensor) -> Tensor:
     is_key = _blocks(is_frame[..., None], block).mT
     bias = padding_mask(is_key.expand(-1, block, -1), features.dtype)
     distances = encoder.attention_dists[:block, :block]
-    # Granite Speech Plus joins the outputs of these earlier layers to the last layer's output.
+    # Granite Speech Plus concatenates the outputs of some earlier encoder layers with the last
+    # layer's output.
     joined = getattr(encoder.config, "cat_hidden_layers", None) or []
 
     hidden = encoder.input_linear(features)
@@ -114,6 +116,9 @@ def _convolve(module: Any, hidden: Tensor, is_frame: Tensor) -> Tensor:
 
 
 def _blocks(frames: Tensor, length: int) -> Tensor:
-    """Cut (clips, frames, width) into (blocks, length, width), padding the last with zeros."""
+    """Cut each clip's frames into blocks of equal length, padding the last block with zeros.
+
+    The shape goes from (clips, frames, width) to (blocks, length, width).
+    """
     filled = functional.pad(frames, (0, 0, 0, -frames.shape[1] % length))
     return filled.reshape(-1, length, frames.shape[2])

@@ -19,7 +19,8 @@ from dalt_backends.layers.features import floored_log_mel, prefix_mask, whisper_
 from dalt_backends.layers.kernels import pack_linears, padding_mask
 from dalt_backends.loading import load_model, load_part
 
-STRIDE = 8  # within a chunk, Qwen's encoder makes one embedding of this many mel frames
+# Qwen's audio encoder makes one embedding from this many mel frames, within each chunk of audio.
+STRIDE = 8
 
 
 def load(checkpoint: Checkpoint, options: Options) -> "Qwen":
@@ -35,7 +36,8 @@ class Qwen(AudioPrompt):
         self.encoder, self.projector = model.model.audio_tower, model.model.multi_modal_projector
         extractor = processor.feature_extractor
         self.bank = whisper_bank(extractor, self.device)
-        # Qwen's extractor pads a shorter clip to this length, and treats that padding as audio.
+        # Qwen's feature extractor pads short clips to a minimum length, and treats the padding as
+        # audio.
         self.padded_length = extractor.min_length
         self.chunk_frames = 2 * self.encoder.n_window
         self.per_chunk = math.ceil(self.chunk_frames / STRIDE)
@@ -48,7 +50,10 @@ class Qwen(AudioPrompt):
         return chunks * self.per_chunk + math.ceil(rest / STRIDE)
 
     def embed(self, clips: Sequence[Samples]) -> Tensor:
-        """Qwen's audio embeddings, by one masked attention where transformers loops over clips."""
+        """Compute Qwen's audio embeddings for a whole batch at once, with an attention mask.
+
+        transformers computes the same embeddings in a loop over the clips.
+        """
         is_key = prefix_mask([self.n_embeddings(len(clip)) for clip in clips], self.device)
         hidden = self._convolve(clips)[:, : is_key.shape[1]]
         window = torch.arange(is_key.shape[1], device=self.device) // self.per_window
@@ -63,8 +68,9 @@ class Qwen(AudioPrompt):
         """The input of the encoder's attention layers, as (clips, embeddings, width)."""
         clips = [np.pad(clip, (0, max(self.padded_length - len(clip), 0))) for clip in clips]
         n_frames = [len(clip) // self.bank.hop for clip in clips]
-        # transformers pads the last chunk to full length. Padding it to a whole stride gives the
-        # same embeddings, because none of them sees further than that.
+        # transformers pads Qwen's last chunk of mel frames to full length. Padding only to a
+        # multiple of the encoder's stride gives the same embeddings, because none of them sees
+        # further.
         n_whole, rest = divmod(max(n_frames), self.chunk_frames)
         in_whole_chunks = n_whole * self.chunk_frames
         in_last_chunk = min(math.ceil(rest / STRIDE) * STRIDE, self.chunk_frames)
@@ -74,7 +80,10 @@ class Qwen(AudioPrompt):
         return torch.cat([self._convolve_chunks(part) for part in parts if part.numel()], dim=1)
 
     def _convolve_chunks(self, mel: Tensor) -> Tensor:
-        """Convolve chunks of equal length, and add positions that start anew in each chunk."""
+        """Run Qwen's convolutions on equal chunks of mel frames, and add positional embeddings.
+
+        The positions start anew in each chunk.
+        """
         encoder, length = self.encoder, min(mel.shape[2], self.chunk_frames)
         chunks = mel.unflatten(2, (-1, length)).transpose(1, 2).flatten(0, 1)[:, None]
         for convolution in (encoder.conv2d1, encoder.conv2d2, encoder.conv2d3):

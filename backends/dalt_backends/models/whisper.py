@@ -25,11 +25,13 @@ from dalt_backends.loading import check_settings, load_model, load_part, token_i
 from dalt_backends.models.whisper_network import Decoder, Encoder, Stem
 from dalt_backends.models.whisper_padding import FastEncoder
 
-# How far `--fast` may move one word's lead in log-probability. A trial whose answer this could turn
-# is scored again exactly. docs/performance.md says how many answers still change.
+# Whisper's approximation (`--fast`) is assumed to move the gap between two words' log-probabilities
+# by at most this much. A trial with a smaller gap is scored again exactly. docs/performance.md says
+# how many answers still change.
 FAST_ERROR = 0.3
 
-# Takes clips. Gives the encoder's frames, and any bias for the decoder's attention to each frame.
+# An encoding function turns clips into the encoder's frames. It may also return a bias for the
+# decoder's attention to each frame.
 type Encode = Callable[[Sequence[Samples]], tuple[Tensor, Tensor | None]]
 
 
@@ -64,7 +66,9 @@ class FastWhisper:
 
     def __init__(self, exact: Whisper, fast_encoder: FastEncoder) -> None:
         self.exact = exact
-        self.rough = copy(exact)  # a shallow copy, so both backends use the same weights
+        # The approximate backend is a shallow copy of the exact one, so that both use the same
+        # weights.
+        self.rough = copy(exact)
         self.rough.encode = fast_encoder
 
     def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:

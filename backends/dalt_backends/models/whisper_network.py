@@ -43,7 +43,7 @@ class Stem:
         return min(math.ceil(n_samples / self.samples_per_frame) + MARGIN_FRAMES, self.n_frames)
 
     def __call__(self, clips: Sequence[Samples]) -> Tensor:
-        """The encoder's input for the whole 30 s, as (clips, frames, width)."""
+        """The input of Whisper's encoder layers for the whole 30 s, as (clips, frames, width)."""
         return self.place(self.convolve(clips), torch.arange(self.n_frames, device=self.device))
 
     def convolve(self, clips: Sequence[Samples]) -> Tensor:
@@ -59,7 +59,10 @@ class Stem:
         return functional.gelu(self.conv2(functional.gelu(self.conv1(features)))).mT
 
     def place(self, frames: Tensor, positions: Tensor) -> Tensor:
-        """The encoder's input at these positions of the 30 s, from the output of `convolve`."""
+        """Pick the convolved frames at given positions of Whisper's 30 s window.
+
+        Each frame gets its positional embedding, which makes it ready for the encoder's layers.
+        """
         silence, edge = frames.shape[1] - 2, frames.shape[1] - 1
         source = torch.where(positions == self.n_frames - 1, edge, positions.clamp(max=silence))
         return frames.contiguous()[:, source] + self.positions[positions]
@@ -93,7 +96,7 @@ class Block:
         return self.out(heads.transpose(1, 2).flatten(2))
 
     def encode(self, hidden: Tensor, attention: Attention = attend) -> None:
-        """Run this block as an encoder layer, overwriting `hidden` with its output."""
+        """Run one layer of Whisper's encoder, overwriting the hidden states with its output."""
         hidden += self.merge(attention(*self.project(hidden)))
         hidden += self.feed_forward(hidden)
 

@@ -25,20 +25,24 @@ from dalt_backends.layers.features import prefix_mask
 from dalt_backends.layers.kernels import attend, attend_roughly
 from dalt_backends.models.whisper_network import Encoder, Stem
 
-MAX_FROZEN_LAYERS = 12  # encoders up to whisper-small's depth get frozen clusters
+# With `--fast`, a Whisper encoder of up to this many layers (whisper-small) reuses fixed values for
+# the silence that pads each clip, instead of computing them.
+MAX_FROZEN_LAYERS = 12
 N_FROZEN_CLUSTERS, N_LIVE_CLUSTERS = 96, 192
-# The padding is clustered from this frame on, just after the synthetic word. Earlier frames are
-# always computed.
+# With `--fast`, Whisper's padding is clustered from this frame on, just after the synthetic word
+# that the clusters are made with. Earlier frames are always computed.
 FIRST_CLUSTERED_FRAME = 56
-# A padding frame's importance is the attention that it gets from these frames, where a word lies.
+# A frame of Whisper's padding is weighted by the attention that it gets from the early frames,
+# where a word lies.
 WORD_FRAMES = slice(0, 80, 4)
-IGNORED = -1e4  # an attention bias low enough to hide a frame that only pads the batch
+# An attention bias this low hides a frame that only pads the batch.
+IGNORED = -1e4
 
 type Floats = NDArray[np.float64]
 
 
 class FastEncoder:
-    """Whisper's encoder, run on each clip's own frames and the clusters of the padding."""
+    """Whisper's encoder for `--fast`: a few clustered frames replace the padding to 30 s."""
 
     @torch.inference_mode()
     def __init__(self, stem: Stem, encoder: Encoder) -> None:
@@ -49,13 +53,15 @@ class FastEncoder:
         distances, importance = recorder.distances(), recorder.importance()
         clusters = _ward(distances, importance, N_FROZEN_CLUSTERS if is_frozen else N_LIVE_CLUSTERS)
 
-        # A row for each cluster, with a 1 at each of its frames.
+        # The membership matrix has a row for each cluster of padding frames, with a 1 at each frame
+        # in the cluster.
         members = np.zeros((len(clusters), stem.n_frames), np.float32)
         for row, cluster in zip(members, clusters, strict=True):
             row[cluster + FIRST_CLUSTERED_FRAME] = 1
         self.members = send(members, stem.device)
 
-        # The clusters are all frozen or all live, so one of these two sets is empty.
+        # The clusters of padding frames either all keep fixed values ("frozen") or are all computed
+        # for each clip ("live"), so one of the two groups is empty.
         frozen_members = self.members if is_frozen else self.members[:0]
         live_clusters = [] if is_frozen else clusters
         averaging = frozen_members / frozen_members.sum(dim=1, keepdim=True)
@@ -67,11 +73,15 @@ class FastEncoder:
         self.live_positions = send(np.array(central, np.int64) + FIRST_CLUSTERED_FRAME, stem.device)
 
     def __call__(self, clips: Sequence[Samples]) -> tuple[Tensor, Tensor]:
-        """The output for the clips' frames and the clusters, and the attention bias of each."""
+        """Encode the clips' own frames and the clusters of padding frames.
+
+        Also returns an attention bias for each, which reflects how many frames it stands for.
+        """
         stem, frames = self.stem, self.stem.convolve(clips)
         lengths = [max(stem.frames_heard(len(clip)), FIRST_CLUSTERED_FRAME) for clip in clips]
         longest = max(lengths)
-        # A clip's own frame stands for itself. A cluster stands for its frames after the clip.
+        # Count the frames that each encoder input stands for: one for a clip's own frame, and for a
+        # cluster of padding, all its frames that lie after the clip's end.
         is_own = prefix_mask(lengths, stem.device, stem.n_frames).float()
         sizes = torch.cat([is_own[:, :longest], (1 - is_own) @ self.members.T], dim=1)
         bias = sizes.log().clamp(min=IGNORED)
@@ -106,7 +116,7 @@ def _attend_with_frozen(
 
 
 def _append_frozen(computed: Tensor, frozen: Tensor) -> Tensor:
-    """Put the frozen clusters, which all clips share, after each clip's computed frames."""
+    """Append the precomputed padding frames, which all clips share, to each clip's frames."""
     return torch.cat([computed, frozen.expand(*computed.shape[:-2], -1, -1)], dim=-2)
 
 
@@ -114,8 +124,10 @@ class _AttentionRecorder:
     """Records each layer's keys, values and attention while the encoder runs on one clip."""
 
     def __init__(self) -> None:
-        self.keys_and_values: list[Tensor] = []  # for each layer, shape (2, heads, frames, width)
-        self.attention_received: list[Tensor] = []  # for each layer, one mean weight a frame
+        # Each layer's keys and values are stacked in a tensor of shape (2, heads, frames, width).
+        self.keys_and_values: list[Tensor] = []
+        # Each layer has a vector with the mean attention weight that each frame receives.
+        self.attention_received: list[Tensor] = []
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         self.keys_and_values.append(torch.cat([keys, values]))
@@ -159,7 +171,8 @@ def _ward(distances: Floats, weights: Floats, n_clusters: int) -> list[NDArray[n
     np.fill_diagonal(costs, np.inf)
     nearest = costs.argmin(axis=1)
     for _ in range(len(mass) - n_clusters):
-        # Merge the cheapest pair, b into a, and update the costs by Lance and Williams's formula.
+        # Merge the two clusters that cost least to merge, and update the other costs by Lance and
+        # Williams's formula.
         a = costs[np.arange(len(mass)), nearest].argmin()
         b = nearest[a]
         merged = (mass + mass[a]) * costs[a] + (mass + mass[b]) * costs[b] - mass * costs[a, b]
@@ -168,7 +181,8 @@ def _ward(distances: Floats, weights: Floats, n_clusters: int) -> list[NDArray[n
         mass[a] += mass[b]
         labels[labels == b] = a
         nearest[b] = b
-        # A cluster whose nearest neighbour was a or b must look for its nearest one again.
+        # A cluster whose nearest neighbour has just been merged must look for its nearest one
+        # again.
         stale = (nearest == a) | ((nearest == b) & (labels == np.arange(len(mass))))
         nearest[stale] = costs[stale].argmin(axis=1)
     return [np.flatnonzero(labels == label) for label in np.unique(labels)]

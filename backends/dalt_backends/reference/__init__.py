@@ -20,12 +20,15 @@ class Choice:
 
 class PlainMethod(Protocol):
     def choose(self, samples: Samples, first: str, second: str) -> Choice:
-        """Pick between two texts. They are plain words, which the model's own tokenizer spells."""
+        """Choose which of two plain texts a clip says. The model's own tokenizer spells them."""
         ...
 
 
 def load_reference(checkpoint: Checkpoint, options: Options) -> PlainMethod:
-    """Load a model for the published method. Its family must have `uses_transformers`."""
+    """Load a transformers model so that it answers by the study's original, slow method.
+
+    The model's family must have `uses_transformers` set.
+    """
     family = checkpoint.family
     if family.is_tuned:
         module = family.name

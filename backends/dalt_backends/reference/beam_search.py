@@ -19,7 +19,7 @@ class BeamSearch(ABC):
 
     @abstractmethod
     def inputs(self, samples: Samples) -> dict[str, Any]:
-        """The arguments with which the model's `generate()` transcribes this clip."""
+        """The arguments with which the model's `generate()` transcribes an audio clip."""
 
     @torch.inference_mode()
     def choose(self, samples: Samples, first: str, second: str) -> Choice:

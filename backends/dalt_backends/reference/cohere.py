@@ -23,7 +23,8 @@ class CohereSearch(BeamSearch):
     def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
         self.model = load_model(CohereAsrForConditionalGeneration, checkpoint, options)
         super().__init__(load_part(TokenizersBackend, checkpoint))
-        # `get_decoder_prompt_ids` reads only the processor's tokenizer, so a stand-in will do.
+        # Cohere's processor needs only its tokenizer to build the prompt, so a stand-in that holds
+        # the tokenizer is enough.
         processor = SimpleNamespace(tokenizer=self.tokenizer)
         self.prompt = CohereAsrProcessor.get_decoder_prompt_ids(processor, options.language)
         self.dither = read_dither(checkpoint)

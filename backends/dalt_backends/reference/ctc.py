@@ -23,7 +23,8 @@ class CtcLoss:
         self.loss = torch.nn.CTCLoss(blank=self.model.config.pad_token_id)
 
     def encode(self, text: str) -> list[int]:
-        if self.lacks_espeak:  # give the tokenizer the stored phones that espeak would have made
+        # Without espeak, give the tokenizer the stored phones that espeak would have made.
+        if self.lacks_espeak:
             text = f"{phones.stored()[text]} {self.tokenizer.word_delimiter_token or ''}"
         elif "e" not in self.tokenizer.get_vocab():
             text = text.upper()

@@ -15,7 +15,8 @@ class GeneralSearch(BeamSearch):
         super().__init__(self.loaded.tokenizer, self.loaded.end)
 
     def inputs(self, samples: Samples) -> dict[str, Any]:
-        # Override a checkpoint's length and repetition penalties, which the method does not use.
+        # Override a checkpoint's length and repetition penalties, which the study's method does not
+        # use.
         return self.loaded.inputs(samples) | NEUTRAL_GENERATION
 
 

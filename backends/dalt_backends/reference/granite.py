@@ -18,8 +18,9 @@ class GraniteSearch(BeamSearch):
         self.chat = self.tokenizer.apply_chat_template(
             [{"role": "user", "content": REQUEST}], tokenize=False, add_generation_prompt=True
         )
-        # Only some versions of transformers divide the logits by `logits_scaling`. Setting it to 1
-        # and dividing here gives the same result with all of them.
+        # Only some versions of transformers divide Granite's logits by `logits_scaling`. Setting
+        # that factor to 1 and dividing the logits ourselves gives the same result with every
+        # version.
         text_config = self.model.config.text_config
         divisor, text_config.logits_scaling = text_config.logits_scaling, 1.0
         if not options.as_published:

@@ -11,7 +11,10 @@ from dalt_backends.contract import Samples
 def features(
     samples: Samples, filters: np.ndarray, window: np.ndarray, hop: int
 ) -> dict[str, Tensor]:
-    """A clip's features as (1, frames, bands), with a mask that hides the last frame, as NeMo's."""
+    """One clip's log-mel features as NVIDIA's NeMo computes them, as (1, frames, bands).
+
+    As in NeMo, the attention mask hides the last frame.
+    """
     n_fft = 2 * (filters.shape[1] - 1)
     emphasised = np.convolve(samples, [1, -0.97])[:-1]
     frames = sliding_window_view(np.pad(emphasised, n_fft // 2), n_fft)[::hop]

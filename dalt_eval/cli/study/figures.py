@@ -51,7 +51,10 @@ def calibration(
     output_folder: FolderOption = ANALYSIS,
     format: FormatOption = FigureFormat.PNG,
 ) -> None:
-    """Set the models' accuracy against their confidence."""
+    """Check the confidence of the study's models, or of a run's.
+
+    The models' accuracy is set against their confidence in the word that they chose.
+    """
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import show
     from dalt_eval.study import confidence
@@ -86,7 +89,10 @@ def listeners(
     output_folder: FolderOption = ANALYSIS,
     format: FormatOption = FigureFormat.PNG,
 ) -> None:
-    """Show the listeners' errors, agreement and behaviour."""
+    """Show the errors and agreement of the study's listeners.
+
+    Their replays and answer times are shown too. --ratings takes listeners of your own.
+    """
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import show
     from dalt_eval.study.listeners import LABELS, listener_tables, stacked
@@ -99,7 +105,8 @@ def listeners(
         write_csv(csv, stacked(summaries))
     for name, table in summaries.items():
         title = name.replace("_", " ").capitalize()
-        if table.columns[1] in LABELS:  # a grid of rates is easier to read than a list
+        # Error rates by two groupings are easier to read as a grid than as a list.
+        if table.columns[1] in LABELS:
             columns, rows = table.columns[:2]
             table = table.pivot(index=rows, columns=columns, values="error_rate").reset_index()
             title += ": the share of wrong answers"

@@ -90,7 +90,7 @@ def fit_mapping(
 ) -> None:
     """Fit a mapping from ASR score to human intelligibility.
 
-    Where the study has no such answers, this fetches its audio and runs the models over it.
+    If the study lacks the chosen models' answers, its audio is fetched and they are run on it.
     """
     from dalt_eval.base.settings import language_code
     from dalt_eval.scores.mapping import write_mapping
@@ -159,7 +159,10 @@ def check_study(study: StudyOption = None, csv: CsvOption = None) -> None:
 
 
 def show_against_study(run: "Run") -> None:
-    """Print a `run-eval` run's errors beside the study's, to show whether our backend matches."""
+    """Print the models' errors on the study's audio beside the errors that the study found.
+
+    The two should match if our backends reproduce the study's.
+    """
     from dalt_eval.cli.printing import say, show
     from dalt_eval.study.published import against_counts
 
@@ -178,7 +181,7 @@ def _answer_study(
     scoring: Scoring,
     fast: bool,
 ) -> "ModelAnswers":
-    """The answers of `panel` to the study's audio, with the study's own for the other `names`."""
+    """Run an ensemble on the study's audio, and add the study's answers for the other models."""
     from dalt_eval.base.errors import Problems
     from dalt_eval.cli.printing import progress_bars
     from dalt_eval.sources.study import fetch_study
@@ -186,7 +189,8 @@ def _answer_study(
     from dalt_eval.study.stores import answers_of, pooled
 
     problems = Problems()
-    panel.locate(problems)  # find the models first, so that a misspelt name costs no download
+    # Find the models before fetching the study's audio, so that a misspelt name costs no download.
+    panel.locate(problems)
     problems.raise_any()
     both = [CarrierPhrase.WITHOUT, CarrierPhrase.WITH]
     settings = both if carrier_phrase == CarrierPhrase.BOTH else [carrier_phrase]

@@ -33,7 +33,8 @@ class Column(StrEnum):
     ABSENT_WORD = "absent_word"
     TALKER = "talker"
     GENDER = "gender"
-    ITEM = "item"  # stands for all six columns that identify an item
+    # The choice `item` stands for all six columns that identify one of the study's items.
+    ITEM = "item"
 
 
 class FigureFormat(StrEnum):
@@ -80,7 +81,7 @@ FormatOption = Annotated[
 
 
 def grouping(merge: Sequence[Column] | None, default: Sequence[str]) -> list[str]:
-    """The columns whose values make one point, from `--merge`."""
+    """The columns by which `--merge` groups items into the points of a regression."""
     names: list[str] = []
     for column in merge or ():
         names += ITEM_COLUMNS if column == Column.ITEM else [str(column)]
@@ -88,7 +89,7 @@ def grouping(merge: Sequence[Column] | None, default: Sequence[str]) -> list[str
 
 
 def study_folder(study: Path | None, database_name: str) -> Path:
-    """The folder that the user named, or else the default one, with that database downloaded."""
+    """The study's folder: the user's own, or else the default, downloaded into if need be."""
     from dalt_eval.cli.printing import progress_bars, remark
     from dalt_eval.study.storage import find_tables
 
@@ -128,7 +129,7 @@ def load_answers(
 
 
 def load_study(study: Path | None, ratings: Path | None, answers: ModelAnswers) -> Study:
-    """Join the answers with the listeners', and say what was kept and what was not."""
+    """Join the models' answers with the listeners', and say which items were left out."""
     from dalt_eval.study.joining import join
 
     if answers.are_systems and not (ratings or study):
@@ -143,7 +144,7 @@ def load_study(study: Path | None, ratings: Path | None, answers: ModelAnswers) 
 def bundled_study(
     models: list[str] | None, carrier_phrase: CarrierPhrase, metric: Metric, by: Sequence[str]
 ) -> Bundled | None:
-    """The study's data that ships with the package, or None if this analysis needs more."""
+    """The study's data that ships with the package, or None if the analysis needs more."""
     from dalt_eval.scores.study_lines import Bundled
 
     bundled = Bundled(tuple(expand(models or ["published"])))

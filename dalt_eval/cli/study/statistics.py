@@ -74,7 +74,8 @@ def correlate(
     )
     result = analyses.correlate(joined.points(metric, by))
     summary = result.summary()
-    carrier_phrase = joined.carrier_phrase  # a store's own setting overrides the option
+    # Stored answers record their own carrier phrase setting, which overrides `--carrier-phrase`.
+    carrier_phrase = joined.carrier_phrase
     if csv:
         write_csv(csv, summary)
     title = f"{metric}, carrier phrase: {carrier_phrase}, by {' × '.join(by)}"
