@@ -35,19 +35,20 @@ def kappa_name(author: str, cost: Cost = Cost.LINEAR) -> str:
 
 @dataclass(frozen=True)
 class _Finding:
-    """One statistic, before its interval is computed."""
+    """An agreement statistic's values in all bootstrap samples, from which its interval follows."""
 
-    ratio: Ratio  # under each resample
+    ratio: Ratio
     n: int
     note: str = ""
-    reason: str = "the scores do not vary enough"  # what is said if the statistic is undefined
+    # The explanation that is printed if the statistic cannot be computed.
+    reason: str = "the scores do not vary enough"
 
 
-type _Findings = dict[str, _Finding]  # by statistic
+type _Findings = dict[str, _Finding]
 
 
 def agreement_table(ratings: Ratings) -> pd.DataFrame:
-    """A row of COLUMNS for each scale, scope and statistic, then for each instrument pooled."""
+    """Compute every rater agreement statistic for each scale, and pooled over CAPE-V or GRBAS."""
     speakers = ratings.recordings["speaker"]
     weights = bca.resampling_weights(speakers.mask(speakers == "", "/" + speakers.index))
     rows = []
@@ -105,13 +106,11 @@ def design_advice(ratings: Ratings) -> str:
 
 
 def _suited(ratings: Ratings, scale: str) -> dict[tuple[str, str], str]:
-    """The statistics to quote for this design, and what each answers."""
+    """The agreement statistics that suit a study's design, each with what it describes."""
     first = ratings.by_rater(scale, trial=1).dropna(how="all").to_numpy(float)
     is_crossed = not ratings.are_slots and np.isfinite(first).all()
     case = 2 if is_crossed else 1
-    single = (
-        FIRST if _has_repeats(ratings, scale) else BETWEEN
-    )  # averaging repeats raises agreement
+    single = FIRST if _has_repeats(ratings, scale) else BETWEEN
     suited = {
         (single, f"ICC({case},1)"): "one rater",
         (single, SEM): "one rating's error",
@@ -205,7 +204,7 @@ def _same_raters(table: pd.DataFrame, weights: Floats) -> _Findings:
 def _raters(
     first: pd.DataFrame, averaged: pd.DataFrame, weights: Floats
 ) -> Iterator[tuple[str, _Findings]]:
-    """Each pair on their first ratings, then each rater as the mean of that rater's pairs.
+    """Agreement of each pair of raters on first ratings, and each rater's mean over their pairs.
 
     In that mean a pair counts by the recordings that it shares.
     """

@@ -19,18 +19,20 @@ from dalt_eval.voice.rating import Prediction, predict_visits
 from dalt_eval.voice.recordings.files import find_recordings
 from dalt_eval.voice.recordings.visits import Visit
 
-CPPS = "cpps_db"  # a row beside the scales, on which higher is better
+# A cohort's table lists smoothed cepstral peak prominence (higher is better) as a further scale.
+CPPS = "cpps_db"
 COLUMNS = [
     *("scale", "before", "after", "difference", "low", "high"),
     *("smallest_change", "exceeds_noise", "basis", "warning"),
 ]
 Z_95 = 1.96
 
-type NamedFiles = tuple[Path, Sequence[Path]]  # a visit's name, and its files
+# A visit before its parts are known: its name, and its audio files.
+type NamedFiles = tuple[Path, Sequence[Path]]
 
 
 class NotComparable(DaltError):
-    """A patient's two visits give no change."""
+    """A patient's two visits cannot be compared, as when one is missing or has no rating."""
 
 
 def compare_cohort(
@@ -40,7 +42,7 @@ def compare_cohort(
     settings: Measuring,
     progress: Progress,
 ) -> pd.DataFrame:
-    """Pair the visits by name. A patient who cannot be compared has one row, with a `warning`."""
+    """Pair each patient's visits before and after by name, and give the change on every scale."""
     earlier, later = _by_patient(before), _by_patient(after)
     paired = [patient for patient in earlier if patient in later]
     if not paired:
@@ -96,7 +98,7 @@ def cohort_summary(changes: pd.DataFrame) -> pd.DataFrame:
 
 
 def one_visit(path: Path, visits: Visits) -> NamedFiles:
-    """A recording, or a folder's recordings if the user says that they are one visit."""
+    """The files of one visit: a recording, or a folder that the user declares to be one visit."""
     files = find_recordings([path])
     if len({file.parent for file in files}) > 1:
         raise DaltError(
@@ -122,7 +124,7 @@ def patients_in(folder: Path) -> list[NamedFiles]:
 
 
 def _by_patient(visits: Sequence[Visit]) -> dict[str, Visit]:
-    """By the name of each visit's file or folder, in lower case and without an audio suffix."""
+    """Key a cohort's visits by patient, which is the file's or folder's name in lower case."""
     patients: dict[str, Visit] = {}
     for visit in visits:
         first = patients.setdefault(plain_name(visit.name.name), visit)
@@ -134,7 +136,7 @@ def _by_patient(visits: Sequence[Visit]) -> dict[str, Visit]:
 def compare_visits(
     prediction: Prediction, first: int, second: int, *, with_cpps: bool = False
 ) -> pd.DataFrame:
-    """Compare two rows of a prediction. Both are rated anew from the tasks that they share."""
+    """The change in ratings between two visits, both rated from the tasks that they share."""
     pair = [prediction.visits[first], prediction.visits[second]]
     refusals = [prediction.refusals[row] for row in (first, second) if row in prediction.refusals]
     if refusals:
@@ -174,7 +176,7 @@ def compare_visits(
 
 
 def _cpps(voices: Voices) -> pd.DataFrame:
-    """Of the sentences, or else of the vowel if each visit has only one."""
+    """Two visits' cepstral peak prominence, from their sentences or else from their only vowel."""
     task = SENTENCES if voices.has_sentences.all() else VOWELS
     before, after = voices.descriptors(["cpps_db_mean"], task)[:, 0]
     for visit in voices.visits:

@@ -36,7 +36,8 @@ from dalt_eval.voice.recordings.segments import SENTENCE, VOWEL, Part
 from dalt_eval.voice.recordings.visits import Take, Visit, find_visits
 from dalt_eval.voice.workers import in_workers
 
-WHOLE = "whole"  # the task of the one row of a file in which no vowel and no speech was found
+# A file in which neither a vowel nor speech is found gets one row, with this as its task.
+WHOLE = "whole"
 CLINICAL_FEATURES = (
     *("f0_median_hz", "f0_sd_semitones", "cpps_db_mean", "cpps_db_sd", "hnr_db_mean"),
     *("jitter_local_pct", "jitter_rap_pct", "shimmer_local_pct", "shimmer_db"),
@@ -44,20 +45,23 @@ CLINICAL_FEATURES = (
 )
 PART_COLUMNS = ("file", "task", "start", "end", "seconds", "declared")
 PRAAT_COLUMNS = ("praat_cpps_db", "praat_hnr_db", "praat_avqi")
-MAX_PRAAT_SECONDS = 180  # Praat holds 2 MB of cepstra for each second
+# Praat needs 2 MB of memory for each second of audio, so it is not given longer parts.
+MAX_PRAAT_SECONDS = 180
 MIN_AVQI_RATE_HZ = 20_000  # the AVQI reads the spectrum up to 10 kHz
-SPEECH_GAP_FRAMES = 10  # a shorter silence belongs to its sentence, as a stop's closure does
+# A silence shorter than 0.25 s belongs to its sentence, as the closure of a stop does.
+SPEECH_GAP_FRAMES = 10
 
-type Row = dict[str, Any]
+type FeatureRow = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class _MeasuredPart:
-    """One vowel, or all the speech of a file."""
+    """A row of the feature table with its audio: one vowel, or all the speech of a file."""
 
     take: Take
-    row: Row
-    samples: Samples  # for Praat: at the file's own rate, without pauses; else empty
+    row: FeatureRow
+    # The part's audio for Praat, at the file's own sample rate. It is empty if Praat is not used.
+    samples: Samples
     rate: int
 
 
@@ -102,7 +106,7 @@ def check_all_read(table: pd.DataFrame) -> None:
         raise DaltError(listing(f"{count} could not be measured", errors))
 
 
-def _visit_rows(visit: Visit, with_praat: bool) -> list[Row]:
+def _visit_rows(visit: Visit, with_praat: bool) -> list[FeatureRow]:
     rows, measured = [], []
     for take in visit.takes:
         try:
@@ -152,7 +156,7 @@ def _measure_take(take: Take, with_praat: bool) -> list[_MeasuredPart]:
 
 
 def _masks(take: Take, frames: Frames) -> list[tuple[str, Mask]]:
-    """The task and the frames of each row, in order of time."""
+    """The task and the frames of each vowel in a file, and of its speech, in order of time."""
     parts = take.parts if take.is_declared else steady_parts(frames)
     sound = is_sound(frames)
     masks = []
@@ -176,7 +180,7 @@ def _masks(take: Take, frames: Frames) -> list[tuple[str, Mask]]:
 
 
 def _apart(vowel: Part, sound: Mask) -> list[Part]:
-    """A whole file that is declared a vowel may hold several, with pauses between them."""
+    """Split a file that is declared a vowel as a whole into the vowels that pauses separate."""
     if math.isfinite(vowel.end_s):
         return [vowel]
     held = [part for part in vowels_in(sound) if part.seconds >= MIN_VOWEL_SECONDS]
@@ -184,7 +188,7 @@ def _apart(vowel: Part, sound: Mask) -> list[Part]:
 
 
 def _add_praat(measured: Sequence[_MeasuredPart]) -> None:
-    """Praat answers for any sound, so it is asked only where our own measure could be taken."""
+    """Add Praat's measures to each row in which our own version of the measure could be taken."""
     from dalt_eval.voice.acoustics import praat
 
     for part in measured:
@@ -225,12 +229,12 @@ def _add_avqi(measured: Sequence[_MeasuredPart]) -> None:
             vowel.row["praat_avqi"] = praat.avqi(vowel.samples, joined, vowel.rate)
 
 
-def _note_gap(row: Row, reason: str) -> None:
+def _note_gap(row: FeatureRow, reason: str) -> None:
     row["not_measured"] = f"{row['not_measured']}; {reason}" if row["not_measured"] else reason
 
 
 def _explain(measures: Measures) -> str:
-    """Each reason with its descriptors, a whole family as one: "too few cycles (jitter*)"."""
+    """Say which descriptors could not be measured and why, as in "too few cycles (jitter*)"."""
     explanations = []
     for reason in dict.fromkeys(measures.reasons.values()):
         lost = [name for name in FEATURES if measures.reasons.get(name) == reason]

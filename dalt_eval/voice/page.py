@@ -25,7 +25,8 @@ from dalt_eval.voice.recordings.segments import OTHER, SENTENCE, VOWEL, Part
 from dalt_eval.voice.recordings.visits import Take
 from dalt_eval.voice.scales import BANDS, SCALES
 
-MAX_VISITS = 100  # each visit adds about 1 MB to the page
+# The page of voice ratings holds at most this many visits, since each adds about 1 MB.
+MAX_VISITS = 100
 SPECTRUM_SAMPLES, SPECTRUM_RANGE_DB, MAX_SPECTRA = 512, 70, 1_400
 LABELS = {"a": "Vowel /a/", "i": "Vowel /i/", VOWEL: "Vowel", SENTENCE: "Sentence", OTHER: "Other"}
 TASK_WORDS = {VOWELS: "sustained vowels", SENTENCES: "sentences"}
@@ -39,7 +40,7 @@ def check_page(path: Path, n_visits: int) -> None:
 
 
 def write_page(prediction: Prediction, path: Path, *, with_audio: bool = True) -> None:
-    """Each visit's ratings, and for each of its files the parts, spectrogram, pitch and audio."""
+    """Write an HTML page with each visit's ratings, parts, spectrogram, pitch and audio."""
     check_page(path, len(prediction.table))
     names = [Path(os.path.normpath(visit.name.absolute())) for visit in prediction.visits]
     top = os.path.commonpath([name.parent for name in names])
@@ -109,7 +110,7 @@ def _bar(part: Part, seconds: float, rated_tasks: tuple[str, ...]) -> dict[str, 
 
 
 def _spectrogram(samples: Samples) -> bytes:
-    """A JPEG in grey, dark where it is loud, as clinicians know it from Praat."""
+    """A recording's spectrogram as a grey JPEG image, dark where it is loud, as in Praat."""
     hop = max(SPECTRUM_SAMPLES // 4, len(samples) // MAX_SPECTRA)
     transform = signal.ShortTimeFFT(signal.windows.hann(SPECTRUM_SAMPLES), hop, SAMPLE_RATE)
     power_db = decibels(transform.spectrogram(samples, p0=0, p1=len(samples) // hop))

@@ -48,7 +48,7 @@ def change(
     channel: int | None = None,
     progress: Progress = no_progress,
 ) -> pd.DataFrame:
-    """A row for each scale, with the 95% interval of the difference.
+    """The change in a voice's ratings between two visits, with a 95% interval on each scale.
 
     With `cohort`, the folders' recordings or subfolders are paired by name, and each `patient` has
     those rows and one for CPPS. A patient who cannot be compared has one row, with a `warning`.

@@ -17,13 +17,16 @@ from dalt_eval.voice.model.measuring import (
 from dalt_eval.voice.model.voice_model import VoiceModel
 from dalt_eval.voice.recordings.visits import Visit
 
-MIN_WOBBLE_CENTS = 0.3  # no larynx holds its pitch more steadily than this from frame to frame
+# A pitch that moves less than this between frames is a machine's, since no voice is so steady.
+MIN_WOBBLE_CENTS = 0.3
 # Distances from the training recordings: nearly all of those lie within the first, and every
 # altered copy of PVQD within the second.
 FAR_DISTANCE, MAX_DISTANCE = 1.1, 1.7
 OLD_NOISY_DB = -28.0  # background noise above this level raises the ratings of a 0.1.0 model
-MAX_BACKGROUND_DB = -17.0  # against the loud frames; about 12 dB below the mean level of speech
-MAX_UNMEASURED = 0.5  # the share of the descriptors; a voice without any pitch lacks a fifth
+# A recording is too noisy to rate if its background is within 17 dB of its loud frames.
+MAX_BACKGROUND_DB = -17.0
+# A recording is not rated if more than this share of its acoustic descriptors is missing.
+MAX_UNMEASURED = 0.5
 # The vowels of about one speaker in 300 of PVQD are rated this share of a scale above the speech.
 MAX_VOWEL_EXCESS = 1 / 3
 
@@ -31,8 +34,10 @@ MAX_VOWEL_EXCESS = 1 / 3
 @dataclass(frozen=True, eq=False)
 class Prediction:
     table: pd.DataFrame  # a row for each visit, in order; a refused one has only its `warning`
-    visits: list[Visit]  # the same visits, with their declared or proposed parts
-    refusals: dict[int, Refusal]  # by row of the table
+    # The visits in the order of the table's rows, each with its declared or proposed parts.
+    visits: list[Visit]
+    # Why each visit without a rating has none, by its row in the table.
+    refusals: dict[int, Refusal]
     voices: Voices  # the visits that could be measured, even if they were then refused
     model: VoiceModel
 
@@ -43,7 +48,7 @@ def predict_visits(
     settings: Measuring,
     progress: Progress = no_progress,
 ) -> Prediction:
-    """The model and the settings are those that `VoiceModel.set_up` gives."""
+    """Measure and rate visits, given a model and settings that `VoiceModel.set_up` has matched."""
     voices, refusals = measure_voices(visits, settings, progress)
     measured = [index for index in range(len(visits)) if index not in refusals]
     with_parts = {index: refusal.visit for index, refusal in refusals.items()}

@@ -21,14 +21,18 @@ EQUAL_WEIGHTS = "equal weights, since its raters' kappas are zero or below"
 class RaterWeights:
     """The linear Cohen's kappas that weight a reference score; NaN where undefined."""
 
-    own: dict[str, float]  # between a rater's first and second ratings
-    pairs: dict[tuple[str, str], float]  # between two raters' first ratings
+    # Each rater's kappa between their own first and second ratings.
+    own: dict[str, float]
+    # Each pair of raters' kappa between their first ratings.
+    pairs: dict[tuple[str, str], float]
 
 
 @dataclass(frozen=True, eq=False)
 class ReferenceScores:
-    scores: pd.DataFrame  # recording, scale, reference, mean, sd, sd_all_ratings, n_raters, note
-    weights: pd.DataFrame  # scale, kind, raters, kappa, weight, note
+    # A row for each recording and scale, with its reference score and the raters' mean and SD.
+    scores: pd.DataFrame
+    # A row for each rater and each pair of raters, with the kappa that weights their scores.
+    weights: pd.DataFrame
 
 
 def reference_scores(ratings: Ratings, *, average_repeats: bool = False) -> ReferenceScores:

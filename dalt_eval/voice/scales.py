@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 CAPEV, GRBAS = "CAPE-V", "GRBAS"
 SEVERITY = "severity"
 BANDS = ("normal", "mild", "moderate", "severe")
-BAND_CUTS = (15.5, 39.5, 69.5)  # between the published 0–15, 16–39, 40–69 and 70–100
+# The cuts between the published bands of severity, which are 0–15, 16–39, 40–69 and 70–100.
+BAND_CUTS = (15.5, 39.5, 69.5)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ GRBAS_INITIALS = {quality[0]: quality for quality in GRBAS_QUALITIES}
 
 
 def words(text: str) -> list[str]:
-    """`CAPE-V Severity` gives capev and severity; `Rater1Time2` gives rater, 1, time and 2."""
+    """Split a header into words and numbers: `Rater1Time2` gives rater, 1, time and 2."""
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"cape[\W_]?v", " capev ", text.casefold()))
 
 
@@ -43,7 +44,8 @@ def scales_named(text: str) -> list[Scale]:
     found = words(text)
     qualities = set(found)
     rest = [word for word in found if word != "grbas"]
-    if len(rest) == 1 and rest[0] in GRBAS_INITIALS:  # a lone letter, as in `G` or `GRBAS S`
+    # A lone letter, as in the header `G` or `GRBAS S`, is the initial of a GRBAS scale.
+    if len(rest) == 1 and rest[0] in GRBAS_INITIALS:
         qualities.add(GRBAS_INITIALS[rest[0]])
         found.append("grbas")
     scales = [scale for scale in SCALES.values() if scale.quality in qualities]
@@ -59,7 +61,7 @@ def instrument_named(text: str) -> str | None:
 
 
 def in_order(names: ArrayLike) -> list[str]:
-    """The distinct names: the known scales in their usual order, then any others."""
+    """Sort the names of scales: CAPE-V and GRBAS in their usual order, and then any others."""
     distinct = dict.fromkeys(np.asarray(names, dtype=object))
     return [name for name in SCALES if name in distinct] + [n for n in distinct if n not in SCALES]
 

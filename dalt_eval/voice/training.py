@@ -29,13 +29,15 @@ RECIPES = {"encoder": replace(ENCODER_RECIPE, emphasis=(1, 12))}
 PITCH_MARGIN = 1.25  # a model rates voices up to this multiple of the highest pitch it learnt from
 # A clinic's ratings must correlate with the shipped model's this well, and this far beyond chance.
 MIN_CORRELATION, MAX_P_VALUE = 0.3, 0.01
-MAX_SPREAD_RATIO = 3  # between the SD of a clinic's ratings and that of the shipped model's
+# A clinic's ratings are refused if the shipped model's SD is over this many times theirs.
+MAX_SPREAD_RATIO = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
     model: VoiceModel
-    held_out: pd.DataFrame  # each recording's ratings, by the fit that lacks its speaker
+    # Each training recording's ratings, as predicted by a fit that left its speaker out.
+    held_out: pd.DataFrame
 
 
 def check_ratings_fit(data: RatedVoices, shipped: VoiceModel) -> None:
@@ -77,7 +79,7 @@ def _misfit(scale: str, given: pd.Series, predicted: pd.Series) -> str:
 
 
 def train_model(data: RatedVoices, credit: str = "") -> Trained:
-    """`credit` names the data, and is printed with every prediction."""
+    """Train a new voice model. `credit` names its data, and is printed with every prediction."""
     scales = data.scales_with(MIN_SPEAKERS)
     trained = fit_model(data, data.consensus(scales), data.rater_sd(scales))
     if not trained.model.predictors:
@@ -89,7 +91,7 @@ def train_model(data: RatedVoices, credit: str = "") -> Trained:
 
 
 def fit_model(data: RatedVoices, consensus: pd.DataFrame, rater_sd: pd.DataFrame) -> Trained:
-    """The tables have a row a recording and a column a scale, with NaN where it was not rated.
+    """Fit a predictor for each kind of input, given the raters' mean and SD on each scale.
 
     The model has the scales, and then the bases, for which there are enough speakers.
     """
@@ -144,7 +146,8 @@ def adapt_model(model: VoiceModel, data: RatedVoices, credit: str = "") -> Train
 def compare_errors(data: RatedVoices, shipped: VoiceModel, new: Trained | None) -> pd.DataFrame:
     """A row a scale: each model's mean absolute error, on speakers that it was not fitted to."""
     ratings = {"shipped": rate_or_refuse(shipped, data.voices)[0]}
-    with suppress(DaltError):  # there are too few recordings to adapt the shipped model
+    # With too few recordings to adapt the shipped model, the adapted one is left out of the table.
+    with suppress(DaltError):
         ratings["adapted"] = adapt_model(shipped, data).held_out
     if new:
         ratings["new"] = new.held_out
@@ -168,7 +171,7 @@ def _examples(
     recordings, is_half = np.flatnonzero(rows), np.zeros(rows.sum(), bool)
     if copies := data.copies:
         kept = (basis.suits(copies.voices) | copies.is_half) & rows[copies.originals]
-        # A narrow band leaves most descriptors unmeasured, and `predict` refuses it.
+        # Acoustic predictors skip telephone-band copies, which lack most of their descriptors.
         kept &= basis.uses_encoder | (
             copies.voices.is_wide_band == data.voices.is_wide_band[copies.originals]
         )

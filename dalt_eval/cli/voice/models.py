@@ -47,7 +47,7 @@ OnePerSpeakerOption = Annotated[
         rich_help_panel=RATINGS,
     ),
 ]
-METHOD = "The cross-validation"  # a title in the help
+METHOD = "The cross-validation"
 
 
 @app.command(
@@ -196,7 +196,8 @@ def evaluate(
     settings = Measuring(acoustic_only, cache, jobs, device, dtype)
     thresholds = Thresholds(hchd_confidence, hchd_disagreement)
     validation = job.Validation(shuffles, splits, thresholds, sd_over_all_ratings, shuffle_labels)
-    needs_speakers = not (one_per_speaker or model)  # a finished model is scored without folds
+    # Scoring a finished model needs no cross-validation folds, and so no speakers.
+    needs_speakers = not (one_per_speaker or model)
     rated = _read_ratings(audio, ratings, scale, raters, retest, needs_speakers=needs_speakers)
     found = find_visits(audio or [places.PVQD], visits, segments, channel)
     claim_folder(output_folder)

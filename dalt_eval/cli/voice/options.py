@@ -7,8 +7,10 @@ import typer
 
 from dalt_eval.base.choices import Visits
 
-SHIPPED = Path("shipped")  # the value of --model that means the model in the package
-RECORDINGS, RATINGS = "The recordings", "The table of ratings"  # titles in the help
+# `--model shipped` selects the voice model that comes with the package.
+SHIPPED = Path("shipped")
+# The help lists options in groups under these two titles.
+RECORDINGS, RATINGS = "The recordings", "The table of ratings"
 
 AudioArgument = Annotated[
     list[Path], typer.Argument(metavar="AUDIO...", help="Recordings, or folders of them.")

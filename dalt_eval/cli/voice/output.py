@@ -6,11 +6,12 @@ from dalt_eval.base.errors import counted, listing
 from dalt_eval.cli.printing import remark, say
 from dalt_eval.voice.ratings import Ratings
 
-MAX_NAMED = 12  # of raters, in the line that says what was read
+# The summary of a table of ratings names the raters only if there are at most this many.
+MAX_NAMED = 12
 
 
 def describe_ratings(ratings: Ratings) -> None:
-    """Say what was read, so that a misread table shows at once."""
+    """Print how many recordings, scales and raters were read, so that a misread table shows."""
     for line in ratings.remarks:
         remark(line)
     names = sorted(ratings.scores["rater"].unique())

@@ -141,6 +141,7 @@ def change(
         advice = [
             a for a in (ASK_FOR_SEGMENTS, ASK_FOR_CHANNEL) if any(a in line for line in lines)
         ]
-        for sentence in advice:  # it is said once, below the list
+        # Print each piece of advice once, below the list of patients, and not on every line.
+        for sentence in advice:
             lines = lines.str.replace(f" {sentence}", "")
         raise DaltError(listing(f"{count} could not be compared", list(lines), "\n".join(advice)))

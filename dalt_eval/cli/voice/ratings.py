@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 
 app = App()
 
-N_DISPUTED = 10  # how many disputed recordings --all prints, shared among the scales
-OWN_HEADERS = (b"scale,scope,statistic,", b"recording,scale,reference,")  # of the two --csv tables
+# `voice agreement --all` prints about this many of the recordings that raters disagree on most.
+N_DISPUTED = 10
+# The CSV files of `voice agreement` and `voice reference` begin with these columns.
+OWN_HEADERS = (b"scale,scope,statistic,", b"recording,scale,reference,")
 
 RatingsArgument = Annotated[
     list[Path],
@@ -132,7 +134,7 @@ def reference(
 
 
 def _refuse_foreign_table(csv: Path | None) -> None:
-    """Replace only an earlier result: `--csv anna.csv ben.csv` must not destroy Anna's ratings."""
+    """Refuse to replace a CSV file that is not an earlier result, since it may hold ratings."""
     if csv and csv.is_file() and csv.stat().st_size:
         with csv.open("rb") as file:
             if not file.readline(100).startswith(OWN_HEADERS):

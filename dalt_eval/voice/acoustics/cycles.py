@@ -12,13 +12,17 @@ from dalt_eval.voice.acoustics.frames import HOP, Frames
 from dalt_eval.voice.acoustics.pitch import runs
 from dalt_eval.voice.acoustics.spectra import FRAME, TINY, Floats, vertex
 
-SEARCH_RATIO = 1.25  # the next cycle is sought this far to either side of the pitch track
+# The next glottal cycle may be longer or shorter than the tracked pitch period by this factor.
+SEARCH_RATIO = 1.25
 # A gap in the pitch track is bridged if it is this short, and the pitch changes less than this.
 MAX_GAP_FRAMES, MAX_GAP_RATIO = 3, 1.1
-MIN_MATCH = 0.3  # correlation below which two cycles are not the same sound
-AMPLITUDE_REACH = 0.2  # a cycle's amplitude is taken this share of a period around its pulse
+# Two waveforms that correlate less than this do not count as consecutive glottal cycles.
+MIN_MATCH = 0.3
+# A glottal cycle's amplitude is measured within this share of a period on each side of its pulse.
+AMPLITUDE_REACH = 0.2
 AMPLITUDE_POINTS = np.linspace(-1, 1, 65)[1:-1]
-AMPLITUDE_BLOCK = 1_000  # cycles at a time
+# Amplitudes are computed for this many glottal cycles at a time, to limit memory.
+AMPLITUDE_BLOCK = 1_000
 # Consecutive cycles that differ by more than these ratios
 # are a break in the voice, not a perturbation of it.
 MAX_PERIOD_RATIO, MAX_AMPLITUDE_RATIO = 1.3, 1.6
@@ -82,7 +86,7 @@ def _bridge_gaps(frames: Frames) -> Floats:
 def _follow(
     waveform: Samples, periods: list[float], voiced: range, pulse: float, step: int
 ) -> list[float]:
-    """The pulses after (step 1) or before (step -1) a given one, in samples, to the voice's end."""
+    """Find the glottal pulses after (step 1) or before (step -1) one pulse, as sample positions."""
     marks: list[float] = []
     while (frame := round((pulse - FRAME / 2) / HOP)) in voiced:
         period = periods[frame]
@@ -104,7 +108,7 @@ def _follow(
 
 
 def _best_match(cycle: Samples, stretch: Samples) -> float | None:
-    """Where in the stretch the cycle recurs, to a fraction of a sample."""
+    """Find where a glottal cycle's waveform recurs in a stretch of audio, between samples."""
     energy = np.correlate(stretch * stretch, _ONES[: len(cycle)])
     match = np.correlate(stretch, cycle) / np.sqrt(energy + TINY)
     best = int(match.argmax())
@@ -115,7 +119,7 @@ def _best_match(cycle: Samples, stretch: Samples) -> float | None:
 
 
 def _amplitudes(waveform: Samples, pulses: Floats) -> Floats:
-    """Hann-weighted RMS round each pulse that has a neighbour on both sides."""
+    """The amplitude of each glottal cycle, as the Hann-weighted RMS around its pulse."""
     reach = AMPLITUDE_REACH * (pulses[2:] - pulses[:-2]) / 2
     found = np.flatnonzero(~np.isnan(reach + pulses[1:-1]))
     spline = ndimage.spline_filter1d(waveform, output=np.float32)
@@ -129,7 +133,7 @@ def _amplitudes(waveform: Samples, pulses: Floats) -> Floats:
 
 
 def _steady_groups(values: Floats, size: int, max_ratio: float) -> Floats:
-    """Each `size` consecutive values without a break, as rows; none if they are too few."""
+    """Group consecutive periods or amplitudes into rows of `size`, skipping voice breaks."""
     groups = sliding_window_view(np.append(values, [nan] * size), size)
     before, after = groups[:, :-1], groups[:, 1:]
     groups = groups[((after < before * max_ratio) & (before < after * max_ratio)).all(axis=1)]
@@ -137,7 +141,7 @@ def _steady_groups(values: Floats, size: int, max_ratio: float) -> Floats:
 
 
 def _quotient(values: Floats, size: int, max_ratio: float) -> float:
-    """Mean distance from the previous value (size 2) or a centred average, in % of the mean."""
+    """Jitter or shimmer in percent: how far a cycle differs from the last, or from a local mean."""
     groups = _steady_groups(values, size, max_ratio)
     if not len(groups):
         return nan

@@ -14,7 +14,8 @@ from dalt_eval.voice.acoustics.frames import HOP_SECONDS, MIN_FRAMES, Frames, an
 from dalt_eval.voice.acoustics.pitch import F0_MAX_HZ, F0_MIN_HZ
 from dalt_eval.voice.acoustics.spectra import CEPSTRUM_HIGH_HZ, HIGH_HZ, MFCCS, Floats, decibels
 
-FEATURES_VERSION = 1  # raise it if the descriptors' values change, since stored models rely on them
+# Raise this version if the acoustic descriptors change, since stored models rely on their values.
+FEATURES_VERSION = 1
 USABLE_BAND = 0.456  # resampling leaves frequencies up to this share of the sample rate untouched
 NARROW_RATES = (8_000, 11_025)
 # Audio counts as upsampled if its top band lies this far below the next band, and below the whole
@@ -75,17 +76,19 @@ _SPECTRAL = [
 
 @dataclass(frozen=True)
 class Measures:
-    values: dict[str, float]  # all of FEATURES, NaN where not measurable
-    reasons: dict[str, str]  # for each NaN, why
+    # The value of every acoustic descriptor by name, or NaN if it cannot be measured.
+    values: dict[str, float]
+    # Why each descriptor that is NaN could not be measured.
+    reasons: dict[str, str]
 
 
 def measure(samples: Samples, *, source_rate: int = SAMPLE_RATE) -> Measures:
-    """Describe mono samples at SAMPLE_RATE. `source_rate` is the rate they were recorded at."""
+    """Compute all acoustic descriptors of 16 kHz mono audio that was recorded at `source_rate`."""
     return describe(analyse_frames(samples), source_rate)
 
 
 def true_rate(frames: Frames, source_rate: int) -> int:
-    """The rate that the sound was once sampled at, if its spectrum ends in a cliff there."""
+    """The sample rate that audio was recorded at, which its spectrum shows if it was upsampled."""
     hz, power = signal.welch(frames.waveform, SAMPLE_RATE, nperseg=512, noverlap=0)
     for rate in NARROW_RATES:
         below, above = (hz > 0.33 * rate) & (hz < 0.44 * rate), (hz > 0.57 * rate) & (hz < HIGH_HZ)

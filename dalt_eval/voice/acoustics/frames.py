@@ -11,18 +11,22 @@ from dalt_eval.base.audio import ACTIVE_RANGE_DB, SAMPLE_RATE, Samples
 from dalt_eval.voice.acoustics import pitch, spectra
 from dalt_eval.voice.acoustics.spectra import FRAME, Floats, decibels
 
-HOP = 400  # samples
+# A new analysis frame starts every 400 samples, which is 25 ms.
+HOP = 400
 FRAME_SECONDS, HOP_SECONDS = FRAME / SAMPLE_RATE, HOP / SAMPLE_RATE
-BLOCK = 128  # frames at a time, so that spectra stay in the cache and memory does not grow
+# Spectra are computed for this many frames at a time, to limit memory.
+BLOCK = 128
 RUMBLE_HZ = 35
-PAUSE_DB = 30  # frames further below the loudest do not count towards the reference level
+# Frames more than this far below the loudest do not count towards a recording's reference level.
+PAUSE_DB = 30
 REFERENCE_PERCENTILE = 95
 # The cepstral peak is sought up to 330 Hz, so that the spectral envelope cannot pass for a pitch.
 # For a frame pitched near or above that, the search goes up to the next ceiling.
 CPP_CEILINGS_HZ, CPP_LIFTED_FROM_HZ = (330, pitch.USUAL_MAX_HZ, pitch.F0_MAX_HZ), (320, 485)
 MIN_FRAMES = 8  # the fewest frames that a statistic is taken of
 CLEAR_PERIODICITY, STRAY_SHARE = 0.8, 0.15
-PERIODICITY_RANGE = (0.01, 0.99999)  # HNR from -20 to 50 dB
+# Periodicity is clipped so that the harmonics-to-noise ratio lies between -20 and 50 dB.
+PERIODICITY_RANGE = (0.01, 0.99999)
 
 _BAND_PASS = signal.firwin(
     1_601, (RUMBLE_HZ, spectra.HIGH_HZ + 50), pass_zero=False, fs=SAMPLE_RATE
@@ -31,14 +35,19 @@ _BAND_PASS = signal.firwin(
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """Arrays with a value for each frame; frame i starts at i * HOP_SECONDS."""
+    """A recording's level, pitch and spectral measures, with one value for each 25 ms frame."""
 
-    waveform: Samples  # what was framed: the samples, without rumble
-    level_db: Floats  # against the recording's loud frames
-    is_active: NDArray[np.bool_]  # not a pause
-    f0_hz: Floats  # NaN where unvoiced
+    # The audio that was analysed, with low-frequency rumble filtered out.
+    waveform: Samples
+    # Each frame's level, where 0 dB is that of the recording's loud frames.
+    level_db: Floats
+    # Whether each frame is loud enough not to be a pause.
+    is_active: NDArray[np.bool_]
+    # Each frame's pitch, or NaN if the frame is unvoiced.
+    f0_hz: Floats
     contours: dict[str, Floats]
-    untracked: dict[str, Floats]  # each frame's measures before pitch tracking, kept for `within`
+    # The frames' measures before pitch tracking, kept so that a part can be tracked again alone.
+    untracked: dict[str, Floats]
 
     @property
     def is_voiced(self) -> NDArray[np.bool_]:
@@ -46,7 +55,7 @@ class Frames:
 
     @property
     def has_voicing(self) -> bool:
-        """Whether voicing is clear or lasting. A whisper's formants can briefly pass for it."""
+        """Whether a recording is truly voiced, and not a whisper whose formants briefly ring."""
         n_voiced, periodicity = self.is_voiced.sum(), 1 - self.contours["api"][self.is_voiced]
         is_clear = np.sum(periodicity > CLEAR_PERIODICITY) >= MIN_FRAMES / 2
         is_lasting = n_voiced > STRAY_SHARE * self.is_active.sum()
@@ -91,7 +100,7 @@ def _tracked(waveform: Samples, untracked: dict[str, Floats], mask: NDArray[np.b
 
 
 def _prepare(samples: Samples) -> Samples:
-    """Keep the band that is measured, at a peak near 1 and at least two frames long."""
+    """Band-pass the audio, scale its peak to about 1, and pad it to at least two frames."""
     waveform = np.zeros(max(len(samples), FRAME + HOP), np.float32)
     if len(samples) and (span := np.ptp(samples)):
         padded = np.zeros(len(waveform) + len(_BAND_PASS) - 1, np.float32)
@@ -103,7 +112,8 @@ def _prepare(samples: Samples) -> Samples:
 
 
 def _analyse_block(windows: Floats, start: int, is_brief: bool) -> dict[str, Floats]:
-    lead = min(start, 1)  # flux and smoothing look one frame to each side
+    # Each block gets an extra frame on both sides, which spectral flux and smoothing need.
+    lead = min(start, 1)
     block = windows[start - lead : start + BLOCK + 1]
     power = spectra.power_spectra(block)
     candidates_hz, heights = pitch.pitch_candidates(power)

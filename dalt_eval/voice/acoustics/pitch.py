@@ -8,7 +8,8 @@ from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.voice.acoustics.spectra import FFT_SIZE, FRAME, Floats, power_spectra, vertex
 
 F0_MIN_HZ, F0_MAX_HZ = 60, 800
-USUAL_MAX_HZ = 500  # above this, a ringing formant easily passes for a pitch
+# Above this pitch, a ringing formant is easily mistaken for the voice's pitch.
+USUAL_MAX_HZ = 500
 VOICING_THRESHOLD = 0.45
 CANDIDATES = 8  # autocorrelation peaks kept for each frame: 500 Hz has 8 periods in one of 60 Hz
 MIN_SHORTFALL = 0.003  # interpolation alone underestimates a sharp autocorrelation peak this much
@@ -16,7 +17,8 @@ MIN_SHORTFALL = 0.003  # interpolation alone underestimates a sharp autocorrelat
 # lower, since a voice repeats where a ringing formant dies away.
 MAX_DECAY = 0.08
 
-OVERSAMPLING = 2  # a parabola through whole lags misses the top of a sharp peak
+# The autocorrelation is oversampled, since interpolating whole lags misses sharp peaks.
+OVERSAMPLING = 2
 LAG_RATE = OVERSAMPLING * SAMPLE_RATE
 # The lags searched reach an octave above the pitch range, to notice a voice that is too high.
 LAGS = slice(LAG_RATE // (2 * F0_MAX_HZ) - 1, LAG_RATE // F0_MIN_HZ + 2)
@@ -40,7 +42,7 @@ def pitch_candidates(power: Floats) -> tuple[Floats, Floats]:
     offset, height = vertex(before[rows, lags], middle[rows, lags], after[rows, lags])
     f0_hz, heights = np.full(middle.shape, float(F0_MIN_HZ)), np.zeros(middle.shape)
     f0_hz[rows, lags] = LAG_RATE / (LAGS.start + 1 + lags + offset)
-    # Dividing by the window overshoots 1 where the level changes; that is not more periodic.
+    # A normalised autocorrelation can exceed 1 where the level changes, so such peaks are inverted.
     heights[rows, lags] = np.minimum(height, 1 / height)
     multiples = heights[:, HIGH_LAGS.stop :].max(axis=1, keepdims=True)
     lead = heights[:, HIGH_LAGS] - multiples
@@ -52,7 +54,7 @@ def pitch_candidates(power: Floats) -> tuple[Floats, Floats]:
 
 
 def track_pitch(f0_hz: Floats, heights: Floats, is_active: NDArray[np.bool_]) -> Floats:
-    """The cheapest path through the candidates: F0 for each frame, NaN where unvoiced."""
+    """Choose each frame's pitch among its candidates, or NaN if it is unvoiced."""
     track = np.full(len(f0_hz), np.nan)
     for start, stop in runs(is_active & (heights[:, :-1].max(axis=1) > VOICING_THRESHOLD)):
         track[start:stop] = _best_path(f0_hz[start:stop], heights[start:stop])
@@ -60,12 +62,12 @@ def track_pitch(f0_hz: Floats, heights: Floats, is_active: NDArray[np.bool_]) ->
 
 
 def runs(mask: NDArray[np.bool_]) -> list[list[int]]:
-    """Start and stop of each stretch of True."""
+    """The start and stop index of each run of True values in a boolean array."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
 def _best_path(f0_hz: Floats, heights: Floats) -> Floats:
-    """Viterbi search. A last state stands for "unvoiced", as the frames on both sides are."""
+    """Find the smoothest pitch track by Viterbi search, with an extra state for unvoiced frames."""
     one_more = ((0, 0), (0, 1))
     f0_hz = np.pad(f0_hz, one_more, constant_values=np.nan)
     octaves = np.log2(f0_hz / USUAL_MAX_HZ)

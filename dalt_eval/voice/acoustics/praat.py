@@ -8,16 +8,19 @@ from parselmouth.praat import call
 
 from dalt_eval.base.audio import Samples
 
-PERIOD_LIMITS = (0, 0, 0.0001, 0.02, 1.3)  # the whole sound, then Praat's defaults
+# Praat's arguments for jitter and shimmer: the whole sound, and its default limits on periods.
+PERIOD_LIMITS = (0, 0, 0.0001, 0.02, 1.3)
 AMPLITUDE_FACTOR = 1.6
 # AVQI 03.01 (Barsties and Maryn, 2015), with the settings of Maryn and Corthals's script.
 AVQI_SCALE, AVQI_INTERCEPT = 2.8902, 4.152
 AVQI_WEIGHTS = {"cpps": -0.177, "hnr": -0.006, "shimmer_pct": -0.037, "shimmer_db": 0.941}
 AVQI_WEIGHTS |= {"slope": 0.01, "tilt": 0.093}
 VOWEL_SECONDS = 3
-LEAD_SECONDS = 0.001  # the AVQI script starts with this silence; omitting it moves the index by 0.1
+# The AVQI's Praat script prepends this much silence, and omitting it moves the index by 0.1.
+LEAD_SECONDS = 0.001
 WINDOW_SECONDS, WINDOW_EDGE_SECONDS = 0.03, 0.0025
-MIN_VOICED_POWER = 0.3  # of the mean power of the speech
+# The AVQI counts a window of speech as voiced only above this share of the speech's mean power.
+MIN_VOICED_POWER = 0.3
 MAX_VOICED_CROSSINGS_HZ = 3_000
 
 
@@ -39,7 +42,8 @@ def avqi(vowel: Samples, speech: Samples, rate: float) -> float:
     middle = _without_rumble(vowel[excess // 2 :][: len(vowel) - excess], rate).values[0]
     try:
         voiced = _voiced_parts(_without_rumble(speech, rate))
-    except PraatError:  # the speech holds no sound that is long enough
+    except PraatError:
+        # Praat raises an error if the speech has no sounding interval, and then there is no AVQI.
         return np.nan
     joined = np.concatenate([np.zeros(round(LEAD_SECONDS * rate)), voiced, middle])
     sound, bands = Sound(joined, rate), (0, 1_000, 1_000, 10_000, "energy")
@@ -61,7 +65,7 @@ def _without_rumble(samples: Samples, rate: float) -> Sound:
 
 
 def _voiced_parts(speech: Sound) -> Samples:
-    """Outside the pauses, the windows that are loud and cross zero seldom."""
+    """Keep the voiced parts of speech as the AVQI does: loud windows with few zero crossings."""
     marks = call(speech, "To TextGrid (silences)", 50, 0.003, -25, 0.1, 0.1, "pause", "sound")
     parts = call([speech, marks], "Extract intervals where", 1, "no", "is equal to", "sound")
     loud, rate = call(parts, "Concatenate").values[0], speech.sampling_frequency
@@ -77,7 +81,7 @@ def _voiced_parts(speech: Sound) -> Samples:
 
 
 def _reported_hnr(sound: Sound) -> float:
-    """The harmonics-to-noise ratio of Praat's voice report, which only its text gives."""
+    """The harmonics-to-noise ratio, parsed from the text of Praat's voice report."""
     pitch = sound.to_pitch_cc(pitch_floor=75, pitch_ceiling=600)
     objects = [sound, pitch, call([sound, pitch], "To PointProcess (cc)")]
     report = call(objects, "Voice report", 0, 0, 75, 600, 1.3, AMPLITUDE_FACTOR, 0.03, 0.45)

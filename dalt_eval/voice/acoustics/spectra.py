@@ -10,16 +10,19 @@ from dalt_eval.base.audio import SAMPLE_RATE
 
 type Floats = NDArray[np.floating[Any]]
 
-FRAME = 1_024  # samples: 64 ms, nearly four periods of the lowest voice
-FFT_SIZE = 2 * FRAME  # padded, so that the autocorrelation does not wrap round
+# An analysis frame has 1,024 samples, or 64 ms, which holds nearly four periods of a 60 Hz voice.
+FRAME = 1_024
+# Frames are zero-padded to twice their length, so that the autocorrelation does not wrap round.
+FFT_SIZE = 2 * FRAME
 WINDOW = np.hanning(FRAME + 2)[1:-1].astype(np.float32)
 BIN_HZ = SAMPLE_RATE / FFT_SIZE
 
-# Above 7.3 kHz a 16 kHz signal shows which resampler it went through.
+# Spectra are measured only up to 7.2 kHz, since higher frequencies depend on the resampler.
 LOW_HZ, HIGH_HZ = 50, 7_200
 BAND = slice(int(LOW_HZ / BIN_HZ) + 1, int(HIGH_HZ / BIN_HZ) + 1)
 BAND_HZ = (np.arange(BAND.start, BAND.stop) * BIN_HZ).astype(np.float32)
-FLOOR = 1e-12  # of a frame's power: keeps logarithms finite, and does not depend on the gain
+# This share of a frame's power is added to its spectrum, to keep logarithms finite at any gain.
+FLOOR = 1e-12
 TINY = 1e-30  # keeps logarithms and quotients finite in digital silence
 
 MEL_BANDS, MFCCS = 26, 13
@@ -27,13 +30,16 @@ ROLLOFF_SHARE = 0.85
 LH_CUTS_HZ = (1_500, 4_000)
 
 CEPSTRUM_HIGH_HZ = 5_000
-QUEFRENCY_RATE = 2 * CEPSTRUM_HIGH_HZ  # cepstral bins in a second
+# The cepstrum has this many bins for each second of quefrency.
+QUEFRENCY_RATE = 2 * CEPSTRUM_HIGH_HZ
 TREND = slice(
     QUEFRENCY_RATE // 1_000, QUEFRENCY_RATE // 20
 )  # the cepstrum's trend line spans 1 to 50 ms
 PEAK_LOW_HZ = 60
-CEPSTRUM_FLOOR = 1e-5  # far below a noise's cepstrum; without it, rounding near 0 moves the trend
-QUEFRENCY_SMOOTHING = 11  # bins, spanning 1 ms
+# This floor under the cepstrum keeps rounding errors near zero from tilting its trend line.
+CEPSTRUM_FLOOR = 1e-5
+# The cepstrum is smoothed over this many bins, which span 1 ms of quefrency.
+QUEFRENCY_SMOOTHING = 11
 TIME_SMOOTHING = (0.25, 0.5, 0.25)
 
 
@@ -87,7 +93,7 @@ def spectral_contours(power: Floats) -> dict[str, Floats]:
 def cepstral_contours(power: Floats, ceilings_hz: tuple[int, ...]) -> dict[str, Floats]:
     """Cepstral peak prominence of consecutive frames: a column for each ceiling of the search."""
     power_db = decibels(power[:, : int(CEPSTRUM_HIGH_HZ / BIN_HZ) + 1])
-    # Rumble, or the notch where it was filtered out, would raise the whole cepstrum.
+    # The spectrum below 50 Hz is flattened, since rumble or its removal would raise the cepstrum.
     power_db[:, : BAND.start] = power_db[:, BAND.start, None]
     cepstra = fft.irfft(power_db)[:, : TREND.stop + QUEFRENCY_SMOOTHING] ** 2
     smooth = ndimage.convolve1d(cepstra, TIME_SMOOTHING, axis=0)

@@ -12,9 +12,12 @@ from dalt_eval.voice.acoustics.pitch import runs
 from dalt_eval.voice.recordings.segments import SENTENCE, VOWEL, Part
 
 VOWELS, SENTENCES = TASKS = ("vowels", "sentences")
-MIN_VOWEL_SECONDS, MIN_SPEECH_SECONDS = 0.75, 2.5  # of sound, for a task to be measured
-STEADY_FRAMES = 31  # 0.78 s, longer than any sound of running speech
-MAX_STEADY_DRIFT = 2.6  # the SD of a sustained vowel's spectral envelope, in MFCC units
+# A vowel, or speech, is measured only if it has at least this many seconds of sound.
+MIN_VOWEL_SECONDS, MIN_SPEECH_SECONDS = 0.75, 2.5
+# A sustained vowel stays steady for 0.78 s, which is longer than any sound of running speech.
+STEADY_FRAMES = 31
+# A sound is steady if the SD of its spectral envelope, in MFCC units, is below this.
+MAX_STEADY_DRIFT = 2.6
 ENVELOPE_MFCCS = 6
 MARGIN_FRAMES = 10  # 0.25 s of pause stays on each side of a sound that is cut out
 VOWEL_GAP_FRAMES = 6  # a silence of 0.15 s separates two vowels; a shorter one is a voice break
@@ -24,35 +27,39 @@ EDITED_SILENCE_DB = -75.0
 NOISE_MARGIN_DB, HIGHEST_FLOOR_DB = 6.0, -15.0
 FADE = SAMPLE_RATE // 200  # a fade of 5 ms, so that a cut makes no click
 
-type Mask = NDArray[np.bool_]  # a value for each frame
-type Spans = Sequence[tuple[float, float]]  # start and end, in seconds
+# A mask has one boolean for each analysis frame of a recording.
+type Mask = NDArray[np.bool_]
+# Spans are pairs of a start and an end time, in seconds.
+type Spans = Sequence[tuple[float, float]]
 
 
 def steady_parts(frames: Frames) -> list[Part]:
-    """Each sound that holds one spectral envelope is a vowel, and what lies between is speech."""
+    """Split a recording into vowels, which are its steady sounds, and the speech between them."""
     sound = is_sound(frames)
     is_steady = _is_steady(frames, sound)
     parts = vowels_in(sound & is_steady)
     for start, stop in runs(~is_steady):
         speech = (start + np.flatnonzero(sound[start:stop])).tolist()
-        if len(speech) >= MIN_FRAMES:  # less is a click, or the onset of a vowel
+        # A sound shorter than 0.2 s is a click or the onset of a vowel, and does not count as
+        # speech.
+        if len(speech) >= MIN_FRAMES:
             parts.append(part_at(SENTENCE, speech[0], speech[-1] + 1))
     return sorted(parts, key=lambda part: part.start_s)
 
 
 def vowels_in(sound: Mask) -> list[Part]:
-    """A part for each stretch of the given frames that no pause interrupts."""
+    """Make a vowel part of each run of sounding frames that no pause interrupts."""
     return [part_at(VOWEL, start, stop) for start, stop in runs(bridged(sound, VOWEL_GAP_FRAMES))]
 
 
 def bridged(mask: Mask, n_frames: int) -> Mask:
-    """The mask with each gap of fewer than `n_frames` filled."""
+    """Fill each gap of fewer than `n_frames` False values in a boolean array."""
     padded = np.pad(mask, n_frames)
     return ndimage.binary_closing(padded, np.ones(n_frames, bool))[n_frames:-n_frames]
 
 
 def part_at(task: str, start: int, stop: int, note: str = "") -> Part:
-    """The part that holds the centres of these frames, in hundredths of a second."""
+    """Make a part of a recording from a range of frames, with times rounded to 0.01 s."""
     return Part(task, round(_edge_s(start), 2), round(_edge_s(stop), 2), note)
 
 
@@ -86,7 +93,8 @@ def background_db(frames: Frames, is_vowel: Mask | None = None) -> float:
     is_pause &= swing_db < MAX_PAUSE_SWING_DB
     if is_vowel is not None:
         is_pause &= ~is_vowel
-    is_recorded = level > EDITED_SILENCE_DB  # silence that was edited in says nothing of the room
+    # Digital silence that an editor inserted says nothing about the room's noise.
+    is_recorded = level > EDITED_SILENCE_DB
     if not (is_pause & is_recorded).any():
         return -np.inf
     # The background is no louder than the quietest tenth of the recording.
@@ -103,7 +111,7 @@ def spans_of(mask: Mask) -> Spans:
 
 
 def excerpt(samples: Samples, spans: Spans) -> Samples:
-    """The spans of the samples, faded in and out, and joined."""
+    """Cut the given spans out of a recording, fade their edges, and join them."""
     pieces = [np.zeros(0, np.float32)]
     for start_s, end_s in spans:
         piece = samples[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)]

@@ -28,7 +28,8 @@ from dalt_eval.voice.reference import rater_weights, weighted_reference
 from dalt_eval.voice.scales import GRBAS, SCALES, SEVERITY, band_index
 from dalt_eval.voice.workers import in_workers
 
-MIN_SPEAKERS_TESTED, MIN_SPEAKERS_SCORED = 30, 5  # to cross-validate; to score a finished model
+# Cross-validation needs 30 rated speakers, and scoring a finished model needs 5.
+MIN_SPEAKERS_TESTED, MIN_SPEAKERS_SCORED = 30, 5
 POOLED = "grbas_pooled"
 CLINICIAN = "one clinician"
 IN_PAPER = "published"
@@ -44,18 +45,24 @@ TABLES = (
 @dataclass(frozen=True)
 class Validation:
     n_shuffles: int = 3  # how often the five folds are drawn
-    n_random_splits: int = 20  # for GRBAS
+    # The GRBAS models are tested on this many random splits into training and test rows.
+    n_random_splits: int = 20
     thresholds: Thresholds = field(default_factory=Thresholds)
-    sd_over_all_ratings: bool = False  # instead of over the raters' means
-    shuffle_labels: bool = False  # a control: no model should then beat the constant
+    # If true, the raters' disagreement is the SD of all single ratings, and not of each rater's
+    # mean.
+    sd_over_all_ratings: bool = False
+    # If true, the ratings are shuffled as a control, under which no model should beat the median.
+    shuffle_labels: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    tables: dict[str, pd.DataFrame]  # those of TABLES that the ratings allow
+    # The tables of results by name. A table is absent if the ratings are too few for it.
+    tables: dict[str, pd.DataFrame]
     labels: Labels
     validation: Validation
-    task_split: str  # where the split into vowels and sentences came from
+    # Says whether the vowels and sentences were declared by the user or recognised automatically.
+    task_split: str
 
 
 def evaluate(
@@ -133,7 +140,8 @@ def _shuffled(data: RatedVoices) -> RatedVoices:
 
 
 def _plan(data: RatedVoices, labels: Labels, validation: Validation) -> list[Split]:
-    leading = labels.consensus.iloc[:, 0]  # severity, if it was rated
+    # The folds are stratified by the first scale, which is severity if that was rated.
+    leading = labels.consensus.iloc[:, 0]
     bands = band_index(100 * leading.fillna(0) / SCALES[str(leading.name)].highest)
     planned = splits.fold_splits(data.speakers, bands, validation.n_shuffles)
     planned += splits.site_splits(data.speakers, data.ratings.recordings["site"].to_numpy(object))
@@ -157,7 +165,7 @@ def _score(
     if grbas["scale"].nunique() > 1:
         pooled = estimates(grbas.assign(scale=POOLED), KEYS, metrics.errors, weights)
         regression = pd.concat([regression, pooled[pooled["metric"].isin(["MAE", "RMSE"])]])
-    # A constant differs a little from fold to fold, which would pass for a correlation.
+    # The constant model's correlations are dropped, since it varies only from fold to fold.
     is_spurious = regression["model"].eq(CONSTANT) & regression["metric"].isin(CORRELATIONS)
     yield "regression", _with_published(regression[~is_spurious], "regression", scale=SEVERITY)
     yield "clinicians", _against_clinicians(predictions, data.ratings, weights)
@@ -185,7 +193,7 @@ def _score(
 def _with_baseline(
     table: pd.DataFrame, name: object, keys: list[str], column: str = "model"
 ) -> pd.DataFrame:
-    """Beside each prediction, the absolute error of the named one on the same recording."""
+    """Add to each prediction the absolute error that a baseline model made on that recording."""
     own = table[table[column] == name]
     return table.merge(own[keys].assign(baseline=(own["prediction"] - own["truth"]).abs()), on=keys)
 
@@ -201,7 +209,7 @@ def _with_published(table: pd.DataFrame, name: str, **columns: str) -> pd.DataFr
 def _against_clinicians(
     predictions: pd.DataFrame, ratings: Ratings, weights: Floats
 ) -> pd.DataFrame:
-    """Raters and models, scored on the same targets: the raters without each rater in turn."""
+    """Score the models and each clinician alike, against the mean of the other clinicians."""
     tables = []
     for (scheme, scale), group in predictions.groupby(["scheme", "scale"], sort=False):
         if (held_out := _held_out_raters(ratings, scale)).empty:
@@ -217,7 +225,7 @@ def _against_clinicians(
 
 
 def _held_out_raters(ratings: Ratings, scale: str) -> pd.DataFrame:
-    """`row`, `rater`, that rater's `score`, and as `truth` the others' mean or reference."""
+    """Each clinician's score of each recording, beside the other clinicians' consensus."""
     table = ratings.by_rater(scale)
     scores = table.to_numpy(float)
     others = others_mean(scores)

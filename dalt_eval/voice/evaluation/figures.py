@@ -34,7 +34,7 @@ def distributions(consensus: pd.DataFrame) -> Figure:
     figure, grid = _grid(len(consensus.columns), 4, 1.4)
     for axes, (scale, values) in zip(grid, consensus.items(), strict=True):
         highest = SCALES[str(scale)].highest
-        # GRBAS means come in sixths, which these edges never fall on.
+        # GRBAS means are multiples of 1/6, so the histogram's edges are placed between those.
         edges = np.linspace(0, 100, 21) if highest == 100 else np.arange(-1, 40, 4) / 12
         axes.hist(values.dropna(), edges.tolist(), edgecolor="white", linewidth=0.3)
         axes.set_title(str(scale))
@@ -134,7 +134,7 @@ def error_against_disagreement(predictions: pd.DataFrame) -> Figure:
 
 @style.styled
 def error_by_setting(errors: pd.DataFrame, setting: str, label: str) -> Figure:
-    """MAE with its interval for each value of a column, such as γ or the task, by model."""
+    """Plot each model's mean absolute error, with its interval, for each value of a setting."""
     figure = style.new_figure()
     axes = figure.add_subplot()
     values, groups = list(errors[setting].unique()), errors.groupby("model", sort=False)
@@ -170,7 +170,8 @@ def errors_by_component(errors: pd.DataFrame) -> Figure:
     axes.set_xticks(list(ticks), list(ticks.values()))
     axes.set(ylabel="RMSE% over random splits", xlabel="Component (and what it is scored against)")
     axes.grid(visible=False, axis="x")
-    n_rated = errors.groupby("who")["n"].max()  # a rater may have heard only the easy voices
+    # The legend gives each rater's number of recordings, since some may have had only easy ones.
+    n_rated = errors.groupby("who")["n"].max()
     labels = [f"{who} (n = {n_rated[who]})" if who in raters else who for who in colours]
     figure.legend([bars[who][0] for who in colours], labels, loc="outside lower center", ncols=5)
     return figure
@@ -178,7 +179,7 @@ def errors_by_component(errors: pd.DataFrame) -> Figure:
 
 @style.styled
 def error_against_k(neighbours: pd.DataFrame) -> Figure:
-    """KNNR's error for each K. `neighbours` has `model`, `scale`, `k` and `rmse`."""
+    """Plot the error of nearest-neighbour regression against the number of neighbours."""
     groups = neighbours.groupby("model", sort=False)
     figure, grid = _grid(len(groups), 2, 2.4, sharey=True)
     for axes, (model, part) in zip(grid, groups, strict=True):

@@ -25,11 +25,15 @@ from dalt_eval.voice.scales import BANDS
 FOREST, BOOSTING = "random forest", "gradient boosting"
 N_TREES = 100
 N_BOOSTING_ROUNDS = 60
-SVR_GRID = tuple(product((0.5, 2.0, 8.0), (0.25, 1.0)))  # C; the kernel's γ times the features
+# Support vector regression is tuned over its cost C and its kernel width times the feature count.
+SVR_GRID = tuple(product((0.5, 2.0, 8.0), (0.25, 1.0)))
 NEIGHBOURS = np.arange(1, 21)
-SHORTLIST = 8  # the number of features whose subsets are all tried
-MAX_REDUNDANCY = 0.95  # a feature that correlates more with a shortlisted one is passed over
-EXACT_MATCH = 1e-12  # a distance so small that its neighbour takes all the weight
+# Feature selection shortlists this many features, and then tries every subset of them.
+SHORTLIST = 8
+# A feature is not shortlisted if it correlates more than this with one that already is.
+MAX_REDUNDANCY = 0.95
+# A distance of zero is raised to this, so that an identical neighbour takes all the weight.
+EXACT_MATCH = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +47,7 @@ class Problem:
 
     @classmethod
     def standardised(cls, train: Floats, truth: Floats, speakers: Indices, test: Floats) -> Self:
-        """Gaps take the training median, and the features become z-scores of the training rows."""
+        """Fill missing features with the training median, and z-score them by the training rows."""
         steps = make_pipeline(
             SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler()
         )
@@ -68,7 +72,7 @@ def boosting(problem: Problem) -> Floats:
 
 
 def tuned_svr(problem: Problem) -> Callable[[Floats | None], Floats]:
-    """A function from row weights to predictions, so that SVR-DW shares the tuning."""
+    """Tune support vector regression once, and return a function to refit it with row weights."""
     mean, sd = problem.truth.mean(), problem.truth.std() or 1.0
     sample, n_features = problem.for_tuning(), problem.train.shape[1]
     truth, folds = (sample.truth - mean) / sd, inner_folds(sample.speakers)
@@ -85,15 +89,15 @@ def tuned_svr(problem: Problem) -> Callable[[Floats | None], Floats]:
 
 
 def disagreement_weights(disagreement: Floats, gamma: float) -> Floats:
-    """exp(−γD), with a mean of 1. A recording with one rater counts as one of mean disagreement."""
+    """Weights that make recordings on which the raters disagree count less in training."""
     weights = np.exp(-gamma * np.nan_to_num(disagreement, nan=np.nanmean(disagreement)))
     return weights / weights.mean()
 
 
 def band_probabilities(problem: Problem) -> dict[str, Floats]:
-    """Each classifier's chances, as (test rows, bands). `problem.truth` holds indices of bands."""
+    """Each classifier's probability of each severity band, for every test recording."""
     bands = problem.truth.astype(int)
-    # Platt's curve needs each band on both sides of every inner fold.
+    # Platt scaling needs each severity band in every inner fold, so rare bands are left out.
     n_speakers = [len(set(problem.speakers[bands == band])) for band in range(len(BANDS))]
     is_common = np.take(n_speakers, bands) >= N_INNER_FOLDS
     folds = _banded_folds(bands[is_common], problem.speakers[is_common])
@@ -115,14 +119,14 @@ def mlr(problem: Problem) -> Floats:
 
 
 def knnr(problem: Problem) -> tuple[Floats, int]:
-    """The predictions for each of NEIGHBOURS, (test rows, K), and the index of the tuned K."""
+    """Nearest-neighbour predictions for each number of neighbours, and the index of the best."""
     squared = cdist(problem.test, problem.train, "sqeuclidean")
     errors = _held_out_knnr(problem.for_tuning(), len(NEIGHBOURS))
     return _by_neighbours(squared, problem.truth, len(NEIGHBOURS)), int(errors.argmin())
 
 
 def select_for_knnr(problem: Problem) -> list[int]:
-    """Choose KNNR's features, with K fixed at the square root of the number of rows."""
+    """Choose the features for nearest-neighbour regression, by their cross-validated error."""
     k = round(len(tuning_rows(len(problem.truth))) ** 0.5)
     return _select(problem, lambda subset: _held_out_knnr(subset, k)[-1])
 
@@ -152,7 +156,7 @@ def _select(problem: Problem, error: Callable[[Problem], float]) -> list[int]:
 
 
 def _held_out_knnr(problem: Problem, max_k: int) -> Floats:
-    """The squared error for each K, when no row may use its own speaker's."""
+    """The squared error of nearest-neighbour regression by neighbour count, on other speakers."""
     squared = cdist(problem.train, problem.train, "sqeuclidean")
     squared[problem.speakers[:, None] == problem.speakers] = np.inf
     predictions = _by_neighbours(squared, problem.truth, max_k)
@@ -160,7 +164,7 @@ def _held_out_knnr(problem: Problem, max_k: int) -> Floats:
 
 
 def _by_neighbours(squared: Floats, truth: Floats, max_k: int) -> Floats:
-    """Means weighted by 1 / distance, for K from 1 to `max_k`."""
+    """Predict from the nearest 1 to `max_k` neighbours, weighting each by its inverse distance."""
     rows = np.arange(len(squared))[:, None]
     nearest = np.argpartition(squared, max_k - 1, axis=1)[:, :max_k]
     nearest = nearest[rows, np.argsort(squared[rows, nearest], axis=1)]

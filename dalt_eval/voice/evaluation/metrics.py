@@ -14,21 +14,21 @@ from dalt_eval.voice.scales import BANDS
 
 ESTIMATE_COLUMNS = ["metric", "value", "low", "high", "n"]
 
-type Scorer = Callable[[pd.DataFrame, Floats], dict[str, Floats]]
+type MetricsFunction = Callable[[pd.DataFrame, Floats], dict[str, Floats]]
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """The values from which a recording counts as high in confidence, and in disagreement."""
+    """The limits above which a model's confidence, and the raters' disagreement, count as high."""
 
     confidence: float = 0.5
     disagreement: float = 0.5
 
 
 def estimates(
-    table: pd.DataFrame, keys: list[str], scorer: Scorer, weights: Floats
+    table: pd.DataFrame, keys: list[str], scorer: MetricsFunction, weights: Floats
 ) -> pd.DataFrame:
-    """For each group, a row a metric. `table["row"]` is the recording's column in `weights`."""
+    """Compute each metric with its bootstrap interval, for each group of predictions."""
     rows = []
     for key, group in table.groupby(keys, sort=False):
         repeats = [scorer(part, weights[:, part["row"]]) for _, part in group.groupby("repeat")]
@@ -40,7 +40,7 @@ def estimates(
 
 
 def errors(part: pd.DataFrame, weights: Floats) -> dict[str, Floats]:
-    """The errors of the predictions. `MAE gain` is against the column `baseline`."""
+    """The absolute error, RMSE and correlation of predictions, and their gain over a baseline."""
     truth, prediction = part["truth"].to_numpy(), part["prediction"].to_numpy()
     error = np.abs(prediction - truth)
     return {
@@ -81,7 +81,7 @@ def against_disagreement(part: pd.DataFrame, weights: Floats) -> dict[str, Float
 
 
 def with_confidence(bands: pd.DataFrame) -> pd.DataFrame:
-    """Add the chosen band, its chance c, c* (0 for a guess, 1 for certainty) and agreement A."""
+    """Add each recording's predicted band, the model's confidence, and the raters' agreement."""
     chances = bands[CHANCE_COLUMNS].to_numpy(float)
     confidence = chances.max(axis=1).clip(1 / len(BANDS), 1)
     return bands.assign(
@@ -144,5 +144,5 @@ def _against_agreement(
 
 
 def _without_interval(value: float) -> Floats:
-    """Resampling only ever adds noise to a binned absolute gap, so its interval would mislead."""
+    """Give a calibration error no interval, since resampling only ever inflates that error."""
     return np.array([value])

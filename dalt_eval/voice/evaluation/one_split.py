@@ -35,12 +35,13 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class _Fold:
-    """What the models of one split may see, and where their predictions collect."""
+    """The data that models may learn from in one cross-validation split, and their predictions."""
 
     voices: Voices
     speakers: Indices
     split: Split
-    truth: pd.DataFrame  # NaN outside the training rows, as in the next two
+    # The ratings to learn from. Those of the test recordings are NaN, so that none can leak.
+    truth: pd.DataFrame
     rater_sd: pd.DataFrame
     largest_sd: float  # the raters' largest SD of severity, by which disagreement is divided
     tables: dict[str, list[pd.DataFrame]] = field(default_factory=lambda: defaultdict(list))
@@ -66,7 +67,7 @@ class _Fold:
 
 
 def predict_split(data: RatedVoices, labels: Labels, split: Split) -> dict[str, pd.DataFrame]:
-    """Tables of the test rows' predictions, each beside its `truth`."""
+    """Train every model on one split's training rows, and tabulate its test predictions."""
     truth = _targets(data, labels, split)
     is_training = pd.Series(np.isin(np.arange(len(truth)), split.train))
     known, known_sd = (table.where(is_training, axis=0) for table in (truth, labels.rater_sd))
@@ -188,7 +189,7 @@ def _add_model(fold: _Fold, name: str, model: VoiceModel) -> None:
 
 
 def _disagreement(rater_sd: pd.Series, largest_sd: float) -> Floats:
-    """Disagreement D, from 0 to 1. It is 0 throughout if the training raters never differ."""
+    """The raters' SD as a share of the largest SD in training, so that it runs from 0 to 1."""
     return (rater_sd / (largest_sd or np.inf)).clip(upper=1).to_numpy(float)
 
 

@@ -25,7 +25,8 @@ FIGURES = (
     *("grbas_errors", "grbas_neighbours"),
 )
 FIGURE_SUFFIXES = (".png", ".pdf")
-NOTE = "evaluation.json"  # marks the folder, and holds the settings
+# This file marks a folder as an evaluation's, and records the evaluation's settings.
+NOTE = "evaluation.json"
 UNFINISHED = '{"finished": false}\n'
 
 
@@ -56,7 +57,7 @@ def save_evaluation(evaluation: Evaluation, folder: Path) -> None:
 
 
 def draw(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:
-    """Each of FIGURES for which the evaluation has the data, with its name."""
+    """Yield each figure that an evaluation has the data for, with its file name."""
     tables, labels = evaluation.tables, evaluation.labels
     yield "ratings", figures.distributions(labels.consensus)
     if SEVERITY in labels.consensus:

@@ -10,11 +10,14 @@ from sklearn.model_selection import GroupKFold, GroupShuffleSplit, StratifiedGro
 from dalt_eval.voice.model.predictor_fit import MIN_SPEAKERS
 
 FOLDS, SITES, RANDOM = "5 folds", "site left out", "random splits"
-FINISHED = "finished model"  # no split: it was trained elsewhere
+# A model that was trained elsewhere is scored on all recordings, under this name for its scheme.
+FINISHED = "finished model"
 N_FOLDS = 5
 N_INNER_FOLDS = 3
-TEST_SHARE = 22 / 102  # as in Xie et al. (2018)
-MAX_TUNING_ROWS = 400  # settings are tuned on a sample this large, so that the cost stays linear
+# Xie et al. (2018) tested on 22 of their 102 recordings, and the random splits do likewise.
+TEST_SHARE = 22 / 102
+# Hyperparameters are tuned on at most this many recordings, so that large data sets stay quick.
+MAX_TUNING_ROWS = 400
 
 type Indices = NDArray[np.intp]
 
@@ -22,7 +25,9 @@ type Indices = NDArray[np.intp]
 @dataclass(frozen=True, eq=False)
 class Split:
     scheme: str
-    repeat: int  # the splits of one repeat are scored together; repeats are then averaged
+    # The number of the shuffle. Each shuffle's folds are scored together, and the shuffles
+    # averaged.
+    repeat: int
     fold: str
     train: Indices
     test: Indices
@@ -31,7 +36,8 @@ class Split:
 def fold_splits(speakers: Indices, bands: Indices, n_shuffles: int) -> list[Split]:
     splits = []
     for shuffle in range(n_shuffles):
-        with warnings.catch_warnings(action="ignore"):  # a rare band cannot be in every fold
+        # scikit-learn warns if a severity band is too rare to be in every fold, which is harmless.
+        with warnings.catch_warnings(action="ignore"):
             folds = StratifiedGroupKFold(N_FOLDS, shuffle=True, random_state=shuffle)
             parts = list(folds.split(bands, bands, speakers))
         splits += [Split(FOLDS, shuffle, str(i + 1), *part) for i, part in enumerate(parts)]

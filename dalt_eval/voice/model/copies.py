@@ -16,9 +16,11 @@ from scipy import fft, signal
 from dalt_eval.base.audio import SAMPLE_RATE, Samples, active_level_dbfs
 from dalt_eval.voice.acoustics.spectra import Floats
 
-KNOTS_HZ = np.geomspace(62.5, 8_000, 8)  # the frequencies at which a filter's gain is drawn
+# A random filter gets a gain at each of these frequencies, which are an octave apart.
+KNOTS_HZ = np.geomspace(62.5, 8_000, 8)
 STRETCH = (0.88, 1.12)
-RINGING_S = (0.15, 1.0)  # for the echo to fall by 60 dB
+# The range of reverberation times, in which a simulated room's echo falls by 60 dB.
+RINGING_S = (0.15, 1.0)
 DIRECT_OVER_ECHO_DB = (-10, 12)
 SPEECH_OVER_NOISE_DB = (14, 38)
 CLIPPED_SHARE = (0.005, 0.15)
@@ -82,7 +84,7 @@ def _codec(samples: Samples, random: Generator) -> Floats:
 
 
 def shaped(samples: Floats, gains_db: Floats) -> Floats:
-    """Filter the samples, given a gain at each of KNOTS_HZ."""
+    """Filter audio with a frequency response that is given as a gain in dB for each octave."""
     size = fft.next_fast_len(len(samples), real=True)
     octaves = np.log2(fft.rfftfreq(size, 1 / SAMPLE_RATE).clip(min=1))
     gains = 10 ** (np.interp(octaves, np.log2(KNOTS_HZ), gains_db) / 20)
@@ -101,7 +103,7 @@ CHANCES: dict[Step, float] = {
 
 
 def altered(samples: Samples, number: int) -> Samples:
-    """A randomly altered copy, perhaps of another length. The number and the length seed it."""
+    """A copy of a recording with random echo, noise, pace or codec. Each `number` gives another."""
     random = np.random.default_rng([len(samples), number])
     for step, chance in CHANCES.items():
         if random.random() < chance:

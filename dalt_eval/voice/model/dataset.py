@@ -17,8 +17,10 @@ from dalt_eval.voice.ratings.identifiers import Matching, match_audio, pvqd_site
 from dalt_eval.voice.recordings.visits import Visit
 from dalt_eval.voice.scales import SCALES
 
-MAX_RATED_RECORDINGS = 5_000  # ridge regression holds a matrix of recordings by recordings
-MAX_COPIED = 300  # recordings that get altered copies: enough to learn what a room does to a voice
+# Training takes at most this many recordings, since its memory grows with their number squared.
+MAX_RATED_RECORDINGS = 5_000
+# Only this many recordings get altered copies, which is enough to learn the effect of rooms.
+MAX_COPIED = 300
 COPIES = (HALF, *range(8))
 
 
@@ -27,13 +29,14 @@ class Copies:
     """The measurements of the altered copies that a new model is trained on."""
 
     voices: Voices
-    originals: NDArray[np.intp]  # the row of each one's recording
+    # For each altered copy, the row number of the recording that it was made from.
+    originals: NDArray[np.intp]
     is_half: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
 class RatedVoices:
-    """Row i of `voices`, `ratings.recordings` and `speakers` is the same recording."""
+    """Measured recordings with their clinicians' ratings and their speakers, in the same order."""
 
     voices: Voices
     ratings: Ratings
@@ -67,7 +70,7 @@ def load_rated_voices(
     min_speakers: int = MIN_SPEAKERS,
     progress: Progress = no_progress,
 ) -> RatedVoices:
-    """A recording that cannot be rated is left out with a remark; an unreadable one is an error."""
+    """Match ratings with their recordings and measure those, leaving out the unratable."""
     if not SCALES.keys() & set(ratings.scales):
         raise DaltError(
             f"The ratings are on no CAPE-V or GRBAS scale, but on: {', '.join(ratings.scales)}. "
@@ -100,10 +103,11 @@ def load_rated_voices(
 
 
 def check_speakers_named(ratings: Ratings) -> None:
-    """Held-out errors and intervals are too good if one person's visits fall into two folds."""
+    """Require a speaker for each recording, so that one person's visits stay in the same fold."""
     recordings = ratings.recordings
     unnamed = recordings.index[recordings["speaker"] == ""]
-    if len(unnamed) and not pvqd_sites(recordings.index):  # PVQD recorded each person once
+    # PVQD's ratings need no speaker column, because that database recorded each person once.
+    if len(unnamed) and not pvqd_sites(recordings.index):
         raise DaltError(
             f"The ratings do not say whose recording {unnamed[0]} is. Add a `speaker` column, so "
             "that one person's visits stay together. If each recording is of another person, pass "
@@ -114,7 +118,7 @@ def check_speakers_named(ratings: Ratings) -> None:
 def with_copies(
     data: RatedVoices, settings: Measuring, progress: Progress = no_progress
 ) -> RatedVoices:
-    """Measure what a new model needs in order to ignore rooms, and to know its own noise."""
+    """Measure altered copies of the recordings, from which a model learns to ignore rooms."""
     voices = data.voices
     chosen = np.unique(np.linspace(0, len(voices) - 1, MAX_COPIED).round().astype(int))
     rows, numbers = np.tile(chosen, len(COPIES)), np.repeat(COPIES, len(chosen))
@@ -138,7 +142,7 @@ def _some(names: list[str], limit: int = 100) -> str:
 
 
 def _speakers(named: pd.Series, digests: NDArray[np.str_]) -> NDArray[np.intp]:
-    """Recordings are one speaker's if the ratings say so, or if they hold the same audio."""
+    """Number the speakers. Recordings share one if the ratings say so or their audio is equal."""
     n = len(digests)
     # A graph links each recording's audio (nodes from 0) to its named speaker (nodes from n).
     audio_nodes = pd.factorize(digests)[0]

@@ -42,38 +42,54 @@ if TYPE_CHECKING:
 
 ENCODER = "openai/whisper-small"
 ENCODER_REVISION = "973afd24965f72e36ca33b3055d56a652f456b4d"
-ENCODER_LAYERS = 6  # of its 12 layers; the later ones take time and do not improve the ratings
-EMBEDDING_SIZE = (ENCODER_LAYERS - 1) * 3_072  # the feed-forward units of layers 2 to 6
-WHOLE_LAYERS = 8  # the encoder's layers that a model stored by 0.1.0 takes
+# Only the first 6 of Whisper's 12 encoder layers are run. The rest do not improve the ratings.
+ENCODER_LAYERS = 6
+# An embedding has a value for each feed-forward unit of the encoder's layers 2 to 6.
+EMBEDDING_SIZE = (ENCODER_LAYERS - 1) * 3_072
+# A voice model stored by 0.1.0 takes its embedding from this many encoder layers.
+WHOLE_LAYERS = 8
 WHOLE_EMBEDDING_SIZE = 2 * WHOLE_LAYERS * 768
-# A model file records this, and is refused if the inputs that it was trained on have changed.
+# A model file records the version of its inputs, and is refused if that is not the current one.
 INPUTS_VERSION = f"3.{FEATURES_VERSION} {ENCODER}@{ENCODER_REVISION[:8]}:{ENCODER_LAYERS}"
-CACHE_VERSION = 2  # raise it when a cached row gets other fields, or a recording other parts
-PARTS = ("both", *TASKS)  # what descriptors are taken of
-HALF = -1  # the number of the training copy that is half of its recording, unaltered
-MIN_FILES_FOR_WORKERS = 25  # for fewer files, starting processes takes longer than it saves
+# Raise this version when measuring or recognition changes, so that cached results are not reused.
+CACHE_VERSION = 2
+# Acoustic descriptors are taken of both tasks together, of the vowels, and of the sentences.
+PARTS = ("both", *TASKS)
+# The training copy with this number is not altered, but cut to half its length.
+HALF = -1
+# Worker processes are started only for this many files or more, since starting them is slow.
+MIN_FILES_FOR_WORKERS = 25
 ASK_FOR_SEGMENTS = (
     "Run `dalt voice segment`, correct the parts that it proposes, and give them as --segments."
 )
 
-type Row = dict[str, Any]  # one visit's value for each field of `Voices`
+# The measurements of one visit, by name.
+type Measurements = dict[str, Any]
 type EmbedderLoader = Callable[[], "LayerEmbedder"]
 
 
 @dataclass(frozen=True, eq=False)
 class Voices:
-    """Visits that were measured, a row each. An input that was not asked for has a width of 0."""
+    """The measurements of several visits that the voice models take, with a row for each visit."""
 
-    visits: NDArray[np.object_]  # with their declared or proposed parts
-    digests: NDArray[np.str_]  # of the decoded audio
+    # The visits, each with its declared or proposed parts.
+    visits: NDArray[np.object_]
+    # A hash of each visit's decoded audio, which shows duplicates.
+    digests: NDArray[np.str_]
     source_rates: NDArray[np.int64]  # the file's sample rate, or the one that it was upsampled from
-    seconds: NDArray[np.float64]  # of sound, in each of TASKS
-    is_voiced: NDArray[np.bool_]  # for each of TASKS
+    # How many seconds of sound each visit has in its vowels and in its sentences.
+    seconds: NDArray[np.float64]
+    # Whether each visit's vowels, and its sentences, have voicing.
+    is_voiced: NDArray[np.bool_]
     background_db: NDArray[np.float64]
-    pitch_hz: NDArray[np.float64]  # the median; NaN without voicing
+    # Each visit's median pitch, or NaN if it has no voicing.
+    pitch_hz: NDArray[np.float64]
     wobble_cents: NDArray[np.float64]  # the pitch's median step from one frame to the next
-    features: NDArray[np.float32]  # (visits, PARTS, FEATURES); NaN where not needed
-    embeddings: NDArray[np.float32]  # (visits, TASKS, EMBEDDING_SIZE)
+    # The acoustic descriptors, as (visits, tasks, descriptors). They are NaN if no model needs
+    # them.
+    features: NDArray[np.float32]
+    # The encoder's embeddings of each visit's vowels and of its sentences.
+    embeddings: NDArray[np.float32]
     whole_embeddings: NDArray[np.float32]
 
     def __len__(self) -> int:
@@ -107,7 +123,8 @@ class Refusal:
     visit: Visit
     reason: str
     is_unreadable: bool = False
-    advice: str = ""  # the options that would get it a rating
+    # Tells the user which option would get the visit a rating.
+    advice: str = ""
 
     @property
     def file(self) -> Path:
@@ -118,14 +135,18 @@ class Refusal:
 class Measuring:
     """How recordings are measured. With a `cache` folder, the same audio is measured only once."""
 
-    acoustic_only: bool = False  # never load the encoder, so that all parts must be declared
+    # If true, Whisper's encoder is not loaded, and the user must declare every recording's parts.
+    acoustic_only: bool = False
     cache: Path | None = None
-    jobs: int | None = None  # processes, by default one a core; the encoder runs in this one
+    # The number of worker processes, by default one for each core. They are not used with the
+    # encoder.
+    jobs: int | None = None
     device: str = "cpu"
     dtype: Dtype = Dtype.AUTO
     takes_descriptors: bool = True
     takes_embeddings: bool = True
-    is_for_old_model: bool = False  # one stored by 0.1.0, which takes other embeddings
+    # If true, the embeddings are those that a model stored by 0.1.0 takes.
+    is_for_old_model: bool = False
 
 
 def list_refusals(headline: str, refusals: Collection[Refusal]) -> str:
@@ -204,11 +225,12 @@ def _embedder_loader(settings: Measuring) -> EmbedderLoader | None:
 
 def _measure(
     settings: Measuring, loader: EmbedderLoader | None, visit: Visit, copy: int | None
-) -> Row | Refusal:
+) -> Measurements | Refusal:
     try:
         if copy is None and not visit.is_declared:
             if loader is None:
-                visit.read()  # a file that cannot be read is named for that first
+                # Reading the files first reports a damaged one as damaged, and not as undeclared.
+                visit.read()
                 reason = "its parts are not marked, and the acoustic model cannot tell who speaks"
                 return Refusal(visit, reason, advice=ASK_FOR_SEGMENTS)
             visit = _with_proposal(settings, loader, visit)
@@ -249,7 +271,7 @@ def _with_proposal(settings: Measuring, loader: EmbedderLoader | None, visit: Vi
     return proposed(visit) if loader else visit
 
 
-def _parts(loader: EmbedderLoader | None, take: Take) -> Row:
+def _parts(loader: EmbedderLoader | None, take: Take) -> Measurements:
     audio, parts = take.read(), []
     if not audio.is_silent:
         frames = analyse_frames(audio.samples, is_brief=True)
@@ -257,7 +279,9 @@ def _parts(loader: EmbedderLoader | None, take: Take) -> Row:
     return {"parts": json.dumps([astuple(part) for part in parts])}
 
 
-def _row(settings: Measuring, loader: EmbedderLoader | None, visit: Visit, copy: int | None) -> Row:
+def _row(
+    settings: Measuring, loader: EmbedderLoader | None, visit: Visit, copy: int | None
+) -> Measurements:
     audio, parts = visit.read()
     if audio.is_silent:
         return {"refusal": "silent"}
@@ -310,8 +334,8 @@ def _pitch(frames: Frames) -> tuple[float, float]:
 
 
 def _cached(
-    settings: Measuring, takes: Sequence[Take], what: str, compute: Callable[[], Row]
-) -> Row:
+    settings: Measuring, takes: Sequence[Take], what: str, compute: Callable[[], Measurements]
+) -> Measurements:
     """Read a result for these files from the cache, or compute it if it is absent or damaged."""
     if settings.cache is None:
         return compute()

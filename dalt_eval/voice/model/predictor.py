@@ -15,7 +15,8 @@ from dalt_eval.stats.bca import Floats
 COVERAGE = 0.9
 ERROR_LEVELS = np.linspace(0, 1, 101)
 UNADAPTED = (0.0, 1.0)
-Z_LIMIT = 4.0  # a wild value of one input counts as no more than this many SDs
+# A standardised input is clipped to this many SDs, so that one wild value cannot decide a rating.
+Z_LIMIT = 4.0
 
 type Inputs = NDArray[np.float32]
 
@@ -26,15 +27,21 @@ class Predictor:
 
     centre: Inputs  # the mean of each input in training
     spread: Inputs  # the SD of each input in training
-    usual_distance: Floats  # one value: 99% of the training recordings lie nearer their mean
-    weights: NDArray[np.float16]  # each row has unit length, so that half precision suffices
+    # The distance from the training mean within which 99% of the training recordings lie.
+    usual_distance: Floats
+    # The regression's weights, scaled to unit length for each scale so that half precision
+    # suffices.
+    weights: NDArray[np.float16]
     curves: Floats  # the logistic curves that turn a weighted sum of inputs into a rating
-    errors: Floats  # the quantiles of the held-out errors, at ERROR_LEVELS
-    disagreement: Floats  # the raters' SD, as a parabola in the rating's angle
+    # The quantiles of the cross-validated errors, from which the intervals are made.
+    errors: Floats
+    # The coefficients of a parabola that predicts the SD among clinicians from the rating.
+    disagreement: Floats
     # Three columns: the variance of a rating that recording conditions cause, the variance that one
     # second of speech leaves, and the usual number of seconds in training.
     noise: Floats
-    clinic: Floats  # the offset and slope that adapt a rating's angle to a clinic's raters
+    # The offset and slope that adapt the ratings to one clinic's raters.
+    clinic: Floats
 
     def ratings(self, inputs: Inputs) -> Floats:
         """The ratings as shares of their scales, with a row for each recording."""
@@ -42,7 +49,7 @@ class Predictor:
         return share(offset + slope * angle(logistic(self.curves, self._scores(inputs))))
 
     def interval(self, ratings: Floats, seconds: Floats) -> tuple[Floats, Floats]:
-        """The bounds between which the raters' mean lies, with a chance of COVERAGE."""
+        """The 90% interval in which the clinicians' mean rating is expected to lie."""
         tail = round((1 - COVERAGE) / 2 * (len(ERROR_LEVELS) - 1))
         widening = self._widening(seconds)
         low = share(angle(ratings) + widening * self.errors[:, tail])

@@ -25,13 +25,16 @@ from dalt_eval.voice.model.predictor import (
     standardised,
 )
 
-MIN_SPEAKERS = 20  # fewer speakers give too few errors to estimate a 90% interval from
+# A model needs this many speakers, since fewer give too few errors for a 90% interval.
+MIN_SPEAKERS = 20
 MIN_SITES = 3
 USUAL_SHARE = 0.99
 N_ANCHORS = 7  # evenly spaced points that hold the logistic curve where there are no ratings
-# How far a clinic is expected to differ, in units of the error on one of its recordings.
+# The prior SDs of a clinic's offset and slope against the shipped model, in units of the model's
+# error on one recording.
 CLINIC_OFFSET_SD, CLINIC_SLOPE_SD = 0.6, 1.0
-TRUST_IN_ERRORS = 10  # the shipped intervals count as much as this many of the clinic's ratings
+# In adapting a model's intervals, its own errors count as much as this many of the clinic's.
+TRUST_IN_ERRORS = 10
 
 
 @dataclass(frozen=True)
@@ -39,20 +42,26 @@ class Recipe:
     """The settings of a ridge regression."""
 
     penalty: float  # the ridge penalty, for each row and each standardised input
-    steadiness: float  # the weight of a difference between copies, against an error in a rating
-    emphasis: tuple[float, ...]  # the weight of each equal part of the inputs
-    least_spread: float = 0  # added to each input's SD, so that a near constant is not magnified
+    # How much a rating's change between altered copies is penalised, relative to a rating's error.
+    steadiness: float
+    # The relative weights of the inputs' equal parts, such as the vowels' and the sentences'.
+    emphasis: tuple[float, ...]
+    # This is added to each input's SD, so that standardising does not magnify a near constant.
+    least_spread: float = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Rated recordings, and after them their copies. A copy has its recording's labels."""
+    """The training rows of a predictor: rated recordings, followed by their altered copies."""
 
     inputs: Inputs
-    seconds: Floats  # the length of the sentences, or else of the vowels
-    recordings: NDArray[np.intp]  # for a copy, the row of its original; else the row itself
+    # How long each row's sentences last or, if it has none, its vowels.
+    seconds: Floats
+    # The row of the original recording that each row is, or was copied from.
+    recordings: NDArray[np.intp]
     is_half: NDArray[np.bool_]
-    targets: Floats  # (rows, scales), which may have gaps, as may `inputs` and `rater_sd`
+    # The ratings to predict, with a column for each scale and NaN where one was not rated.
+    targets: Floats
     rater_sd: Floats
     speakers: Groups
     sites: Groups
@@ -113,7 +122,8 @@ def adapt_predictor(
     """
     given = angle(predictor.ratings(inputs)[:, scale])
     middle = np.mean(given[np.isfinite(target)])
-    # Each column is scaled by its prior, so a penalty of 1 gives the posterior mean.
+    # The offset and slope are scaled by their prior SDs, so that ridge regression with a penalty
+    # of 1 gives their posterior mean.
     terms = np.column_stack(
         [np.full(len(given), CLINIC_OFFSET_SD), CLINIC_SLOPE_SD * (given - middle)]
     )
@@ -138,7 +148,8 @@ def adapt_predictor(
 
 
 def _standards(inputs: Inputs) -> tuple[Inputs, Inputs]:
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an empty column
+    # numpy warns about an input that no recording has, which then gets no weight.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         centre, spread = np.nan_to_num([np.nanmean(inputs, axis=0), np.nanstd(inputs, axis=0)])
     return centre, np.where(spread > 1e-6 * np.abs(centre), spread, np.inf).astype(np.float32)
 
@@ -146,7 +157,9 @@ def _standards(inputs: Inputs) -> tuple[Inputs, Inputs]:
 def _moved_apart[T: NDArray[np.floating]](
     rows: T, recordings: NDArray[np.intp], factor: float
 ) -> T:
-    """Each row's distance from the mean of its recording and that one's copies, times `factor`."""
+    """Scale the differences between a recording and its altered copies by `factor`, around their
+    mean.
+    """
     n = len(recordings)
     members = sparse.csr_array((np.ones(n), (np.arange(n), recordings)), shape=(n, n))
     means = members / np.bincount(recordings)[recordings, None] @ members.T
@@ -171,7 +184,8 @@ def _curve(angles: Floats, targets: Floats) -> Floats:
     return optimize.least_squares(
         lambda curve: logistic(curve, np.r_[angles[known], anchors]) - aims,
         (-4, 5, 0.02, 0.98),
-        bounds=((-np.inf, 0, -0.1, 0.5), (np.inf, np.inf, 0.5, 1.1)),  # it spans the scale
+        # The bounds make the curve rise, and make it reach towards both ends of the scale.
+        bounds=((-np.inf, 0, -0.1, 0.5), (np.inf, np.inf, 0.5, 1.1)),
         loss="soft_l1",
         f_scale=0.03,
     ).x
@@ -196,7 +210,8 @@ def _parabola(angles: Floats, rater_sd: Floats) -> Floats:
 def _noise(examples: Examples, angles: Floats) -> Floats:
     """Estimate `Predictor.noise` from how the copies' ratings differ from their originals'."""
     squares, seconds = (angles - angles[examples.recordings]) ** 2, examples.seconds
-    # The mean of a part differs from that of the whole with a variance of k (1/part - 1/whole).
+    # A half take's rating differs from the whole take's with a variance that is proportional to
+    # 1 / the half's seconds - 1 / the whole's seconds.
     shortness = 1 / seconds - 1 / seconds[examples.recordings]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         conditions = np.nanmean(squares[~examples.is_original & ~examples.is_half], axis=0)

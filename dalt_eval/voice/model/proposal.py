@@ -11,7 +11,8 @@ from dalt_eval.voice.acoustics.tasks import MIN_VOWEL_SECONDS
 from dalt_eval.voice.recordings.segments import OTHER, SENTENCE, Part
 from dalt_eval.voice.recordings.visits import Take, Visit
 
-MAX_OTHER_SHARE = 0.15  # of the tasks' length: room for coughs, breaths and false starts
+# Coughs, breaths and false starts may last up to this share of the tasks' length in a rated take.
+MAX_OTHER_SHARE = 0.15
 # Fewer CAPE-V sentences than this, in the same file as a vowel, may be the clinician's words.
 MIN_SENTENCES_WITH_VOWEL = 5
 
@@ -22,7 +23,7 @@ EARLIER_VOWEL = "a vowel before another, with no sentences"
 
 
 def proposed(visit: Visit) -> Visit:
-    """Mark as OTHER, with the reason, each recognised part that may not be the patient's."""
+    """Label each recognised part that may not be the patient's as `other`, with the reason."""
     has_sentences = any(part.task == SENTENCE for take in visit.takes for part in take.parts)
     takes = [
         take if take.is_declared else replace(take, parts=_marked(take.parts, has_sentences))
@@ -32,7 +33,7 @@ def proposed(visit: Visit) -> Visit:
 
 
 def why_unsafe(visit: Visit) -> str:
-    """Why a visit's proposal needs a person's check before it is rated, or ""."""
+    """Why a person must check a visit's proposed parts before it is rated; empty if nobody must."""
     for take in visit.takes:
         if not take.is_declared and (reason := _why_unsafe(take)):
             return f"{take.path.name} {reason}" if len(visit.takes) > 1 else f"it {reason}"

@@ -41,14 +41,16 @@ CAPEV_SENTENCES = (
     "My mama makes lemon muffins.",
     "Peter will keep at the peak.",
 )
-# A template's label is the index of its sentence, or one of these.
+# A template's label is the index of its sentence, or else marks a vowel or other sound.
 VOWEL_LABEL, OTHER_LABEL = len(CAPEV_SENTENCES), len(CAPEV_SENTENCES) + 1
 TEMPLATES = RESOURCES / "voice" / "templates.safetensors"
-LAYER = 6  # of the encoder
+# The sentences are recognised from the output of this layer of Whisper's encoder.
+LAYER = 6
 # Other words fit some template in every frame, but in no sentence's order. So a frame counts as
 # other sound with the cosine of its best template, less this margin.
 OTHER_MARGIN = 0.25
-# What it costs, in cosines, to begin a new part after a pause and in the middle of a sound.
+# The Viterbi search pays these penalties for starting a new sentence or vowel, after a pause and
+# in the middle of a sound.
 COST_AFTER_PAUSE, COST_WITHIN_SOUND = 1.0, 3.0
 
 type Indices = NDArray[np.intp]
@@ -56,13 +58,17 @@ type Indices = NDArray[np.intp]
 
 @dataclass(frozen=True, eq=False)
 class Templates:
-    centre: Floats  # (encoder's width,)
-    projection: Floats  # (encoder's width, size): linear discriminants of the templates
-    vectors: Floats  # (templates, size), of unit length; those of a sentence stand in their order
-    labels: Indices  # ascending
+    # The mean of the encoder's output, which is subtracted from each frame.
+    centre: Floats
+    # Linear discriminants that project the encoder's output into the space of the templates.
+    projection: Floats
+    # One unit vector for each template. A sentence's templates are in the order of speaking.
+    vectors: Floats
+    # Which sentence, or whether a vowel or a machine's noise, each template stands for.
+    labels: Indices
 
     def cosines(self, encoded: Floats) -> Floats:
-        """(frames, templates)"""
+        """The cosine similarity of each frame of the encoder's output to each template."""
         return unit_rows((encoded - self.centre) @ self.projection) @ self.vectors.T
 
 
@@ -72,12 +78,12 @@ def shipped_templates() -> Templates:
 
 
 def templates_digest() -> str:
-    """Changes with the shipped templates, so that no cached proposal outlives them."""
+    """A hash of the shipped templates, so that cached proposals are not reused if they change."""
     return hashlib.sha256(shipped_templates().vectors.tobytes()).hexdigest()
 
 
 def recognise(samples: Samples, frames: Frames, embedder: "LayerEmbedder") -> list[Part]:
-    """The parts of a recording, in order. A sentence's note is its text."""
+    """Find the CAPE-V sentences, the vowels and the other sounds of a recording, in order."""
     numbers, encoded = encode_sounds(samples, frames, embedder)
     return parts_of(numbers, encoded, shipped_templates())
 
@@ -114,7 +120,7 @@ def parts_of(numbers: Indices, encoded: Floats, templates: Templates) -> list[Pa
 
 
 def best_path(numbers: Indices, encoded: Floats, templates: Templates) -> tuple[Indices, Indices]:
-    """Each frame's state and label, by the Viterbi algorithm.
+    """Assign each frame to a sentence, a vowel or other sound, by the Viterbi algorithm.
 
     Each template of a sentence is a state, which lasts a frame or more and leads to the next. The
     last two states are a vowel and other sound. A part is entered only at its first state, and

@@ -24,20 +24,27 @@ from dalt_eval.voice.recordings.segments import SENTENCE, Part
 if TYPE_CHECKING:
     from dalt_backends.embedding import LayerEmbedder
 
-ENCODER_FRAME = SAMPLE_RATE // 50  # samples
-LOG_OFFSET = 0.2  # keeps the logarithm of a GELU unit defined, since one goes down to -0.17
+# Whisper's encoder gives one frame for every 320 samples, which is 20 ms.
+ENCODER_FRAME = SAMPLE_RATE // 50
+# This is added to a GELU unit's mean before its logarithm is taken, since GELU goes down to -0.17.
+LOG_OFFSET = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class TaskAudio:
     samples: Samples
-    frames: Frames  # with only level, pitch and MFCCs
+    # A brief analysis of the audio, with each frame's level, pitch and MFCCs.
+    frames: Frames
     is_sound: Mask  # the frames in which the patient is heard
-    tasks: Mask  # (2, frames): the vowels and the sentences, each with up to 0.25 s of its pauses
+    # Two masks, of the vowels' and of the sentences' frames, with up to 0.25 s of pause around
+    # them.
+    tasks: Mask
 
     @classmethod
     def of(cls, samples: Samples, parts: Sequence[Part]) -> Self:
-        """Pauses are cut short, so that the silence around the tasks does not change a rating."""
+        """Find the frames of the vowels and sentences in the given parts, with long pauses cut
+        short.
+        """
         frames = analyse_frames(samples, is_brief=True)
         in_vowels = frames_in(frames, [part for part in parts if part.is_vowel])
         in_sentences = frames_in(frames, [part for part in parts if part.task == SENTENCE])
@@ -66,7 +73,7 @@ class TaskAudio:
         return replace(self, tasks=self.tasks & (is_second == keeps_second))
 
     def descriptors(self, source_rate: int) -> NDArray[np.float32]:
-        """(3, FEATURES): of both tasks together, of the vowels and of the sentences."""
+        """The acoustic descriptors of both tasks together, of the vowels, and of the sentences."""
         both, is_signal = self.both, ~is_noise(self.frames)
         frames = analyse_frames(excerpt(self.samples, spans_of(both)))
         rows = []
@@ -76,7 +83,7 @@ class TaskAudio:
         return np.array(rows, np.float32)
 
     def embeddings(self, embedder: "LayerEmbedder", size: int) -> NDArray[np.float32]:
-        """(2, size): each task is encoded apart, at a standard level. An absent task has NaN."""
+        """The encoder's embeddings of the vowels and of the sentences; NaN for an absent task."""
         embeddings = np.full((len(self.tasks), size), np.nan, np.float32)
         for row, task in enumerate(self.tasks):
             if np.sum(task & self.is_sound) >= MIN_FRAMES:

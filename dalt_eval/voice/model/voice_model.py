@@ -21,9 +21,11 @@ CHANCE_COLUMNS = [f"p_{band}" for band in BANDS]
 class PredictorInput:
     """Which tasks a predictor needs, and which of their measurements it takes."""
 
-    needs: tuple[str, ...]  # of TASKS; the shorter the last one is, the wider the interval
+    # The tasks that a recording must hold. The length of the last one sets the interval's width.
+    needs: tuple[str, ...]
     source: str  # the field of `Voices` that holds the measurements
-    parts: slice  # of that field's second axis
+    # Which tasks' measurements are taken: a slice of the second axis of the measurements.
+    parts: slice
 
     @property
     def uses_encoder(self) -> bool:
@@ -61,10 +63,12 @@ OLD_BASES = BASES | {
 @dataclass(frozen=True, eq=False)
 class VoiceModel:
     scales: Sequence[str]
-    predictors: dict[str, Predictor]  # by basis
+    # A predictor for each kind of input, such as "encoder, vowels".
+    predictors: dict[str, Predictor]
     highest_pitch_hz: float  # a voice that is pitched higher gets no rating
     trained_on: str = ""
-    is_old: bool = False  # stored by 0.1.0: it takes other embeddings, and its noise is unknown
+    # Whether 0.1.0 stored the model, which then takes other embeddings and does not know its noise.
+    is_old: bool = False
 
     @property
     def bases(self) -> dict[str, PredictorInput]:
@@ -82,7 +86,7 @@ class VoiceModel:
         return self.only([name for name, basis in self.bases.items() if not basis.uses_encoder])
 
     def set_up(self, settings: Measuring) -> tuple[Self, Measuring]:
-        """The part of the model that the settings allow, and what must be measured for it."""
+        """Keep the predictors that the settings allow, and set what must be measured for them."""
         model = self.acoustic_only() if settings.acoustic_only else self
         if not model.predictors:
             raise DaltError("This model rates only with the encoder. Leave out --acoustic-only.")
@@ -94,7 +98,7 @@ class VoiceModel:
         )
 
     def assign(self, voices: Voices) -> Iterator[tuple[str, Mask]]:
-        """Each basis, with the recordings that it rates."""
+        """Yield the name of each predictor, with a mask of the recordings that it is to rate."""
         is_open = np.ones(len(voices), bool)
         for name, basis in self.bases.items():
             if (rows := is_open & basis.suits(voices)).any():
@@ -102,7 +106,7 @@ class VoiceModel:
                 yield name, rows
 
     def rate(self, voices: Voices) -> pd.DataFrame:
-        """A row for each recording that a predictor suits, indexed by its row in `voices`."""
+        """Rate each recording that holds the tasks for one of the model's predictors."""
         parts = [self._rate(name, voices, rows) for name, rows in self.assign(voices)]
         return pd.concat(parts).sort_index() if parts else pd.DataFrame()
 

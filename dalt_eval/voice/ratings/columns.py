@@ -27,8 +27,9 @@ RATER_WORDS = ("rater", "listener", "judge", "clinician", "annotator", "expert",
 # Beside a scale's name, as in `severity_self` or `Mode_G`, these words name no rater.
 NO_RATER = re.compile(f"self|patient|{SUMMARY_ROWS.pattern}")
 REPEAT_WORDS = ("trial", "repeat", "repetition", "attempt")
-OCCASION_WORDS = ("time", "round", "session")  # a repeat of a rating, or another visit
-# The headers under which a table may have each of these, besides its ids and its scores.
+# A header with one of these words may number a rater's repeats, or a patient's visits.
+OCCASION_WORDS = ("time", "round", "session")
+# The headers that a table of ratings may use for the columns that are neither ids nor scores.
 ROLES = {
     "scale": ("scale", "characteristics", "characteristic", "quality", "attribute", "dimension"),
     "rater": tuple(f"{word}{end}" for word in RATER_WORDS for end in ("", "_id", "_name")),
@@ -45,41 +46,49 @@ VISIT_OR_TASK = (
     "pre|post|before|after|baseline|follow_?up|pretest|posttest|vowels?|sentences?|speech"
     r"|(?:visit|week|month)_?\d+"
 )
-NOT_IN_A_WORD = r"(?!(?<=[^\W\d_])[^\W\d_])"  # a place that does not lie between two letters
-RANGE = r"\(0[_–]\d+\)"  # as in Severity (0-100)
+# This pattern matches at any position that does not lie between two letters.
+NOT_IN_A_WORD = r"(?!(?<=[^\W\d_])[^\W\d_])"
+# This pattern matches a scale's range in a header, as in `Severity (0-100)`.
+RANGE = r"\(0[_–]\d+\)"
 OWN_IDS = "give each recording a row and an id of its own"
 
 
 @dataclass(frozen=True)
 class Declared:
-    """What the user said of the ratings."""
+    """What the user's options say about a table of ratings: its raters, and its repeats."""
 
-    raters: Collection[str] = ()  # the `rater_key` of each rater
-    is_retest: bool = False  # a rater's several scores for one id are of one recording
+    # The names that the user gave with --raters, in normalised form.
+    raters: Collection[str] = ()
+    # If true, a rater's several scores for one id are repeats on one recording, and not visits.
+    is_retest: bool = False
 
 
 @dataclass(frozen=True)
 class ScoreColumn:
-    """What a header says of its column's scores; "" where it says nothing."""
+    """The scale, rater and trial that a column's header names; each is empty if it is not named."""
 
     name: str
     scale: str = ""
-    rater: str = ""  # as the header has it, such as `rater_1`
+    # The rater as the header spells it, such as `rater_1`.
+    rater: str = ""
     trial: str = ""
     is_mean: bool = False
 
 
 @dataclass(frozen=True)
 class Layout:
-    roles: dict[str, str]  # the column for `recording`, and for any of ROLES
+    # The names of the columns that hold the recording's id, the rater, the scale and so on.
+    roles: dict[str, str]
     scores: list[ScoreColumn]
     unread: list[str]
-    possible_raters: list[str]  # bare names over numbers, if no header marks a column as scores
-    objection: str  # why the table cannot be read, if it is one of ratings
+    # If no header marks a column as scores: the headers of numeric columns, which may be raters.
+    possible_raters: list[str]
+    # Why the table cannot be read as ratings without the user's help; empty if it can.
+    objection: str
 
 
 def rater_name(text: str) -> str:
-    """`Rater 1` and `1` are one rater."""
+    """Normalise a rater's name, so that `Rater 1` and `1` are the same rater."""
     return RATER_PREFIX.sub("", fold(text))
 
 
@@ -88,13 +97,13 @@ def rater_key(text: str) -> str:
 
 
 def is_numbered_rater(text: str) -> bool:
-    """As in `Rater 1` and `Listener B`. `Rater SD` may well be no person."""
+    """Whether a header numbers or letters a rater, as `Rater 1` does and `Rater SD` does not."""
     name = rater_name(text)
     return name != fold(text) and (name.isdecimal() or len(name) == 1)
 
 
 def ask_for_raters(names: Sequence[str], what: str) -> str:
-    """A question for the user, with the option to paste."""
+    """Ask the user which names are raters, and offer a --raters option to paste."""
     question = (
         f"which of these {what} are raters? Add this, without any name that is not a rater's:\n"
         f"  --raters {shlex.join(names)}"
@@ -118,17 +127,19 @@ def read_layout(table: pd.DataFrame, declared: Declared) -> Layout:
     if "rater" in roles:
         # Each row names its rater, so another header over numbers names a scale of the user's own.
         own = [ScoreColumn(c.name, c.name) for c in named if not (c.scale or "scale" in roles)]
-        chosen, suspects = of_scales or own, of_scales or named
+        chosen, candidates = of_scales or own, of_scales or named
     else:
-        chosen = _of_raters(named, declared.raters) or _self_evident(named, of_scales)
-        suspects = chosen or named
+        chosen = _of_raters(named, declared.raters) or _headed_as_scores(named, of_scales)
+        candidates = chosen or named
     possible_raters = []
-    if not chosen and len({column.rater for column in named}) > (1 if means else 0):
+    # Beside a column of means, a single other name is a further summary, such as the mode.
+    could_be_raters = len({column.rater for column in named}) > (1 if means else 0)
+    if could_be_raters and not chosen:
         possible_raters = list(dict.fromkeys(_as_written(table, column) for column in named))
 
-    objection = _visit_among(suspects) or _twins_among(chosen)
+    objection = _visit_column_error(candidates) or _duplicate_column_error(chosen)
     if not (objection or declared.is_retest):
-        objection = _unclear_trials(table, roles, suspects, possible_raters)
+        objection = _unclear_trials(table, roles, candidates, possible_raters)
     used = {*roles.values(), *(column.name for column in chosen + means)}
     unread = [name for name in table if name not in used and table[name].any()]
     return Layout(roles, chosen + means, unread, possible_raters, objection)
@@ -140,17 +151,19 @@ def _roles(table: pd.DataFrame) -> dict[str, str]:
         if found := [name for name in spellings if name in table and name != roles["recording"]]:
             roles[role] = found[0]
     if roles.get("trial") == "session" and to_numbers(table["session"]).isna().all():
-        del roles["trial"]  # it holds dates, or words such as `pre`
+        # A session column without numbers holds dates or words such as `pre`, and numbers no
+        # trials.
+        del roles["trial"]
     return roles
 
 
 def _of_raters(columns: list[ScoreColumn], raters: Collection[str]) -> list[ScoreColumn]:
-    """`KT` names the column KT, and also KT_1 and KT_2 as that rater's trials."""
+    """Select the columns of the named raters. `KT` also selects KT_1 and KT_2, as two trials."""
     readings = [c if rater_key(c.rater) in raters else _numbered_as_trial(c) for c in columns]
     return [column for column in readings if rater_key(column.rater) in raters]
 
 
-def _self_evident(named: list[ScoreColumn], of_scales: list[ScoreColumn]) -> list[ScoreColumn]:
+def _headed_as_scores(named: list[ScoreColumn], of_scales: list[ScoreColumn]) -> list[ScoreColumn]:
     """The columns that are headed as scores: `Rater 1`, `severity`, `severity_KT`."""
     readings = [c if is_numbered_rater(c.rater) else _numbered_as_trial(c) for c in named]
     numbered = [column for column in readings if is_numbered_rater(column.rater)]
@@ -171,14 +184,14 @@ def _self_evident(named: list[ScoreColumn], of_scales: list[ScoreColumn]) -> lis
     return on_scales if are_people else []
 
 
-def _visit_among(columns: list[ScoreColumn]) -> str:
+def _visit_column_error(columns: list[ScoreColumn]) -> str:
     for column in columns:
         if _take(VISIT_OR_TASK, column.rater)[0]:
             return f"the column {column.name} seems to be a visit or a task; {OWN_IDS}."
     return ""
 
 
-def _twins_among(columns: list[ScoreColumn]) -> str:
+def _duplicate_column_error(columns: list[ScoreColumn]) -> str:
     meanings = [(column.scale, rater_key(column.rater), column.trial) for column in columns]
     for column, meaning in zip(columns, meanings, strict=True):
         if meanings.count(meaning) > 1:
@@ -189,7 +202,7 @@ def _twins_among(columns: list[ScoreColumn]) -> str:
 def _unclear_trials(
     table: pd.DataFrame, roles: dict[str, str], columns: list[ScoreColumn], raters: list[str]
 ) -> str:
-    """`Time 2` of an audio file is a repeat, but that of an `ID` may be the next visit."""
+    """Ask whether numbered scores are visits or repeats, unless the table's headers say which."""
     if roles["recording"] in AUDIO_COLUMNS:
         return ""
     headers = []

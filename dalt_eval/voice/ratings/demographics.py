@@ -23,13 +23,17 @@ COMPLAINTS = {"y": "voice complaint, no diagnosis", "n": "no voice complaint"}
 
 @dataclass(frozen=True, eq=False)
 class Demographics:
-    table: pd.DataFrame  # characteristic, group, all, then a column for each site
-    without_details: list[str]  # rated recordings
-    without_ratings: list[str]  # ids in the file
+    # Counts and means by characteristic and group, with a column for everyone and one for each
+    # site.
+    table: pd.DataFrame
+    # The rated recordings that the table of demographics lacks.
+    without_details: list[str]
+    # The ids in the table of demographics that have no ratings.
+    without_ratings: list[str]
 
 
 def describe_speakers(path: Path, ratings: Ratings) -> Demographics:
-    """Count the rated recordings. The file's ids are those of recordings or of speakers."""
+    """Summarise the age, gender, diagnosis and severity of the rated speakers, by site."""
     people = _read_people(path, ratings)
     known = dict.fromkeys(people.index)
     keys = pd.Series(

@@ -14,7 +14,8 @@ AUDIO_COLUMNS = (
     *("file", "filename", "file_name", "recording", "recording_id", "audio", "audio_file"),
     *("sample", "sample_id", "stimulus", "item"),
 )
-ID_COLUMNS = (*AUDIO_COLUMNS, "voice", "voice_id", "id")  # the last three may hold a person's id
+# Any of these headers may stand over the ids. `voice` and `id` may identify a person, not a file.
+ID_COLUMNS = (*AUDIO_COLUMNS, "voice", "voice_id", "id")
 SPEAKER_COLUMNS = tuple(
     f"{person}{ending}"
     for person in ("speaker", "talker", "patient", "participant", "subject")
@@ -26,12 +27,14 @@ SUMMARY_ROWS = re.compile(
 )
 
 PVQD_ID = re.compile(r"((BL|LA|NYU|PT|SJ|ST)\d+)([ ._]*E_?NSS)?", re.IGNORECASE)
-PVQD_MISSPELT = {"st1001": "sj1001", "st2004": "sj2004"}  # as in the ratings: as in the audio
+# PVQD's ratings misspell two ids, which this maps to the spelling of its audio files.
+PVQD_MISSPELT = {"st1001": "sj1001", "st2004": "sj2004"}
 
 
 @dataclass(frozen=True)
 class Matching:
-    files: dict[str, Path]  # by recording
+    # The audio file of each rated recording, by the recording's id.
+    files: dict[str, Path]
     without_audio: list[str]
     without_ratings: list[Path]
 
@@ -48,7 +51,7 @@ def bare_id(text: str) -> str:
 
 
 def id_key(text: str, known: Mapping[str, object] | None = None) -> str:
-    """Equal for two spellings of an id. PVQD's misspelt ids are mended if `known` lacks them."""
+    """Normalise a recording's id for comparison, mending two that PVQD's ratings misspell."""
     key = bare_id(text).casefold()
     return key if known is None or key in known else PVQD_MISSPELT.get(key, key)
 
@@ -64,7 +67,7 @@ def pvqd_sites(recordings: Iterable[str]) -> dict[str, str]:
 
 
 def match_audio(cells: Mapping[str, str], files: Sequence[Path]) -> Matching:
-    """Pair recordings, given with the cell of each id, with the files whose paths end in them."""
+    """Find the audio file for each recording's id, which the file's path must end in."""
     by_name = defaultdict(list)
     for file in files:
         by_name[id_key(file.name)].append(file)

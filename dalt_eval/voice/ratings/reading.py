@@ -34,9 +34,12 @@ WANTED = "a column of ids (file, recording or id) and columns of scores"
 
 @dataclass(frozen=True, eq=False)
 class Ratings:
-    scores: pd.DataFrame  # recording, scale, rater, trial (from 1), score
-    means: pd.DataFrame  # recording, scale, score: where only the raters' mean was given
-    recordings: pd.DataFrame  # by recording: the `cell` of its id, `speaker` and `site` (or "")
+    # A row for each single score, with the columns recording, scale, rater, trial and score.
+    scores: pd.DataFrame
+    # The raters' mean for each recording and scale on which no single scores were given.
+    means: pd.DataFrame
+    # Each recording's speaker and site, and the cell of the table in which its id stands.
+    recordings: pd.DataFrame
     are_slots: bool  # different people filled each rater's column, as in PVQD
     remarks: tuple[str, ...] = ()
 
@@ -45,7 +48,7 @@ class Ratings:
         return in_order([*self.scores["scale"].unique(), *self.means["scale"].unique()])
 
     def by_rater(self, scale: str, trial: int | None = None) -> pd.DataFrame:
-        """A row for every recording and a column a rater: one trial, or the mean of all."""
+        """One scale's scores as recordings by raters, from one trial or averaged over all."""
         scores = self.scores[self.scores["scale"] == scale]
         scores = scores if trial is None else scores[scores["trial"] == trial]
         table = scores.groupby(["recording", "rater"])["score"].mean().unstack()
@@ -80,7 +83,7 @@ def read_ratings(
     slots: bool = False,
     retest: bool = False,
 ) -> Ratings:
-    """Read files, and the tables in folders. `scale` serves for scores whose table names none.
+    """Read clinicians' ratings from CSV or xlsx files, or from folders of them.
 
     `raters` says which columns, sheets or files are raters', and leaves out all other scores.
     `slots` says that different people filled each rater's column. `retest` says that a rater's
@@ -129,7 +132,8 @@ def _all_rows(
         source = table.attrs["source"]
         if layout.possible_raters:
             question = layout.objection or ask_for_raters(layout.possible_raters, "columns")
-            # Among other sheets or files, such a table may hold demographics and be passed over.
+            # Among other sheets or files, a table with bare headers may hold demographics.
+            # So the user is asked about its raters only if nothing else was read.
             questions.append((file, f"{source}: {question}"))
         elif layout.objection and (layout.scores or file in paths):
             raise DaltError(f"{source}: {layout.objection}")

@@ -21,7 +21,7 @@ def score_rows(
     declared: Declared,
     remarks: list[str],
 ) -> pd.DataFrame:
-    """`label` is the file's and the sheet's name, which may name the scale. Adds to `remarks`."""
+    """Turn a table of ratings into a row for each score. `label` is its file's and sheet's name."""
     source, roles = table.attrs["source"], layout.roles
     table = _without_summary(table, roles["recording"], remarks)
     given = {role: table[column] for role, column in roles.items()}
@@ -97,7 +97,7 @@ def _number_repeats(rows: pd.DataFrame, table: pd.DataFrame, declared: Declared)
             "recording twice, add --retest."
         )
     rows["trial"] = rows["trial"].fillna(order.mask(rows["is_mean"], 1))
-    # One unnamed rater's repeats are that rater's own scores, and not means.
+    # Repeated scores that name no rater are one rater's own, so they do not count as means.
     if rows["trial"].nunique() > 1:
         rows["rater"] = rows["rater"].mask((rows["rater"] == "") & ~rows["is_mean"], "1")
     return rows

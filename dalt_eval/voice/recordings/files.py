@@ -27,11 +27,11 @@ ASK_FOR_CHANNEL = "Name the microphone's channel with --channel, or in a column 
 
 
 class ChannelsDiffer(RefusedAudio):
-    """A file holds different signals, and nobody said which one is the microphone's."""
+    """An audio file's channels hold different signals, and the user has not chosen one."""
 
 
 def read_voice(path: Path, channel: int | None = None) -> Audio:
-    """At 16 kHz and a standard level. Channels count from 1."""
+    """Read a voice recording at 16 kHz and a standard level. Its channels count from 1."""
     frames, rate = read_channel(path, channel)
     return from_samples(
         str(path), frames, rate, level_dbfs=DEFAULT_LEVEL_DBFS, max_seconds=MAX_VOICE_SECONDS
@@ -66,13 +66,15 @@ def find_recordings(paths: Iterable[Path]) -> list[Path]:
         if not files:
             raise DaltError(f"{path}: holds no audio. Convert recordings to WAV, FLAC, OGG or MP3.")
         for file in files:
-            note_input(file)  # a worker process may be the one that reads it
+            # Each recording is protected from being overwritten here, since a worker process may
+            # read it.
+            note_input(file)
             found.setdefault(file.absolute(), file)
     return list(found.values())
 
 
 def _recordings_in(folder: Path) -> list[Path]:
-    """A file in a format that cannot be read counts too, unless a converted copy is beside it."""
+    """A folder's audio files, and any in a format that cannot be read and has no converted copy."""
     audio = find_audio(folder)
     converted = {file.with_suffix("") for file in audio}
     unread = [

@@ -14,9 +14,11 @@ from dalt_eval.base.tables import cell_name, numbers, read_tables, require
 from dalt_eval.voice.ratings.identifiers import id_column, id_key, match_audio
 from dalt_eval.voice.scales import words
 
-VOWEL, SENTENCE, OTHER = "vowel", "sentence", "other"  # nothing is measured in an OTHER part
+# The tasks that a part of a recording can hold. A part marked `other` is not measured.
+VOWEL, SENTENCE, OTHER = "vowel", "sentence", "other"
 VOWEL_TASKS = ("a", "i", VOWEL)
-# A label means the first of these tasks of which it has a word: `sustained /a/` is `a`.
+# The words that name each task in a user's label. The first match wins:
+# `sustained /a/` is `a`.
 TASK_WORDS = {
     OTHER: {"other", "clinician"},
     SENTENCE: {"sentence", "sentences", "speech"},
@@ -36,7 +38,8 @@ class Part:
     task: str
     start_s: float = 0.0
     end_s: float = math.inf
-    note: str = ""  # in a proposal: which sentence it is, or why it is OTHER
+    # In a proposal, the text of the sentence, or why the part is not to be measured.
+    note: str = ""
 
     @property
     def is_vowel(self) -> bool:
@@ -49,14 +52,14 @@ class Part:
 
 @dataclass(frozen=True)
 class Declaration:
-    """What the user says of one file."""
+    """The parts and the channel that the user has declared for one audio file."""
 
     parts: tuple[Part, ...]
     channel: int | None = None
 
 
 def read_segments(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:
-    """From a table, a TextGrid, or a folder of TextGrids that are named after the recordings."""
+    """Read the parts that the user declared, from a table, a TextGrid or a folder of TextGrids."""
     if path.is_dir() or _is_textgrid(path):
         declared = _from_textgrids(path, files)
     else:
@@ -86,7 +89,8 @@ def _task_named(label: str) -> str | None:
         known = TASK_WORDS["a"] | TASK_WORDS["i"] | TASK_WORDS[VOWEL]
         has_more = any(word not in known and not word.isdecimal() for word in found)
         if (is_a and is_i) or (has_more and not found & TASK_WORDS[VOWEL]):
-            return None  # two vowels in one part, or other words, such as `a cough`
+            # A label that names two vowels, or has other words as in `a cough`, names no task.
+            return None
     return task
 
 
@@ -122,7 +126,7 @@ def _from_table(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:
     keys = table[ids].map(id_key)
     cells = {key: cell_name(table, row, ids) for row, key in keys.drop_duplicates().items()}
     matching = match_audio(cells, files)
-    # A row may be for a recording that exists but was not given this time. Any other is a slip.
+    # A row for an existing file that is not being measured is skipped. Other rows are errors.
     elsewhere = set(keys[table[ids].map(os.path.isfile)])
     if strays := [f"{cells[key]}: {key}" for key in matching.without_audio if key not in elsewhere]:
         raise DaltError(listing("These ids match no recording", strays, "Correct or remove them."))
@@ -152,7 +156,7 @@ def _from_textgrids(path: Path, files: Sequence[Path]) -> dict[Path, Declaration
 
 
 def _read_textgrid(path: Path) -> tuple[Part, ...]:
-    """The labelled intervals of the tier `task`, or of the only interval tier."""
+    """Read the parts in a TextGrid, from its tier named `task` or else its only interval tier."""
     from praatio import textgrid
     from praatio.utilities.errors import PraatioException
 

@@ -13,7 +13,8 @@ from dalt_eval.base.decoding import RefusedAudio
 from dalt_eval.voice.recordings.files import MAX_VOICE_SECONDS, find_recordings, read_voice
 from dalt_eval.voice.recordings.segments import OTHER, Part, read_segments
 
-GAP = np.zeros(SAMPLE_RATE // 2, np.float32)  # silence between two files, so that no sounds merge
+# Half a second of silence is put between a visit's files, so that their sounds do not merge.
+GAP = np.zeros(SAMPLE_RATE // 2, np.float32)
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Take:
     path: Path
     channel: int | None = None
     parts: tuple[Part, ...] = ()
-    is_declared: bool = False  # the parts are the user's, and not a proposal
+    # True if the user declared the file's parts, and false if they are only proposed.
+    is_declared: bool = False
 
     def read(self) -> Audio:
         audio = read_voice(self.path, self.channel)
@@ -43,7 +45,8 @@ class Take:
 
 @dataclass(frozen=True)
 class Visit:
-    name: Path  # its one file, or its folder
+    # The path of the visit's one file, or of the folder that holds its files.
+    name: Path
     takes: tuple[Take, ...]
 
     @property
@@ -66,7 +69,7 @@ class Visit:
         return Visit(self.name, takes)
 
     def read(self) -> tuple[Audio, list[Part]]:
-        """The files end to end, and their parts on that clock."""
+        """Join a visit's audio files end to end, and shift the times of their parts to match."""
         recordings, parts, offset_s = [], [], 0.0
         for take in self.takes:
             audio = take.read()
@@ -93,7 +96,7 @@ def find_visits(
     segments: Path | None = None,
     channel: int | None = None,
 ) -> list[Visit]:
-    """Of the given files and the recordings in the given folders, in that order."""
+    """Group the given files, and the recordings in the given folders, into visits."""
     groups: dict[Path, list[Path]] = {}
     for file in find_recordings(audio):
         groups.setdefault(file.parent if Visits(by) is Visits.FOLDER else file, []).append(file)
@@ -103,7 +106,7 @@ def find_visits(
 def visits_of(
     groups: Sequence[tuple[Path, Sequence[Path]]], segments: Path | None, channel: int | None
 ) -> list[Visit]:
-    """A visit for each name and its files. `channel` holds where `segments` names none."""
+    """Make a visit of each named group of files, with the parts and channels that were declared."""
     files = list(dict.fromkeys(file for _, own in groups for file in own))
     takes = {file: Take(file, channel) for file in files}
     if segments:
