@@ -13,7 +13,7 @@ from dalt_eval.cli.parsing import App, CsvOption, examples
 if TYPE_CHECKING:
     from dalt_eval.sources.download import Fetched
 
-app = App("Download the corpus, the study, PVQD or the models.")
+app = App("Download the corpus, the study, rated voices or the models.")
 
 FolderOption = Annotated[
     Path, typer.Option("--folder", "--output-folder", metavar="DIR", help="Where the files go.")

@@ -9,7 +9,7 @@ from dalt_eval.base.errors import DaltError
 from dalt_eval.cli.parsing import App, CsvOption, examples
 from dalt_eval.cli.results import Shared, Stores
 
-app = App("Put the systems to listeners of your own, with no server.")
+app = App("Build and score a listening test of your own.")
 
 
 @app.command(

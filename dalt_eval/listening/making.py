@@ -144,7 +144,7 @@ def _clearest_first(run: Run) -> pd.DataFrame:
 
 
 def _n_scored_trials(systems: Sequence[list[Slot]], clear: list[Slot], wanted: int | None) -> int:
-    """The number of scored trials for each listener, by default a multiple of the systems'."""
+    """How many scored trials a listener gets. By default each system has an equal share."""
     n_recordings = min(len({slot.recording for slot in slots}) for slots in (*systems, clear))
     n_systems, most = len(systems), n_recordings - N_UNSCORED
     limit = (

@@ -5,6 +5,7 @@ systems rotated, so that each recording is heard once through every system and n
 listener. A page depends only on those before it, so a test can be given more listeners later.
 """
 
+import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -135,7 +136,9 @@ class Schedule:
             own.sort(key=lambda trial: self.left_excess[word_of(trial), system])
             # Half of an odd number of trials is rounded up and down in turn, so that a listener's
             # page as a whole has the right answer on the left half of the time.
-            n_left = (len(placed) + len(own) + 1) // 2 - (len(placed) + 1) // 2
+            n_left_so_far = math.ceil(len(placed) / 2)
+            n_left_with_this_system = math.ceil((len(placed) + len(own)) / 2)
+            n_left = n_left_with_this_system - n_left_so_far
             for index, trial in enumerate(own):
                 is_left = index < n_left
                 self.left_excess[word_of(trial), system] += 1 if is_left else -1

@@ -24,7 +24,9 @@ def wrap(text: str, inches: float, points: float) -> str:
 def _wrap_line(text: str, inches: float, points: float) -> str:
     lines = [""]
     for word in re.findall(r"[^\s_/-]+[\s_/-]*|[\s_/-]+", text):
-        for piece in [word] if width_inches(word.rstrip(), points) <= inches else word:
+        fits_a_line = width_inches(word.rstrip(), points) <= inches
+        pieces = [word] if fits_a_line else list(word)
+        for piece in pieces:
             if lines[-1] and width_inches((lines[-1] + piece).rstrip(), points) > inches:
                 lines.append("")
             lines[-1] += piece

@@ -50,7 +50,9 @@ def _heatmap(rates: pd.DataFrame) -> Figure:
     width_inches = max(style.COLUMN_INCHES, 1.5 + 0.13 * n_columns)
     width_inches += style.overhang_inches(rates.index)
     height_inches = 1.2 + 0.14 * n_rows + 0.7 * style.overhang_inches(rates.columns)
-    figure = style.new_figure(*np.minimum([width_inches, height_inches], MAX_HEIGHT_INCHES))
+    figure = style.new_figure(
+        min(width_inches, MAX_HEIGHT_INCHES), min(height_inches, MAX_HEIGHT_INCHES)
+    )
     axes = figure.add_subplot()
     image = axes.imshow(rates, cmap="Blues", vmin=0, aspect="auto", interpolation="nearest")
     axes.set_xticks(

@@ -75,8 +75,8 @@ def calibration_figures(bins: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
 
 def by_model_figure(bins: pd.DataFrame, title: str) -> Figure:
     """Draw a reliability diagram for each model, under its short name if that is unique."""
-    models, groups = zip(*bins.groupby("model", sort=False), strict=True)
+    by_model = {str(model): rows for model, rows in bins.groupby("model", sort=False)}
     # A choice between two words has a confidence of at least 0.5, so the axis may start there.
     lowest = min(bins["low"].min(), 0.5)
-    panels = dict(zip(short_names(models), groups, strict=True))
+    panels = dict(zip(short_names(list(by_model)), by_model.values(), strict=True))
     return reliability_figure(panels, title=title, lowest=lowest)

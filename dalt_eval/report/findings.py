@@ -10,6 +10,7 @@ from dalt_eval.base.pages import number
 from dalt_eval.report.verdict import verdict
 from dalt_eval.scores.breakdown import Breakdown
 from dalt_eval.scores.tallies import UNKNOWN
+from dalt_eval.trials.columns import Status
 
 # A sentence of the findings names at most this many groups, such as features or talkers.
 MAX_NAMED = 8
@@ -51,18 +52,25 @@ def _unanswered(tally: pd.DataFrame, contrasts: pd.DataFrame) -> Iterator[str]:
 
     Consonant contrasts in which that happened in every trial are named.
     """
-    failures = tally["failure"].dropna()
-    if failures.empty:
-        return
-    causes = "; ".join(f"{n:,} {cause}" for cause, n in failures.value_counts().items())
-    yield (
-        f"It failed outright in {len(failures):,} of {counted(len(tally), 'trial')}, "
-        f"which count as chance: {causes}."
-    )
+    without_choice = tally[tally["failure"].notna()]
+    has_audio = without_choice["status"] == Status.OK
+    failures, n_undecided = without_choice["failure"][~has_audio], has_audio.sum()
+    all_trials = counted(len(tally), "trial")
+    if len(failures):
+        causes = "; ".join(f"{n:,} {cause}" for cause, n in failures.value_counts().items())
+        yield (
+            f"It failed outright in {len(failures):,} of {all_trials}, "
+            f"which count as chance: {causes}."
+        )
+    if n_undecided:
+        yield (
+            f"In {n_undecided:,} of {all_trials} it gave audio, but every model scored the two "
+            "words alike or found the clip too short. Such trials count as chance."
+        )
     wiped_out = contrasts[contrasts["n_unanswered"] == contrasts["n_trials"]]
-    if len(wiped_out) and len(failures) < len(tally):
+    if len(wiped_out) and len(without_choice) < len(tally):
         noun = "contrast" if len(wiped_out) == 1 else "contrasts"
-        yield f"Every trial went unanswered in the {noun} {_listed(wiped_out['label'])}."
+        yield f"No model chose a word in any trial of the {noun} {_listed(wiped_out['label'])}."
 
 
 def _worst_contrasts(worst: pd.DataFrame) -> Iterator[str]:
@@ -84,7 +92,7 @@ def _worst_contrasts(worst: pd.DataFrame) -> Iterator[str]:
 def _unanswered_count(row: Any) -> str:
     if not row.n_unanswered:
         return ""
-    return f" ({row.n_unanswered:,} of {row.n_trials:,} trials unanswered)"
+    return f" (no model chose a word in {row.n_unanswered:,} of {row.n_trials:,} trials)"
 
 
 def _weakest_features(features: pd.DataFrame) -> Iterator[str]:
@@ -125,9 +133,13 @@ def _talkers(talkers: pd.DataFrame) -> Iterator[str]:
     """A sentence on the range of the talkers' scores, if two of their intervals do not overlap."""
     if talkers["score_high"].min() < talkers["score_low"].max():
         talkers = talkers.dropna(subset="score_low")
-        ends = [_lowest(talkers, talkers["score"]), _lowest(talkers, -talkers["score"])]
-        low, high = (f"{number(e['score'].iloc[0], '.2f')} ({_listed(e['group'])})" for e in ends)
+        low = _score_and_names(_lowest(talkers, talkers["score"]))
+        high = _score_and_names(_lowest(talkers, -talkers["score"]))
         yield f"By talker, its score ranges from {low} to {high}."
+
+
+def _score_and_names(tied: pd.DataFrame) -> str:
+    return f"{number(tied['score'].iloc[0], '.2f')} ({_listed(tied['group'])})"
 
 
 def _lowest(rows: pd.DataFrame, values: pd.Series) -> pd.DataFrame:

@@ -47,7 +47,7 @@ def join_columns(
             rows[name] = found[0]
         else:
             nearest = get_close_matches(name, set(listed) - set(own_names), n=1)
-            hint = "".join(f"; the nearest is {other}" for other in nearest)
+            hint = f"; the nearest is {nearest[0]}" if nearest else ""
             notes[name] = [f"No row in the joined table{hint}."]
     if not rows:
         raise DaltError(

@@ -40,6 +40,14 @@ ESCAPES = (
     | {'"': r"\texttt{\char34}", "`": r"\textasciigrave{}", "é": r"\'{e}"}
     | {"†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^\S$", "¶": r"$^\P$"}
 )
+NEEDS_ESCAPE = re.compile(
+    r"""
+    [&%$#_{}\\~^<>|"`é†‡§¶]  # These characters need escaping wherever they stand.
+    | ^\s*[\[*]              # A leading [ or * would be read as part of the line break before it.
+    | ([-',])(?=\1)          # A doubled hyphen, apostrophe or comma would become a ligature.
+    """,
+    re.VERBOSE,
+)
 SETUP = [
     r"\centering\footnotesize\setlength{\belowcaptionskip}{4pt}",
     r"\providecommand{\withinterval}[2]"
@@ -241,7 +249,9 @@ def _by_groups(found: Breakdown, by: tables.Levels, cells: _Cells) -> list[_Tabu
         for heading, texts in tables.own_columns(found).items()
     ]
 
-    is_narrow = len(rows) <= NARROW_COLUMNS[cells.intervals] < len([*overall, *groups, *joined])
+    max_columns = NARROW_COLUMNS[cells.intervals]
+    n_measures = len(overall) + len(groups) + len(joined)
+    is_narrow = len(rows) <= max_columns and n_measures > max_columns
     batches = itertools.batched(groups, ROWS_A_TABLE if is_narrow else COLUMNS_A_TABLE)
     first, *others = [list(batch) for batch in batches] or [[]]
     layout = _systems_as_columns if is_narrow else _systems_as_rows
@@ -328,5 +338,4 @@ def _breakable(name: str) -> str:
 
 def _text(text: str) -> str:
     """Escape text for LaTeX. Characters that are harmless where they stand are left as they are."""
-    special = r"""[&%$#_{}\\~^<>|"`é†‡§¶]|^\s*[\[*]|([-',])(?=\1)"""
-    return re.sub(special, lambda match: ESCAPES[match[0].strip()], printable(text))
+    return NEEDS_ESCAPE.sub(lambda match: ESCAPES[match[0].strip()], printable(text))

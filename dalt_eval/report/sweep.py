@@ -81,7 +81,7 @@ class Sweep:
         self.plot(figure)
 
     @property
-    def _conditions(self) -> series.Conditions:
+    def _conditions(self) -> series.ConditionsBySystem:
         return {result.name: result.run.plan.condition for result in self.results}
 
     @property

@@ -76,7 +76,7 @@ def draw(found: Breakdown, name: str, path: Path | str | None = None) -> Figure:
     return figure
 
 
-def curves(overall: pd.DataFrame, conditions: series.Conditions) -> Figure:
+def curves(overall: pd.DataFrame, conditions: series.ConditionsBySystem) -> Figure:
     """Plot scores against the SNR or a swept value, with any human estimates below.
 
     `overall` has a row for each system, with the columns of a `Breakdown`'s table.

@@ -89,7 +89,8 @@ def find_systems(systems: Systems, names: Names = None) -> list[NamedSystem]:
     given = _as_list(systems)
     labels = [str(name) for name in _as_list(names)]
     _check_count(len(given))
-    if labels and not len(given) == len(labels) == len({n for n in labels if n.strip()}):
+    distinct_labels = {label for label in labels if label.strip()}
+    if labels and (len(labels) != len(given) or len(distinct_labels) != len(given)):
         raise DaltError(f"Give {len(given)} different names, one for each system, in order.")
     members = [_members(system) for system in given]
     _check_count(sum(len(sources) for _, sources in members))

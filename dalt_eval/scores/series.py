@@ -15,10 +15,10 @@ from dalt_eval.answers.plan import Condition
 SNR_AXIS = "SNR (dB)"
 
 # Each system's test condition (its noise, SNR and swept value) is keyed by the system's name.
-type Conditions = Mapping[str, Condition]
+type ConditionsBySystem = Mapping[str, Condition]
 
 
-def choose_baselines(conditions: Conditions) -> dict[str, str]:
+def choose_baselines(conditions: ConditionsBySystem) -> dict[str, str]:
     """Each system's baseline: the first system that was tested in the same noise at the same SNR.
 
     If all the systems belong to sweeps of one setting, the baseline has the same value too.
@@ -64,7 +64,7 @@ def noise_name(noise: str) -> str:
     return names.get(noise, f"the noise {noise}")
 
 
-def condition_columns(conditions: Conditions) -> pd.DataFrame:
+def condition_columns(conditions: ConditionsBySystem) -> pd.DataFrame:
     """A table of each system's noise, SNR and swept value, without the unused columns."""
     table = pd.DataFrame([vars(own) for own in conditions.values()], index=list(conditions))
     table["value"] = as_axis(table["value"])
@@ -76,7 +76,7 @@ def condition_columns(conditions: Conditions) -> pd.DataFrame:
     return table.astype({"snr_db": float})[["series", *columns] if columns else []]
 
 
-def curve_points(conditions: Conditions) -> pd.DataFrame:
+def curve_points(conditions: ConditionsBySystem) -> pd.DataFrame:
     """Place each system on a curve of scores: the `curve`'s name, the `axis`, and `x` on it.
 
     The axis is the SNR if that varies, and otherwise the swept setting. A system that has no place
@@ -104,7 +104,7 @@ def curve_points(conditions: Conditions) -> pd.DataFrame:
     return pd.DataFrame(rows, list(conditions), ["curve", "axis", "x"], dtype=object)
 
 
-def has_curves(conditions: Conditions) -> bool:
+def has_curves(conditions: ConditionsBySystem) -> bool:
     """Whether the systems can be plotted as curves over an SNR or a swept value.
 
     Some curve must have two points, and no two systems may fall on the same point.
@@ -113,7 +113,7 @@ def has_curves(conditions: Conditions) -> bool:
     return bool(points.duplicated(["curve", "axis"]).any() and not points.duplicated().any())
 
 
-def _are_parallel_sweeps(conditions: Conditions) -> bool:
+def _are_parallel_sweeps(conditions: ConditionsBySystem) -> bool:
     """Whether the systems are two or more sweeps of one setting, each with several values."""
     settings = {own.setting for own in conditions.values()}
     swept = {(own.series, own.value) for own in conditions.values()}

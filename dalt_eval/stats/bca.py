@@ -42,7 +42,9 @@ def estimate(values: Floats) -> Interval:
 
     `values` holds the statistic under each row of `resampling_weights`.
     """
-    resampled, jackknifed = (v[np.isfinite(v)] for v in np.split(values[1:], [RESAMPLES]))
+    resampled, jackknifed = np.split(values[1:], [RESAMPLES])
+    resampled = resampled[np.isfinite(resampled)]
+    jackknifed = jackknifed[np.isfinite(jackknifed)]
     value = float(values[0])
     if np.isnan(value) or len(resampled) < MIN_DEFINED_SHARE * RESAMPLES:
         return Interval(value)

@@ -77,8 +77,11 @@ def concordance(x: Floats, y: Floats, weights: Floats) -> Floats:
 
 def spearman(x: Floats, y: Floats, weights: Floats) -> Floats:
     a, b = _centred_ranks(x, weights), _centred_ranks(y, weights)
-    aa, bb, ab = (np.einsum("ij,ij,ij->i", weights, u, v) for u, v in ((a, a), (b, b), (a, b)))
-    return divide(ab, np.sqrt(aa * bb))
+
+    def weighted_sum(first: Floats, second: Floats) -> Floats:
+        return np.einsum("ij,ij,ij->i", weights, first, second)
+
+    return divide(weighted_sum(a, b), np.sqrt(weighted_sum(a, a) * weighted_sum(b, b)))
 
 
 def level_counts(values: Floats, levels: Floats, weights: Floats) -> Floats:

@@ -35,6 +35,9 @@ def fit_mapping(
     if runs and language not in (None, runs[0].language):
         raise DaltError(f"These runs are in the language {runs[0].language}, not {language}.")
     words = zip(study.items["present_word"], study.items["absent_word"], strict=True)
+    noisy_snrs = [run.snr_db for run in runs if run.snr_db < MIN_SNR_DB]
+    # The mapping holds down to 1 dB below the noisiest run that the listeners heard.
+    lowest_snr_db = min(noisy_snrs) - 1 if noisy_snrs else MIN_SNR_DB
     conditions = Conditions(
         models=answers.models,
         metric=metric,
@@ -43,8 +46,7 @@ def fit_mapping(
         language=runs[0].language if runs else language or "en",
         pairs=_other_pairs(runs[0].pairs if runs else words) or "english-dalt",
         fast=any(run.fast for run in runs),
-        # The mapping holds down to 1 dB below the noisiest run that the listeners heard.
-        snr_db=min([MIN_SNR_DB, *(run.snr_db - 1 for run in runs if run.snr_db < MIN_SNR_DB)]),
+        snr_db=lowest_snr_db,
     )
     lines = {
         level: Line.fit(

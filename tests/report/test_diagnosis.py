@@ -88,15 +88,30 @@ def test_silent_words_outrank_a_confusion_and_are_named(baseline):
     labels = {f"k → {to_ipa(other)}" for other in TRIALS.query(has_k)["alternative_consonant"]}
     ranked = list(worst_confusions(found)["label"])
     assert set(ranked[:-1]) == labels and ranked[-1] == "b → p"
-    named = re.search(r"went unanswered in the contrasts (.*?)\.", said(found, "anon"))[1]
+    named = re.search(r"in any trial of the contrasts (.*?)\.", said(found, "anon"))[1]
     assert set(re.split(", | and ", named)) == labels and "b → p" not in said(found, "anon")
 
 
 def test_a_partly_silent_contrast_is_named_with_its_count_even_if_not_significant():
     found = compare([planted("clean"), planted("anon", trials=silenced("target == 'bean'"))])
     n_trials = len(TRIALS.query(heard_as("b", "p")))
-    expected = f"worst contrast is b → p, as in bean → peen (6 of {n_trials} trials unanswered)."
+    count = f"no model chose a word in 6 of {n_trials} trials"
+    expected = f"worst contrast is b → p, as in bean → peen ({count})."
     assert expected in said(found, "anon")
+
+
+@pytest.mark.parametrize("n_silent", [0, 6])
+def test_trials_in_which_the_models_tie_are_not_called_failures_of_the_system(n_silent):
+    run = planted("anon", trials=silenced("target == 'gin'") if n_silent else TRIALS)
+    vote = run.answers["vote"].mask(run.answers["target"] == "bean", 0)
+    tied = replace(run, answers=run.answers.assign(vote=vote))
+    text = said(compare([planted("clean"), tied]), "anon")
+    assert "In 6 of 1,152 trials it gave audio, but every model scored the two words alike" in text
+    assert "unanswered" not in text
+    if n_silent:
+        assert "failed outright in 6 of 1,152 trials, which count as chance: 6 silent." in text
+    else:
+        assert "failed" not in text
 
 
 def test_a_tie_names_all_that_share_it():

@@ -51,9 +51,9 @@ def calibration(
     output_folder: FolderOption = ANALYSIS,
     format: FormatOption = FigureFormat.PNG,
 ) -> None:
-    """Check the confidence of the study's models, or of a run's.
+    """Plot the study's models' accuracy against their confidence.
 
-    The models' accuracy is set against their confidence in the word that they chose.
+    Name a system to use the models' answers to that system instead.
     """
     from dalt_eval.base.files import write_csv
     from dalt_eval.cli.printing import show
