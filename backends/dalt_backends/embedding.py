@@ -16,12 +16,12 @@ from dalt_backends.contract import SAMPLE_RATE, Checkpoint, Options, Samples
 from dalt_backends.errors import BackendError
 from dalt_backends.models.whisper_network import Block, Stem, attend
 
-# Audio windows are padded to a multiple of this many frames, because the CPU library oneDNN keeps
+# Audio windows are padded to a multiple of 50 frames (1 s), because the CPU library oneDNN keeps
 # memory for every input length that it has seen.
 LENGTH_STEP_FRAMES = 50
-# Every Whisper model computes its mel features with this FFT size and hop, in samples.
+# Every Whisper model computes its mel features with an FFT of 400 samples and a hop of 160.
 N_FFT, HOP = 400, 160
-# One frame of Whisper's encoder covers this many audio samples.
+# One frame of Whisper's encoder covers two hops of the mel features.
 FRAME = 2 * HOP
 
 

@@ -15,14 +15,14 @@ import torch
 
 from dalt_backends.errors import BackendError
 
-# The oldest NVIDIA driver that runs each version of CUDA.
+# Each version of CUDA needs an NVIDIA driver of a minimum version.
 CUDA_12_DRIVER = 525
 CUDA_12_8_DRIVER = 570
 CUDA_13_DRIVER = 580
 # CUDA 13, the only version that torch 2.15 and later are built for, does not support GPUs below
-# this compute capability.
+# compute capability 7.5.
 CUDA_13_CAPABILITY = 7.5
-# Blackwell GPUs begin at this compute capability. Builds for CUDA 12.6 have no kernels for them.
+# Blackwell GPUs begin at compute capability 10. Builds for CUDA 12.6 have no kernels for them.
 BLACKWELL_CAPABILITY = 10.0
 
 

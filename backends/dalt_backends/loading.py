@@ -13,7 +13,8 @@ from dalt_backends.hardware import is_out_of_memory
 
 # Inference never reads the tensors that only training uses, so a checkpoint may have or lack them.
 TRAINING_ONLY = ("masked_spec_embed", "num_batches_tracked")
-# The generation settings under which our scores equal those of the study's beam search.
+# Our scores equal the study's beam search only if a model generates without length or repetition
+# penalties.
 NEUTRAL_GENERATION = {
     "length_penalty": 1.0,
     "repetition_penalty": 1.0,

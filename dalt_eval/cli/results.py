@@ -12,7 +12,7 @@ from dalt_eval.cli.parsing import App, MetricOption, examples
 if TYPE_CHECKING:
     from dalt_eval.report.comparison import Comparison
 
-# When more systems than this are compared with a baseline, only each one's main finding is printed.
+# When more than two systems are compared with a baseline, only each one's main finding is printed.
 MAX_DIAGNOSED = 2
 TO_SHOW, TO_WRITE = "What to print", "What to write"
 

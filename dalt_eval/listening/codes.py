@@ -31,7 +31,7 @@ from dalt_eval.listening.formats import RESPONSE_VERSION
 CODE_START = re.compile(r"DALT([0-9]{1,3})[-\u2010-\u2015]", re.IGNORECASE)
 HEADER = struct.Struct(">8sIHHH")
 CHECKSUM = struct.Struct(">I")
-# A listener's answer code is read from at most this many characters of text. A usual code has under
+# A listener's answer code is read from at most 20,000 characters of text. A usual code has under
 # 130.
 MAX_CHARACTERS = 20_000
 DAMAGED = "holds an answer code that is cut short or changed. Ask the listener to copy it again."

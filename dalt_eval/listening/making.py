@@ -34,18 +34,17 @@ from dalt_eval.trials.columns import Status
 
 # By default a listener's page has as many scored trials as the English DALT has words.
 DEFAULT_TRIALS = 192
-# By default a listener's page scores at most this share of the recordings, to leave clear ones for
-# the attention checks.
+# By default a listener's page scores at most three quarters of the recordings, to leave clear ones
+# for the attention checks.
 MAX_SCORED_SHARE = 0.75
 MAX_LISTENERS = 999
-# A listener is assumed to need this long for the consent, the volume check and the instructions.
+# A listener is assumed to need two minutes for the consent, the volume check and the instructions.
 READING_SECONDS = 120
 ANSWER_SECONDS = 1.0
-# If a system's ASR score is under this limit, even its best words may be hard for listeners to
-# hear.
+# If a system's ASR score is under 0.5, even its best words may be hard for listeners to hear.
 MIN_CLEAR_SCORE = 0.5
-# If the models score under this limit on the attention checks' words, careful listeners may fail
-# the checks.
+# If the models score under 0.9 on the attention checks' words, careful listeners may fail the
+# checks.
 MIN_GOLDEN_SCORE = 0.9
 
 

@@ -24,10 +24,10 @@ PLACEHOLDERS = {
     "participant": "{id}",
     "begun": "{time}",
 }
-# A listener may always answer during this last stretch of a recording, even if noise hides where
+# A listener may always answer during the last half second of a recording, even if noise hides where
 # the word ends.
 LAST_SECONDS = 0.5
-# A button press this soon after a trial starts is ignored, as it may be a double tap on the
+# A button press in a trial's first half second is ignored, as it may be a double tap on the
 # previous answer.
 DOUBLE_TAP_SECONDS = 0.5
 
@@ -38,7 +38,8 @@ class Sound:
 
     flac: bytes
     seconds: float
-    # A listener's answer is accepted only from this many seconds after the recording starts.
+    # A listener's answer is accepted only once the word has ended. `answer_after` is that time in
+    # the recording, in seconds.
     answer_after: float
 
     @classmethod

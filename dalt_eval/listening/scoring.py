@@ -15,7 +15,7 @@ from dalt_eval.listening.schedule import N_GOLDEN
 from dalt_eval.listening.submissions import Submission, read_submissions
 from dalt_eval.stats.intervals import Interval
 
-# A listener must get this many golden trials (clear words) right, and all the traps (written
+# A listener must get 10 of the 12 golden trials (clear words) right, and all the traps (written
 # instructions). Then 1 guesser in 400 passes.
 MIN_GOLDEN = 10
 # The columns of ratings.csv, in order: our name for each, and the name that the study's files use.

@@ -14,11 +14,11 @@ from dalt_eval.plots import style
 from dalt_eval.plots.lettering import width_inches, wrap
 from dalt_eval.plots.report import LINE, PANEL, POINTS, WIDTH, Look, PaperFigure, legend_layout
 
-# A panel's tick labels and axis label together take this height.
+# A panel's tick labels and axis label together take 0.45 inches of height.
 LABELS_INCHES = 0.45
-# Curves are drawn this far apart sideways, so that their intervals do not hide each other.
+# Curves are drawn slightly apart sideways, so that their intervals do not hide each other.
 SHIFT_POINTS = 2.2
-# Curves that are shifted sideways lie at most this far apart, from the first to the last.
+# Curves that are shifted sideways lie at most 9 points apart, from the first to the last.
 MAX_SHIFT_POINTS = 9.0
 
 

@@ -27,22 +27,22 @@ PALETTE += ["#8A63D2", "#8C6D31", "#E7298A", "#7FB800", "#708090", "#B22222"]
 # Stepping round the colour wheel by the golden angle, given as a share of a turn, keeps all hues
 # apart.
 GOLDEN_TURN = 0.381966
-# The text in a comparison's figures has this size, in points.
+# The text in a comparison's figures is set in 7.5 points.
 POINTS = 7.5
 # All lengths in a comparison's figures are in inches.
 WIDTH = style.COLUMN_INCHES
 # A line of text is a quarter higher than its font size.
 LINE = POINTS * 1.25 / 72
 MARGIN = 0.12
-# A row's label is wrapped when it is wider than this many inches.
+# A row's label is wrapped when it is wider than 1.45 inches.
 MAX_LABEL = 1.45
-# In a dot plot, each dot takes this many inches of its row's height.
+# In a dot plot, each dot takes 0.065 inches of its row's height.
 DOT_ROW = 0.065
-# If a dot plot's rows would together be higher than this many inches, the dots move closer.
+# If a dot plot's rows would together be higher than 5.5 inches, the dots move closer.
 MAX_DOT_ROWS = 5.5
-# The axes of a curve or scatter plot are this many inches high.
+# The axes of a curve or scatter plot are 1.9 inches high.
 PANEL = 1.9
-# The ticks of an axis are at least this many inches apart.
+# The ticks of an axis are at least 0.36 inches apart.
 TICK = 0.36
 LEGEND: dict[str, Any] = {"fontsize": POINTS, "labelspacing": 0.25, "columnspacing": 1}
 LEGEND |= {"handlelength": 1, "handletextpad": 0.3, "borderpad": 0, "borderaxespad": 0.3}

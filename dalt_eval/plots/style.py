@@ -17,7 +17,7 @@ from dalt_eval.plots.lettering import find_fonts
 
 COLUMN_INCHES = 3.4
 PAGE_INCHES = 7.0
-# A letter in a tick label or a legend is usually about this wide.
+# A letter in a tick label or a legend is usually about 0.055 inches wide.
 INCHES_A_LETTER = 0.055
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.

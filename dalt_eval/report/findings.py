@@ -12,7 +12,7 @@ from dalt_eval.scores.breakdown import Breakdown
 from dalt_eval.scores.tallies import UNKNOWN
 from dalt_eval.trials.columns import Status
 
-# A sentence of the findings names at most this many groups, such as features or talkers.
+# A sentence of the findings names at most eight groups, such as features or talkers.
 MAX_NAMED = 8
 
 

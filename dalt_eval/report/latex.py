@@ -23,11 +23,10 @@ from dalt_eval.scores.published_systems import CREDIT
 
 # How many columns of numbers fit one column of a paper, with and without their intervals.
 NARROW_COLUMNS = {True: 3, False: 4}
-# A LaTeX table holds at most this many columns or rows of groups. Further groups go into further
-# tables.
+# A LaTeX table holds at most 8 columns or 16 rows of groups. Further groups go into further tables.
 COLUMNS_A_TABLE = 8
 ROWS_A_TABLE = 16
-# In a LaTeX table, a system's name is wrapped if it has more letters than this.
+# In a LaTeX table, a system's name is wrapped if it has more than 20 letters.
 LONG_ROW_NAME = 20
 LONG_HEADING = 12
 ESCAPES = (

@@ -29,7 +29,8 @@ TEMPLATE = Path(__file__).with_name("templates") / "report.html.jinja"
 MAX_WORST = 100
 # A table in the report has at most as many columns of systems as a sheet of A4 holds.
 SYSTEMS_A_TABLE = 6
-# The report has a section of scores for each of these groupings of trials, under the given heading.
+# The report has a section of scores by feature, by talker, by gender and by the consonant's place
+# in the word.
 PROFILES = {
     "feature": "Features",
     "talker": "Talkers",

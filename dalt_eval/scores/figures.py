@@ -19,7 +19,7 @@ from dalt_eval.scores.groups import ESTIMATE, ESTIMATES, SCORES
 from dalt_eval.stats import voting
 from dalt_eval.stats.calibration import calibration_error, reliability_bins
 
-# The figure of consonant confusions shows this many of the worst.
+# The figure of consonant confusions shows the twelve worst.
 N_CONFUSIONS = 12
 OTHER_NAMES = {"all": "scores", "features": "feature", "talkers": "talker", "models": "model"}
 SCALES = {

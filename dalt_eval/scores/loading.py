@@ -48,7 +48,7 @@ class NamedSystem:
     """One system that has been found, but not yet loaded."""
 
     source: Source
-    # A system is shown under this name, which the user may have chosen.
+    # A system is shown under its own name, unless the user has chosen another.
     name: str
     # A system that was given as part of a sweep also has the name under which the sweep is shown.
     series: str | None

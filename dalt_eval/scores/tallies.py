@@ -23,8 +23,8 @@ from dalt_eval.trials.columns import OPTIONAL, Status
 TRIAL_LEVELS = (*(str(level) for level in Level), "gender", "talker", "consonants", "confusions")
 # Trials for which the design gives no talker, gender or consonant form the group "unknown".
 UNKNOWN = "unknown"
-# A group's loss against the baseline is averaged as if the group had this many more trials without
-# any loss, so that a tiny group does not rank worst by chance.
+# A group's loss against the baseline is averaged as if the group had ten more trials without any
+# loss, so that a tiny group does not rank worst by chance.
 PRIOR_TRIALS = 10
 
 

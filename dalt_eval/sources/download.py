@@ -31,7 +31,7 @@ TRIES = 4
 BACKOFF = tenacity.wait_exponential(exp_base=3)
 # After a rate limit that names no waiting time, downloads pause for as long as GitHub recommends.
 THROTTLED_SECONDS = 60
-# If a host asks for a pause longer than this limit, the download stops and says when to come back.
+# If a host asks for a pause of over five minutes, the download stops and says when to come back.
 MAX_WAIT_SECONDS = 300
 LFS_START = b"version https://git-lfs.github.com/spec/v1\n"
 MAX_POINTER_BYTES = 1_024

@@ -14,8 +14,7 @@ RESAMPLES = 1_000
 # The jackknife leaves out blocks of speakers, not single ones, so that its cost stays linear.
 JACKKNIFE_BLOCKS = 250
 MIN_UNITS = 10
-# A statistic gets an interval only if it is defined in at least this share of the bootstrap
-# resamples.
+# A statistic gets an interval only if it is defined in at least 90% of the bootstrap resamples.
 MIN_DEFINED_SHARE = 0.9
 
 

@@ -18,21 +18,20 @@ from numpy.typing import NDArray
 
 from dalt_eval.stats.intervals import Interval
 
-# A 95% interval leaves out this probability on each side.
+# A 95% interval leaves out a probability of 2.5% on each side.
 TAIL = 0.025
 RESAMPLES = 10_000
-# The bootstrap's resamples are drawn in this many blocks, to limit the memory used.
+# The bootstrap's resamples are drawn in blocks, to limit the memory used.
 N_BLOCKS = 20
-# A group of trials with fewer word pairs than this gets no interval.
+# A group of trials with fewer than eight word pairs gets no interval.
 MIN_PAIRS = 8
 SEED = 0
-# A bootstrap resample's standard deviation counts as at least this share of the sample's. Otherwise
+# A bootstrap resample's standard deviation counts as at least a quarter of the sample's. Otherwise
 # a resample of word pairs without any error would stretch the interval without limit.
 MIN_SPREAD_RATIO = 0.25
-# A difference between systems is called detectable if it comes out significant with this
-# probability.
+# A difference between systems is called detectable if it comes out significant in 80% of tests.
 POWER = 0.8
-# A sign test can be significant only if two systems differ in at least this many word pairs.
+# A sign test can be significant only if two systems differ in at least six word pairs.
 MIN_FLIPS = 6
 # An interval's end that is within rounding error of 0 is taken as exactly 0.
 ROUNDING = 1e-12

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dalt_eval.base.errors import DaltError
 
-# Values this close together count as equal, since they differ only by rounding.
+# A column of scores counts as constant if its values differ only by rounding error.
 CONSTANT_WITHIN = 1e-12
 
 

@@ -14,7 +14,7 @@ from dalt_eval.stats.columns import CONSTANT_WITHIN
 MIN_ITEMS = 3
 MAX_RATINGS = 100
 MAX_ITERATIONS = 1_000_000
-# Random splits are simulated with this many random numbers at a time, to limit the memory used.
+# Random splits are simulated in blocks, to limit the memory used.
 BLOCK_DRAWS = 2**18
 
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dalt_eval.base.choices import Metric
 
-# The largest float32 below 1 lies this far from 1.
+# The largest float32 below 1 lies 2^-24 from 1.
 FLOAT32_RESOLUTION = 2.0**-24
 
 

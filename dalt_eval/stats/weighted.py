@@ -8,7 +8,7 @@ from scipy import sparse
 
 from dalt_eval.stats.bca import Floats
 
-# A variance this small is taken as zero, since it is only rounding error.
+# A tiny variance is taken as zero, since it is only rounding error.
 NEGLIGIBLE = 1e-10
 
 

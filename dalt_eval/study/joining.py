@@ -11,7 +11,7 @@ from dalt_eval.stats.voting import scores
 from dalt_eval.study.layout import ITEM_COLUMNS
 from dalt_eval.study.reading import Listening, ModelAnswers
 
-# A note on items that were left out names this many as examples.
+# A note on items that were left out names three as examples.
 EXAMPLES = 3
 
 

@@ -17,7 +17,8 @@ ERROR_GROUPINGS = (
     ("condition", "gender"),
     ("feature", "gender"),
 )
-# An item reaches a level of agreement if at least this share of its listeners gave the same answer.
+# An item reaches a level of agreement according to the share of its listeners who gave the same
+# answer.
 AGREEMENT_LEVELS = {"unanimous": 1.0, "high": 0.85, "moderate": 0.7, "low": 0.5}
 LABELS = ("table", "condition", "feature", "consonants", "test_type", "gender", "against")
 BEHAVIOURS = ("seconds", "replays")

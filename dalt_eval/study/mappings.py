@@ -13,8 +13,7 @@ from dalt_eval.scores.study_lines import median_rmse, study_mapping
 from dalt_eval.study.joining import Study
 
 MIN_CONDITIONS = 3
-# A listening test with at least this share of the English DALT's word pairs counts as the English
-# DALT.
+# A listening test with at least 90% of the English DALT's word pairs counts as the English DALT.
 WHOLE_SHARE = 0.9
 
 

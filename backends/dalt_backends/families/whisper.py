@@ -5,7 +5,7 @@ from typing import Any
 
 from dalt_backends.contract import Checkpoint, Family, Samples
 
-# Whisper's English-only (`.en`) models have this many tokens in their vocabulary.
+# Whisper's English-only (`.en`) models have a vocabulary of 51,864 tokens.
 ENGLISH_ONLY_VOCABULARY = 51_864
 
 

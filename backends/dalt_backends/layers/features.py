@@ -12,9 +12,9 @@ from torch import Tensor
 from dalt_backends.contract import Samples
 from dalt_backends.hardware import send
 
-# Whisper's log-mel features are floored this many powers of ten below a clip's largest value.
+# Whisper's log-mel features are floored eight powers of ten below a clip's largest value.
 MEL_RANGE_DECADES = 8.0
-# The constants of NeMo's feature extractor.
+# Cohere and Canary-Qwen compute mel features with the constants of NVIDIA's NeMo toolkit.
 PREEMPHASIS = 0.97
 LOG_GUARD = 2.0**-24
 DEVIATION_FLOOR = 1e-5

@@ -17,13 +17,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dalt_backends.hardware import has_avx512, pick_dtype
 
-# Attention logits are shifted this far below zero. There sigmoid(x) almost equals exp(x), so the
-# softmax can use the fused sigmoid of the CPU library oneDNN.
+# Attention logits are shifted far below zero. There sigmoid(x) almost equals exp(x), so the softmax
+# can use the fused sigmoid of the CPU library oneDNN.
 LOGIT_SHIFT = -70.0
 # The sigmoid may replace the exponential in attention's softmax while a row's sigmoids sum to less
-# than this limit. The two then agree within bfloat16's rounding.
+# than 2^-9. The two then agree within bfloat16's rounding.
 MAX_SHIFTED_SUM = 2.0**-9
-# With fewer frames than this, computing attention one head at a time costs more than it saves.
+# With fewer than 128 frames, computing attention one head at a time costs more than it saves.
 MIN_FRAMES_FOR_LOOP = 128
 
 

@@ -20,7 +20,8 @@ PROJECTION = ("perception.proj.weight", "perception.proj.bias")
 EMBEDDING = "embed_tokens.weight"
 ENCODER, DECODER = "perception.encoder.", "llm.base_model.model."
 ADAPTED = ("base_layer.weight", "lora_A.default.weight", "lora_B.default.weight")
-# From NeMo's names for the encoder's tensors to those of transformers' `ParakeetEncoder`.
+# Canary-Qwen's encoder tensors are renamed from NeMo's names to the names in transformers'
+# `ParakeetEncoder`.
 ENCODER_NAMES = {
     r"^pre_encode\.conv": "subsampling.layers",
     r"^pre_encode\.out": "subsampling.linear",
@@ -30,8 +31,8 @@ ENCODER_NAMES = {
     r"pos_bias_": "bias_",
     r"batch_norm\.": "norm.",
 }
-# Our Canary-Qwen backend implements only these values of NeMo's settings. With other values, a
-# model would load and then answer wrongly.
+# Our Canary-Qwen backend implements only one value for several of NeMo's settings. With other
+# values, a model would load and then answer wrongly.
 SUPPORTED = {
     "preprocessor": {
         "sample_rate": SAMPLE_RATE,

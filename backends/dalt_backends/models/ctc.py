@@ -30,7 +30,8 @@ from dalt_backends.layers.kernels import (
 )
 from dalt_backends.loading import check_settings, load_model, load_part
 
-# A clip is normalised with this floor added to its variance, as in transformers' feature extractor.
+# A clip is normalised with a small constant added to its variance, as in transformers' feature
+# extractor.
 VARIANCE_FLOOR = 1e-7
 # The second and third convolutions do three quarters of the work of wav2vec2's feature encoder, so
 # they may run in bfloat16. In the others, bfloat16 would add error and save little time.

@@ -19,7 +19,7 @@ from dalt_backends.layers.features import floored_log_mel, prefix_mask, whisper_
 from dalt_backends.layers.kernels import pack_linears, padding_mask
 from dalt_backends.loading import load_model, load_part
 
-# Qwen's audio encoder makes one embedding from this many mel frames, within each chunk of audio.
+# Qwen's audio encoder makes one embedding from every eight mel frames, within each chunk of audio.
 STRIDE = 8
 
 

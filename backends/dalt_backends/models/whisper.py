@@ -26,8 +26,8 @@ from dalt_backends.models.whisper_network import Decoder, Encoder, Stem
 from dalt_backends.models.whisper_padding import FastEncoder
 
 # Whisper's approximation (`--fast`) is assumed to move the gap between two words' log-probabilities
-# by at most this much. A trial with a smaller gap is scored again exactly. docs/performance.md says
-# how many answers still change.
+# by at most 0.3. A trial with a smaller gap is scored again exactly. docs/performance.md says how
+# many answers still change.
 FAST_ERROR = 0.3
 
 # An encoding function turns clips into the encoder's frames. It may also return a bias for the

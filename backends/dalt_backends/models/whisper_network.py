@@ -17,7 +17,7 @@ from dalt_backends.layers.features import floored_log_mel, prefix_mask, whisper_
 from dalt_backends.layers.forced_choice import TokenRows
 from dalt_backends.layers.kernels import Linear, attend
 
-# This many frames after a clip's end, Whisper's convolutions see nothing but silence.
+# Six frames after a clip's end, Whisper's convolutions see nothing but silence.
 MARGIN_FRAMES = 6
 
 # An attention function takes queries, keys and values.

@@ -25,17 +25,17 @@ from dalt_backends.layers.features import prefix_mask
 from dalt_backends.layers.kernels import attend, attend_roughly
 from dalt_backends.models.whisper_network import Encoder, Stem
 
-# With `--fast`, a Whisper encoder of up to this many layers (whisper-small) reuses fixed values for
-# the silence that pads each clip, instead of computing them.
+# With `--fast`, a Whisper encoder of up to 12 layers (whisper-small) reuses fixed values for the
+# silence that pads each clip, instead of computing them.
 MAX_FROZEN_LAYERS = 12
 N_FROZEN_CLUSTERS, N_LIVE_CLUSTERS = 96, 192
-# With `--fast`, Whisper's padding is clustered from this frame on, just after the synthetic word
-# that the clusters are made with. Earlier frames are always computed.
+# With `--fast`, Whisper's padding is clustered from frame 56 on, just after the synthetic word that
+# the clusters are made with. Earlier frames are always computed.
 FIRST_CLUSTERED_FRAME = 56
 # A frame of Whisper's padding is weighted by the attention that it gets from the early frames,
 # where a word lies.
 WORD_FRAMES = slice(0, 80, 4)
-# An attention bias this low hides a frame that only pads the batch.
+# A very low attention bias hides a frame that only pads the batch.
 IGNORED = -1e4
 
 type Floats = NDArray[np.float64]
