@@ -109,9 +109,12 @@ def cache_folder() -> Path:
 def _local(folder: Path) -> Checkpoint:
     """A model in the user's own folder. Its revision is a hash of its settings and weights."""
     if missing := _first_missing(str(folder), folder, _files_in(folder)):
+        fault = f"{folder} is not a whole model: it lacks {missing}."
+        config = read_json(folder / "config.json")
+        if config and not family_of(str(folder), config).uses_transformers:
+            raise BackendError(fault)
         raise BackendError(
-            f"{folder} is not a whole model: it lacks {missing}. "
-            "Save both the model and its processor there with save_pretrained()."
+            f"{fault} Save both the model and its processor there with save_pretrained()."
         )
     checkpoint = _describe(str(folder), folder, _files_in(folder))
     settings = {

@@ -17,7 +17,8 @@ CONSONANTS = tuple("B CH D DH F G HH JH K L M N NG P R S SH T TH V W Y Z ZH".spl
 VOWELS = tuple("AA AE AH AO AW AY EH ER EY IH IY OW OY UH UW".split())  # noqa: SIM905
 
 _BEFORE_SILENT_E = r"(?=(?:[^aeiouwxy]|th)e[sd]?$)"
-# Each rule is a pattern of letters and its phones. At each place in a word, the first match holds.
+# A spelling rule is a pattern of letters and its phones. At each place in a word, the first rule
+# that matches is used.
 _SPELLING_RULES = [
     (r"^[gkp]n", "N"),
     (r"^wr|^rh", "R"),
@@ -93,7 +94,7 @@ def words_of(text: str) -> list[str]:
 
 
 def pronunciations(word: str) -> tuple[Phones, ...]:
-    """Every way to say one of `words_of`, the usual way first. Empty unless it is in a to z."""
+    """Every way to say a lower-case word, the usual way first; none if it cannot be read out."""
     if listed := dictionary().get(word):
         return tuple(tuple(phones.split()) for phones in listed)
     letters = word.replace("'", "")
@@ -104,14 +105,15 @@ def pronunciations(word: str) -> tuple[Phones, ...]:
 
 
 @cache
-def dictionary() -> dict[str, list[str]]:
+def dictionary() -> dict[str, tuple[str, ...]]:
     """Each word's pronunciations, as phones separated by spaces."""
     path = Path(str(distribution("pocketsphinx").locate_file(DICTIONARY)))
-    entries: dict[str, list[str]] = {}
+    entries: dict[str, tuple[str, ...]] = {}
     for line in path.read_text("utf-8").splitlines():
         head, _, phones = line.partition(" ")
-        word = head.partition("(")[0]  # a second pronunciation is listed as "word(2)"
-        entries.setdefault(word, []).append(phones)
+        # The dictionary lists a second pronunciation as "word(2)".
+        word = head.partition("(")[0]
+        entries[word] = (*entries.get(word, ()), phones)
     return entries
 
 

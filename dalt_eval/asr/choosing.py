@@ -6,8 +6,9 @@ from typing import NamedTuple
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from dalt_backends.families.ear import EAR
 from dalt_eval.answers.workspace import open_workspace
-from dalt_eval.asr.panel import EAR, Models, Panel, as_panel
+from dalt_eval.asr.panel import Models, Panel, as_panel
 from dalt_eval.asr.running import run_on_audio
 from dalt_eval.base.arguments import forgiving
 from dalt_eval.base.choices import Scoring

@@ -14,6 +14,7 @@ from dalt_backends import checkpoint as checkpoints
 from dalt_backends import families, in_memory
 from dalt_backends.checkpoint import GatedModel, HubUnreachable, NoSuchModel
 from dalt_backends.contract import Backend, Checkpoint, Options
+from dalt_backends.families.ear import EAR, bundled
 from dalt_backends.families.own import Scorer
 from dalt_eval.answers.ranks import ALONE, Rank
 from dalt_eval.asr.batches import OutOfMemory
@@ -26,7 +27,6 @@ from dalt_eval.base.progress import Progress, no_progress
 
 CPU_BATCH_SIZE = 8
 GPU_BATCH_SIZE = 64
-EAR = "ear"  # the bundled model
 HOUR = 3_600
 MAX_FALLBACK_SECONDS = 600  # the longest run that goes on on the CPU, when a GPU cannot be used
 
@@ -210,13 +210,18 @@ def as_panel(models: Panel | Models) -> Panel:
 def known_models() -> pd.DataFrame:
     columns = ["name", "ensemble", "family", "parameters_millions", "gated"]
     table = pd.DataFrame(KNOWN_MODELS.values())[columns].rename(columns={"name": "model"})
-    cached = [checkpoints.cached_folder(m.name, m.revision) for m in KNOWN_MODELS.values()]
-    return table.assign(downloaded=[folder is not None for folder in cached])
+    is_here = [
+        model.name == EAR or checkpoints.cached_folder(model.name, model.revision) is not None
+        for model in KNOWN_MODELS.values()
+    ]
+    return table.assign(downloaded=is_here)
 
 
 def _locate(model: Any) -> Checkpoint:
     if not isinstance(model, str):
         return in_memory.describe(model)
+    if model == EAR:
+        return bundled()
     try:
         known = KNOWN_MODELS.get(model)
         return checkpoints.locate(model, known.revision if known else None)

@@ -14,15 +14,20 @@ from safetensors.numpy import load_file
 from dalt_eval.resources import RESOURCES
 
 WEIGHTS = RESOURCES / "masking.safetensors"
-FRAME = 512  # samples: 32 ms at 16 kHz
+# A frame of the spectrogram lasts 32 ms at 16 kHz.
+FRAME = 512
 HOP = FRAME // 2
-# The bands' first bins, from 190 to 7,600 Hz. Each is one bin wide until they grow by 5% a band.
+# The spectrogram's bands run from 190 to 7,600 Hz, and start at these frequency bins.
 BAND_EDGES = np.unique(np.geomspace(6, 244, 76).round().astype(int))
-FLOOR_DB = 65  # below the loudest frame's power, the spectrogram is flat
+# The spectrogram's floor lies this far below the power of the clip's loudest frame.
+FLOOR_DB = 65
 MIN_SAMPLES = 2_000
-MAX_FRAMES = 160  # 2.5 s, the longest that the network was trained on
-STRIDES = (1, 2, 2)  # of its layers, each of which looks at three frames
-CLEAN_DB = 35.0  # what speech reads when nothing masks it
+# The masking network was trained on clips of up to 2.5 s, which is this many frames.
+MAX_FRAMES = 160
+# Each of the masking network's convolutions looks at three frames, with one of these strides.
+STRIDES = (1, 2, 2)
+# The measure of masking reads this many dB for speech that nothing masks.
+CLEAN_DB = 35.0
 
 type Floats = NDArray[np.float32]
 
@@ -39,7 +44,7 @@ def snr_db(samples: Floats) -> float:
 
 
 def spectrogram(samples: Floats) -> Floats:
-    """The levels of the bands, as (frames, bands), in the 2.5 s around the loudest frame."""
+    """A clip's spectrogram, as (frames, bands), in the 2.5 s around its loudest frame."""
     scaled = samples / np.abs(samples).max()
     frames = np.lib.stride_tricks.sliding_window_view(scaled, FRAME)[::HOP]
     spectra = np.fft.rfft(frames * np.hanning(FRAME).astype(np.float32))
@@ -48,11 +53,12 @@ def spectrogram(samples: Floats) -> Floats:
     loudness = bands.sum(axis=1)
     start = max(min(loudness.argmax() - MAX_FRAMES // 2, len(bands) - MAX_FRAMES), 0)
     relative = bands[start : start + MAX_FRAMES] / (loudness.max() + 1e-20)
-    return np.log10(relative + 10 ** (-FLOOR_DB / 10)) / 2 + 2  # mostly between -1 and 1
+    # The scale and offset put most levels between -1 and 1.
+    return np.log10(relative + 10 ** (-FLOOR_DB / 10)) / 2 + 2
 
 
 def _judge(frames: Floats) -> float:
-    """Three convolutions over time, pooling by attention and by maximum, and two dense layers."""
+    """Run the masking network: three convolutions, pooling over time, and two dense layers."""
     for number, stride in enumerate(STRIDES):
         padded = np.pad(frames, ((1, 1), (0, 0)))
         neighbours = [padded[start : start + len(frames) : stride] for start in range(3)]

@@ -33,6 +33,7 @@ def list_models(csv: CsvOption = None) -> None:
     from dalt_eval.cli.printing import say, show
 
     show(known_models(), csv=csv)
+    say("`ear` comes with the package, and gives a human estimate for English in seconds.")
     say("The ensemble `open` is `published` without the gated model.")
     say(f"The ensemble `lean`, for a CPU, is {' and '.join(ENSEMBLES['lean'])}.")
     say("`dalt ensembles` shows what each ensemble costs, and how well it predicts listeners.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from dalt_backends.families.ear import EAR
 from dalt_backends.spelling import in_carrier
 from dalt_eval import __version__
 from dalt_eval.answers.plan import Plan
@@ -35,6 +36,14 @@ ACOUSTIC_CORRECTION = (
     "to make that correction in a model with a text decoder, we summed the probabilities of a "
     "word's spellings, and divided this sum by the corresponding sum for a clip of faint white "
     "noise"
+)
+EAR_DESCRIPTION = (
+    "The model ear is the phone recognizer of dalt-eval, and answers with the word whose phones "
+    "have the higher CTC likelihood."
+)
+EAR_MAPPING = (
+    "the mapping of ear, which uses only that model's answers and the estimated signal-to-noise "
+    "ratio, and was fitted to published scores of listeners who heard other words and talkers"
 )
 LANGUAGES = {"en": "English", "de": "German", "fr": "French", "es": "Spanish", "zh": "Mandarin"}
 STUDY = r"""@misc{menestrel2026asr,
@@ -77,6 +86,7 @@ def paragraph(found: Breakdown) -> str:
         f"Every trial was put to {counted(len(models), 'model')} ({_joined(models)}).",
         *_per_system(plans, _presentation),
         *_per_system(plans, _rule),
+        *([EAR_DESCRIPTION] if EAR in found.models else []),
         *_per_system(plans, _correction),
         *_per_system(plans, _precision),
         *_per_system(plans, _approximation),
@@ -97,9 +107,10 @@ def paragraph(found: Breakdown) -> str:
             "their interval excludes 0, without correction for multiple comparisons."
         )
     if found.estimate_sources:
+        sources = [EAR_MAPPING if source == EAR else source for source in found.estimate_sources]
         sentences.append(
             "Human intelligibility was not measured, but estimated from the models' answers with "
-            f"{_joined(found.estimate_sources)}."
+            f"{_joined(sources)}."
         )
     return " ".join(sentences)
 
@@ -179,7 +190,9 @@ def _presentation(plan: Plan) -> str:
 
 def _rule(plan: Plan) -> str:
     subject = "each model" if len(plan.models) > 1 else "the model"
-    return f"{subject} answered with the word that had {RULES[plan.settings.scoring]}"
+    is_ear_alone = [model.name for model in plan.models] == [EAR]  # it knows only whole likelihoods
+    rule = Scoring.POSTERIOR if is_ear_alone else plan.settings.scoring
+    return f"{subject} answered with the word that had {RULES[rule]}"
 
 
 def _correction(plan: Plan) -> str:

@@ -1,36 +1,44 @@
 """Choose what gives a run its human estimate, or say why nothing does."""
 
 import math
-import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
 from statistics import fmean
 
 import pandas as pd
 
+from dalt_backends.families.ear import EAR
 from dalt_eval.answers.plan import METHOD_VERSION, ModelUse, Plan
+from dalt_eval.answers.runs import Run
 from dalt_eval.base.choices import CarrierPhrase, Level, Metric, Missing
 from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED, short_names
+from dalt_eval.scores.ear_mapping import MAX_ERROR, expected_votes, shipped_mapping
 from dalt_eval.scores.mapping import (
     MIN_SNR_DB,
     Conditions,
     HumanMapping,
     has_masking_measure,
     run_snr_db,
+    unordered,
 )
 from dalt_eval.scores.study_lines import Bundled, study_mapping
-from dalt_eval.stats import voting
+from dalt_eval.stats import bootstrap, voting
 from dalt_eval.stats.intervals import Interval
 from dalt_eval.trials.columns import ABSENT, Status
-from dalt_eval.trials.design import ANY_WORDS
+from dalt_eval.trials.design import ANY_WORDS, english_pairs
 
-# The share of Whisper's answers that --fast changes: see docs/performance.md.
-FAST_DISAGREEMENT = 0.012  # the upper end of its 95% interval
-FIRST_FAST_DISAGREEMENT = 0.04  # the same for method 1, which 0.1.0's stores hold
+# --fast changes at most this share of Whisper's answers, with 95% confidence.
+FAST_DISAGREEMENT = 0.012
+# In 0.1.0, whose answers have method version 1, --fast changed more answers.
+FIRST_FAST_DISAGREEMENT = 0.04
 STUDY = "the study's regressions"
+MIN_EAR_PAIRS = 24
+# For an estimate from `ear`, this share of a run's trials must be on the DALT's contrasts, and be
+# asked both ways.
+MIN_EAR_SHARE = 0.8
 ASK_LISTENERS = "Ask listeners: `dalt listening-test make NAME --listeners 12 --output-folder DIR`."
-# A new regression on the study's own audio overcomes these objections, but no others.
-FITTABLE = {"models", "revision", "scoring", "carrier_phrase", "metric", "fast"}
+# An objection to one of a run's settings is easier to overcome than one to its audio or words.
+SETTINGS = {"models", "revision", "scoring", "carrier_phrase", "metric", "fast"}
 
 
 @dataclass(frozen=True)
@@ -38,8 +46,10 @@ class Estimator:
     """Gives a run's human estimates. This base class gives none, and its note says why."""
 
     note: str
-    source: str = ""  # whose estimate it is, in words that can follow "from"
-    mapping: HumanMapping | None = None  # only if the estimate comes from regressions
+    # The source names whose estimate it is, in words that can follow "from".
+    source: str = ""
+    # The mapping is set only if the estimate comes from regressions.
+    mapping: HumanMapping | None = None
 
     def estimate_group(
         self, level: Level, answers: pd.DataFrame, score: Interval, metric: Metric
@@ -52,7 +62,8 @@ class Estimator:
 class RegressionEstimator(Estimator):
     """Estimates from the whole ensemble's score, by the study's regressions or the user's own."""
 
-    slack: float = 0.0  # the most that --fast may have moved the score
+    # The slack is the most that --fast may have moved the score.
+    slack: float = 0.0
 
     def estimate_group(
         self, level: Level, answers: pd.DataFrame, score: Interval, metric: Metric
@@ -69,6 +80,26 @@ class RegressionEstimator(Estimator):
         return Interval(*(end * is_heard.mean() for end in estimate)), note
 
 
+@dataclass(frozen=True)
+class EarEstimator(Estimator):
+    """Estimates from the answers of `ear` alone, whatever the other models and the metric."""
+
+    snr_db: float = math.nan
+
+    def estimate_group(
+        self, level: Level, answers: pd.DataFrame, score: Interval, metric: Metric
+    ) -> tuple[Interval, str]:
+        """Trials without sound count as 0, since the mapping would credit them for the noise."""
+        own = answers[answers["model"] == EAR]
+        heard = own[own["status"] == Status.OK]
+        by_pair = expected_votes(heard).groupby([heard["feature"], heard["pair"]])
+        if by_pair.ngroups < bootstrap.MIN_PAIRS:
+            return Interval(), "too few pairs"
+        expected = bootstrap.score(by_pair.agg(numerator="sum", denominator="size"))
+        estimate, note = shipped_mapping().estimate(level, expected, self.snr_db)
+        return Interval(*(end * len(heard) / len(own) for end in estimate)), note
+
+
 def conditions_of(plan: Plan, metric: Metric) -> Conditions:
     snr_db = run_snr_db(plan.trials)
     return Conditions(
@@ -83,17 +114,65 @@ def conditions_of(plan: Plan, metric: Metric) -> Conditions:
     )
 
 
-def estimator_for(plan: Plan, metric: Metric, own: HumanMapping | None) -> Estimator:
-    """The user's own mapping if there is one, and otherwise the study's regressions."""
+def estimator_for(finished: Run, metric: Metric, own: HumanMapping | None) -> Estimator:
+    """The user's own mapping if one is given, else that of `ear`, else the study's regressions."""
+    plan = finished.plan
     run = conditions_of(plan, metric)
+    if EAR in run.models and not own:
+        return _by_ear(finished, run)
     study, against_study = _study_regressions(plan, run)
     objections = _objections(own, plan, run) if own else against_study
     if not objections:
         return _by_regression(own or study, f"the mapping {own.name}" if own else STUDY, plan)
     subject = f"the mapping {own.name} holds" if own else f"{STUDY} hold"
     first_objection = next(iter(objections.values()))
-    advice = _advice(run, against_study)
+    advice = _advice(plan, run, against_study)
     return Estimator(f"No human estimate: {subject} only for {first_objection}. {advice}".strip())
+
+
+def _by_ear(finished: Run, run: Conditions) -> Estimator:
+    plan = finished.plan
+    if objection := _objection_to_ear(plan, run):
+        return Estimator(f"No human estimate: {EAR} gives one only for {objection}.")
+    revision = next(model.revision for model in plan.models if model.name == EAR)
+    if revision != shipped_mapping().revision:
+        return Estimator(f"No human estimate: this run had an older {EAR}. Run the test again.")
+
+    snr_db = run_snr_db(plan.trials)
+    note = f"Human estimate: from {EAR}, whose mapping rests on listeners who heard other words."
+    estimator = EarEstimator(note, EAR, snr_db=snr_db)
+    overall, remark = estimator.estimate_group(Level.ALL, finished.answers, Interval(), run.metric)
+    if math.isnan(snr_db) or remark == "too few pairs":
+        return Estimator("No human estimate: too few of the recordings have speech in them.")
+    if math.isnan(overall.value):
+        return Estimator(
+            f"No human estimate: {EAR} understands so little here that its estimate would be off "
+            f"by over {MAX_ERROR}. {ASK_LISTENERS}"
+        )
+    return estimator
+
+
+def _objection_to_ear(plan: Plan, run: Conditions) -> str:
+    """What the mapping of `ear` needs and a run's design lacks; empty if it lacks nothing."""
+    if run.language != "en":
+        return "English"
+    if _has_skipped_trials(plan):
+        return "a run with no trial skipped. Pass `--missing chance`"
+    pairs, asked = unordered(run.pairs), set(run.pairs)
+    if len(pairs) < MIN_EAR_PAIRS:
+        return f"{MIN_EAR_PAIRS} word pairs or more, and this run has {len(pairs)}"
+    if fmean((alternative, target) in asked for target, alternative in asked) < MIN_EAR_SHARE:
+        return "word pairs that are asked both ways"
+    contrasts = _contrasts(plan.trials[["target_consonant", "alternative_consonant"]])
+    of_dalt = set(_contrasts(english_pairs()[["consonant_a_sampa", "consonant_b_sampa"]]))
+    if fmean(contrast in of_dalt for contrast in contrasts) < MIN_EAR_SHARE:
+        return "word pairs that differ by one of the DALT's consonant contrasts"
+    return ""
+
+
+def _contrasts(consonants: pd.DataFrame) -> list[frozenset[str]]:
+    """The two consonants of each row, in no order."""
+    return [frozenset(row) for row in consonants.to_numpy()]
 
 
 def _study_regressions(plan: Plan, run: Conditions) -> tuple[HumanMapping, dict[str, str]]:
@@ -128,37 +207,40 @@ def _by_regression(mapping: HumanMapping, source: str, plan: Plan) -> Estimator:
 
 
 def _objections(mapping: HumanMapping, plan: Plan, run: Conditions) -> dict[str, str]:
-    """What a mapping needs and a run lacks. Those that a new fit cannot overcome come first."""
+    """What a mapping needs and a run lacks. The hardest to overcome comes first."""
     objections = mapping.holds_for.objections(run)
     if _has_skipped_trials(plan):
         objections["skipped"] = "a run with no trial skipped"
     asked = set(run.pairs)
     if len(plan.trials) < plan.n_whole:
-        objections.pop("pairs", None)  # a subset has other pairs too, which needs no saying
+        # A subset also lacks some word pairs, but one objection is enough.
+        objections.pop("pairs", None)
         objections["subset"] = "a whole design, and this is a subset"
     elif any((alternative, target) not in asked for target, alternative in asked):
         objections["sides"] = "a design that asks every pair both ways"
-    return dict(sorted(objections.items(), key=lambda objection: objection[0] in FITTABLE))
+    return dict(sorted(objections.items(), key=lambda objection: objection[0] in SETTINGS))
 
 
 def _has_skipped_trials(plan: Plan) -> bool:
     return plan.settings.missing == Missing.SKIP and bool(plan.trials["status"].isin(ABSENT).any())
 
 
-def _advice(run: Conditions, against_study: Collection[str]) -> str:
-    """One sentence on how to get an estimate for this audio."""
+def _advice(plan: Plan, run: Conditions, against_study: Collection[str]) -> str:
+    """One sentence on how to get an estimate for this audio, or none if nothing would help."""
+    suits_ear = not _objection_to_ear(plan, run)
+    if EAR in run.models:
+        return f"Leave out --mapping to use that of {EAR}." if suits_ear else ""
     if not against_study:
         return f"Leave out --mapping to use {STUDY}."
-    if set(against_study) == {"skipped"}:
-        return "Pass `--missing chance` to get one."
+    if "skipped" in against_study:
+        return "Pass `--missing chance` to count skipped trials as guesses."
     if set(against_study) == {"revision"}:
         return "Run the test again to get one."
-    if set(against_study) <= FITTABLE:
-        command = ["dalt", "fit-mapping", *run.options()]
-        if run.carrier_phrase == CarrierPhrase.WITH:
-            command += ["--carrier-phrase", "with"]
-        return f"Fit a mapping for this run with `{shlex.join(command)}`."
-    return ASK_LISTENERS
+    if suits_ear:
+        return f"`--models {EAR}` gives one."
+    if "language" in against_study:
+        return ASK_LISTENERS
+    return ""
 
 
 def _slack(models: Collection[ModelUse], is_fitted_fast: bool) -> float:

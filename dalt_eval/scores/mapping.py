@@ -20,11 +20,13 @@ from dalt_eval.stats.regression import left_out_rmse, regress
 from dalt_eval.trials.design import english_pairs
 
 FORMAT_VERSION = 2  # a mapping file of version 1 lacks `median_rmse`, `fast` and `snr_db`
-# How far below its fitted scores a regression is trusted. The published one maps chance to 0.25.
+# A regression gives no estimate for a score more than this far below those it was fitted on.
 MAX_BELOW_RANGE = 0.2
 MAX_MAPPING_BYTES = 2**20
-MIN_SNR_DB = 20.0  # in louder noise, ASR models lose far more than listeners do
-NOISIEST_SHARE = 1 / 3  # a run is noisy if this share of its recordings are, not just a few
+# Under this signal-to-noise ratio, ordinary ASR models lose far more than listeners do.
+MIN_SNR_DB = 20.0
+# A run counts as noisy if this share of its recordings are noisy, and not just a few.
+NOISIEST_SHARE = 1 / 3
 
 type Pair = tuple[str, str]
 
@@ -34,11 +36,14 @@ class Line(Record):
 
     slope: float
     intercept: float
-    lowest_score: float  # the range of ASR scores that it was fitted on
+    # The regression was fitted on ASR scores from the lowest to the highest.
+    lowest_score: float
     highest_score: float
     n_points: int = Field(ge=3)
-    left_out_rmse: float = Field(ge=0)  # when each condition is predicted from the others
-    median_rmse: float | None = Field(None, ge=0)  # of all the study's ensembles of this size
+    # The left-out error is that of predicting each condition from the others.
+    left_out_rmse: float = Field(ge=0)
+    # The median error is over all ensembles of as many of the study's models.
+    median_rmse: float | None = Field(None, ge=0)
 
     @classmethod
     def fit(cls, points: pd.DataFrame, median_rmse: float | None) -> "Line":
@@ -64,7 +69,8 @@ class Line(Record):
 
     def estimate(self, score: float, low: float, high: float) -> tuple[Interval, str]:
         """The human estimate, and a note. The score's error and the fit's add as independent."""
-        # A log-likelihood ratio is not on the scale of 0 to 1, so the allowance grows with it.
+        # A log-likelihood ratio can exceed 1, so the margin below the fitted scores grows with
+        # them.
         if score < self.lowest_score - MAX_BELOW_RANGE * max(self.highest_score, 1):
             return Interval(), "far below the fitted range"
         value = self.slope * score + self.intercept
@@ -78,7 +84,7 @@ class Line(Record):
 
 
 class Conditions(Record):
-    """What a mapping was fitted on, or what a run was."""
+    """The settings, words and noise of a run, or those that a mapping was fitted on."""
 
     models: tuple[str, ...] = Field(min_length=1)
     metric: Metric
@@ -87,7 +93,8 @@ class Conditions(Record):
     language: str = "en"
     pairs: Literal["english-dalt"] | tuple[Pair, ...] = "english-dalt"
     fast: bool = False
-    snr_db: float = MIN_SNR_DB  # the lowest that a mapping holds for, or a run's `run_snr_db`
+    # For a mapping, the SNR is the lowest that it holds for. For a run, it is the measured one.
+    snr_db: float = MIN_SNR_DB
 
     @property
     def is_english_dalt(self) -> bool:
@@ -127,7 +134,7 @@ class Conditions(Record):
             needs["carrier_phrase"] = f"trials {self.carrier_phrase} a carrier phrase"
         if run.metric != self.metric:
             needs["metric"] = str(self.metric)
-        # --fast can move a voting score only so far, so that estimate just gets a wider interval.
+        # With a voting metric, a run that differs in --fast only gets a wider interval.
         if run.fast != self.fast and run.metric == Metric.LOG_LIKELIHOOD_RATIO:
             needs["fast"] = "runs with --fast" if self.fast else "runs without --fast"
         return needs
@@ -139,7 +146,8 @@ class HumanMapping(Record):
     format: Literal["dalt-mapping"] = "dalt-mapping"
     version: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
     name: str
-    source: str  # the listening test that it was fitted on
+    # The source names the listening test that the mapping was fitted on.
+    source: str
     holds_for: Conditions
     lines: dict[Level, Line] = Field(min_length=1)
 
@@ -151,7 +159,7 @@ def run_snr_db(trials: pd.DataFrame) -> float:
 
 
 def has_masking_measure(trials: pd.DataFrame) -> bool:
-    """False for runs stored by 0.1.0, and by 0.2.0, whose `snr_db` misses background voices."""
+    """Whether a run has today's measure of masking. That of 0.2.0 missed background voices."""
     return bool(trials["masking_snr_db"].notna().any())
 
 
@@ -167,6 +175,6 @@ def write_mapping(path: Path, mapping: HumanMapping) -> None:
 def unordered(pairs: str | Iterable[Pair]) -> set[Pair]:
     """Each pair once, in lower case and alphabetical order. A string means the English DALT."""
     if isinstance(pairs, str):
-        pairs = english_pairs()[["word_a", "word_b"]].to_numpy().tolist()
+        return unordered(english_pairs()[["word_a", "word_b"]].to_numpy().tolist())
     lower_case = [(first.lower(), second.lower()) for first, second in pairs]
     return {(min(pair), max(pair)) for pair in lower_case}

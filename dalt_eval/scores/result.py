@@ -124,10 +124,13 @@ def summarise(
     metric: Metric | str = Metric.HARD_VOTING,
     mapping: HumanMapping | Path | str | None = None,
 ) -> Result:
-    """Score a run. The human estimate comes from `mapping`, or else from a built-in one."""
+    """Score a run. The human estimate comes from `mapping`, or else from a built-in one.
+
+    The scores and their intervals are computed when they are first used.
+    """
     own_mapping = read_mapping(Path(mapping)) if isinstance(mapping, Path | str) else mapping
     metric = Metric(metric)
-    estimator = estimator_for(run.plan, metric, own_mapping)
+    estimator = estimator_for(run, metric, own_mapping)
     return Result(
         run=run,
         metric=metric,

@@ -20,7 +20,8 @@ from dalt_eval.scores.mapping import Conditions, HumanMapping, Line
 from dalt_eval.stats.regression import Floats, left_out_errors
 
 SOURCE = "Ménestrel, Möller, Ouni and Kolossa, arXiv 2609.28577"
-PUBLISHED_LINES = {  # for hard voting by the twelve
+# The study published these regressions, for hard voting by its twelve models.
+PUBLISHED_LINES = {
     Level.ALL: {"slope": 0.733863, "intercept": 0.254060},
     Level.TEST_TYPE: {"slope": 0.756790, "intercept": 0.236537},
     Level.FEATURE: {"slope": 0.788272, "intercept": 0.212755},
@@ -74,7 +75,7 @@ class Bundled:
     def ensemble_scores(
         self, metric: Metric, by: Sequence[str], ensembles: Sequence[Ensemble]
     ) -> Floats:
-        """Hard voting by each ensemble (a row) at each of the `points`."""
+        """The hard-voting scores, with a row for each ensemble and a column for each group."""
         assert metric == Metric.HARD_VOTING
         scores = 1 - 2 * _sums(by, "n_wrong") / _sums(by, "n_items")
         members = membership(ensembles, scores.columns)

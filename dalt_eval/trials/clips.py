@@ -119,7 +119,7 @@ class Clips(Mapping[str, Samples]):
             "n_samples": len(clip.samples),
             "peak": clip.peak,
             "clipped_share": float(clip.clipped_share),
-            "masking_snr_db": snr_db(levelled.samples),
+            "masking_snr_db": snr_db(clip.samples),
         }
 
     def _hold(self, clip: Audio) -> None:

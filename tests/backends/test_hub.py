@@ -34,7 +34,7 @@ def hub(monkeypatch, tmp_path):
 
 def downloaded(dalt):
     dalt("models", "--csv", "models.csv")
-    return set(pd.read_csv("models.csv").query("downloaded")["model"])
+    return set(pd.read_csv("models.csv").query("downloaded")["model"]) - {"ear"}
 
 
 def test_after_a_fetch_a_run_touches_no_network(bench, hub):
@@ -97,7 +97,8 @@ def test_offline_gives_one_error_for_all_models(bench, hub, monkeypatch):
 
 def test_every_known_model_is_pinned_to_a_commit():
     for model in KNOWN_MODELS.values():
-        assert re.fullmatch("[0-9a-f]{40}", model.revision or ""), model.name
+        if model.ensemble != "bundled":
+            assert re.fullmatch("[0-9a-f]{40}", model.revision or ""), model.name
 
 
 def advised_fetch(error):

@@ -94,7 +94,7 @@ def made_fast(plan, method=METHOD_VERSION):
     return replace(plan, models=tuple(fast))
 
 
-FIT = "dalt fit-mapping --models"
+EAR = "--models ear"
 LISTEN = "dalt listening-test make NAME"
 
 
@@ -104,25 +104,25 @@ LISTEN = "dalt listening-test make NAME"
         (
             lambda p: with_models(p, PUBLISHED[0], "x/y z"),
             "not for y z",
-            f"{FIT} {PUBLISHED[0]} 'x/y z'`",
+            EAR,
         ),
-        (lambda p: with_models(p, *ENSEMBLES["small"]), "not for whisper-tiny", f"{FIT} small`"),
+        (lambda p: with_models(p, *ENSEMBLES["small"]), "not for whisper-tiny", EAR),
         (
             lambda p: with_settings(made_fast(p), scoring=Scoring.POSTERIOR, carrier="say"),
             "the published rule.",
-            f"{FIT} published --scoring posterior --fast --carrier-phrase with`",
+            EAR,
         ),
-        (lambda p: with_settings(p, carrier="say"), "without a carrier", FIT),
+        (lambda p: with_settings(p, carrier="say"), "without a carrier", EAR),
         (lambda p: with_settings(with_models(p, "x/y"), language="de"), "language en.", LISTEN),
-        (lambda p: with_snr(p, 12.5, 50), "are at 12 dB or less", LISTEN),
+        (lambda p: with_snr(p, 12.5, 50), "are at 12 dB or less", EAR),
         (
             lambda p: with_one_missing(p, Missing.SKIP),
             "skipped",
             "--missing chance",
         ),
-        (lambda p: replace(with_models(p, "x/y"), trials=p.trials[12:]), "subset", LISTEN),
-        (lambda p: replace(p, trials=p.trials[6:], n_whole=1_146), "both ways", LISTEN),
-        (lambda p: replace(p, trials=p.trials[12:], n_whole=1_140), "96 English", LISTEN),
+        (lambda p: replace(with_models(p, "x/y"), trials=p.trials[12:]), "subset", EAR),
+        (lambda p: replace(p, trials=p.trials[6:], n_whole=1_146), "both ways", EAR),
+        (lambda p: replace(p, trials=p.trials[12:], n_whole=1_140), "96 English", EAR),
     ],
 )
 def test_where_they_do_not_there_is_one_reason_and_one_command(twelve, change, reason, command):
@@ -134,6 +134,11 @@ def test_where_they_do_not_there_is_one_reason_and_one_command(twelve, change, r
     note = result.notes[-1]
     assert reason in note and f"`{command}" in note
     assert (note.count("only for"), note.count("`")) == (1, 2)
+
+
+def test_there_is_no_advice_where_no_estimate_would_hold(twelve):
+    few_words = replace(twelve.plan, trials=twelve.plan.trials[:120])
+    assert summarise(replace(twelve, plan=few_words)).notes[-1].endswith("this is a subset.")
 
 
 @pytest.mark.parametrize("snr_db", [(25,), (5, 30, 40, 50), (math.nan,)])
@@ -187,7 +192,7 @@ def test_any_of_the_twelve_get_lines_of_their_own(twelve):
     turbo = replace(twelve, plan=with_models(twelve.plan, "openai/whisper-large-v3-turbo"))
     estimate = summarise(turbo).estimates.loc[0, "estimated_human_intelligibility"]
     assert estimate == pytest.approx(0.648 * 0.75 + 0.368, abs=1e-3)
-    assert "--metric SOFT_VOTING`" in summarise(turbo, Metric.SOFT_VOTING).notes[-1]
+    assert "only for HARD_VOTING" in summarise(turbo, Metric.SOFT_VOTING).notes[-1]
     assert summarise(twelve, Metric.SOFT_VOTING).mapping
 
 

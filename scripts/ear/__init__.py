@@ -1,0 +1,1 @@
+"""Rebuild the weights of the bundled model `ear`. See `__main__`."""
