@@ -25,7 +25,8 @@ from simulators.damage import in_white_noise, through_opus
 
 N_RECORDINGS = 90
 SNRS_DB = (-6, 0, 6, 12, 18, 24)
-PADDING = SAMPLE_RATE // 2  # of silence, on each side of every rhyme word
+# Every rhyme word has half a second of silence on each side.
+PADDING = SAMPLE_RATE // 2
 
 
 def read(folder: Path, names: list[str]) -> list[Samples]:

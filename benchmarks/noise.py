@@ -32,7 +32,8 @@ def main() -> None:
     design = pd.read_csv(options.rhyme / "test_design.csv")
     talkers = sorted(design["speaker_id"].unique())
     turn = pd.factorize(design["target"])[0] % len(talkers)
-    design = design[design["speaker_id"] == np.array(talkers)[turn]]  # one talker a word
+    # Each word is taken from one talker only, to save time.
+    design = design[design["speaker_id"] == np.array(talkers)[turn]]
     clean = {
         name: soundfile.read(options.rhyme / "words" / name, dtype="float32")[0]
         for name in design["filename"].unique()

@@ -31,6 +31,7 @@ from dalt_eval.study.figures import published_figures
 
 IMG = Path(__file__).parents[1] / "img"
 RHYME_ANSWERS = Path(__file__).with_name("rhyme_answers.csv")
+LISTENER_CONDITIONS = Path(__file__).parents[1] / "benchmarks/listeners/conditions.csv"
 LABELS = ["system", "feature", "pair"]
 
 
@@ -46,6 +47,7 @@ def main() -> None:
 def draw_all(folder: Path) -> None:
     figures = dict(published_figures())
     figures["ensembles"] = cost_figure(all_ensembles())
+    figures["ear_against_listeners"] = listeners_figure(pd.read_csv(LISTENER_CONDITIONS))
     figures.update(rhyme_figures(pd.read_csv(RHYME_ANSWERS)))
     for name, figure in figures.items():
         style.save(figure, folder / f"{name}.png")
@@ -80,6 +82,33 @@ def cost_figure(ensembles: pd.DataFrame) -> Figure:
         axes.set(xscale="log", xlabel="GFLOP a trial", title=error, ylim=(0, None))
         axes.set_xticks([100, 1_000, 10_000], ["100", "1,000", "10,000"])
     figure.axes[0].set_ylabel("RMSE, with a condition left out")
+    style.legend_below(figure, axes)
+    return figure
+
+
+@style.styled
+def listeners_figure(conditions: pd.DataFrame) -> Figure:
+    """The estimate of `ear` against listeners, from the table of `benchmarks.listeners`."""
+    figure = style.new_figure(style.PAGE_INCHES, 4.2)
+    axes = figure.subplots()
+    axes.axline((0, 0), slope=1, color=style.BLACK, linewidth=0.6)
+    estimated = conditions.dropna(subset="estimate")
+    kinds = estimated["kind"].unique()
+    for kind, colour, mark in zip(kinds, style.COLOURS, style.MARKERS, strict=False):
+        rows = estimated[estimated["kind"] == kind]
+        reach = [rows["estimate"] - rows["estimate_low"], rows["estimate_high"] - rows["estimate"]]
+        axes.errorbar(
+            rows["listeners"], rows["estimate"], reach, fmt="none", ecolor=colour, alpha=0.35
+        )
+        axes.scatter(rows["listeners"], rows["estimate"], 26, colour, marker=mark, label=kind)
+    n_without = len(conditions) - len(estimated)
+    axes.set(
+        xlim=(0.4, 1.02),
+        ylim=(0.2, 1.02),
+        xlabel="Listeners' published score",
+        ylabel="Estimate of ear (95% interval)",
+        title=f"Each kind of condition left out of the fit. In {n_without} others, no estimate",
+    )
     style.legend_below(figure, axes)
     return figure
 

@@ -1,172 +1,122 @@
-"""Who scores the trials: a model under each rule, ESTOI, and free transcription.
+"""What scores the trials: a model under each scoring rule, ESTOI, and the measure of masking.
 
-Each gives a `score` for every trial. What is slow to compute is kept, so a run resumes.
+Each function takes the trials of one condition and its `clips` by file name.
 """
 
-import re
-import shelve
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Mapping
+from functools import cached_property
 from itertools import batched
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.listeners.material import CLEAN, Condition, Corpus, of_kind
-from dalt_backends.checkpoint import Checkpoint, download
-from dalt_backends.contract import Backend, Options, Request
-from dalt_eval.answers.plan import METHOD_VERSION, Question
-from dalt_eval.asr.batches import answer_to, hear_prior, score_in_batches
-from dalt_eval.asr.panel import Panel
-from dalt_eval.asr.uses import model_use, spell_for
-from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS, SAMPLE_RATE, Samples
+from dalt_backends.checkpoint import download
+from dalt_backends.contract import Backend, Options, Request, TextScore
+from dalt_backends.spelling import spell, spell_both_ways
+from dalt_eval.answers.decision import Answer, NullSound, acoustic_score, decide
+from dalt_eval.api import Panel
+from dalt_eval.base.audio import SAMPLE_RATE, Samples
 from dalt_eval.base.choices import Scoring
 from dalt_eval.base.errors import Problems
-from dalt_eval.base.progress import Progress
-from dalt_eval.base.settings import Settings
-from dalt_eval.trials.clips import read_clip
-from dalt_eval.trials.matching import Recording
+from dalt_eval.base.noise import snr_db
+from dalt_eval.scores.ear_mapping import expected_votes
 
-SAVED_AT_ONCE = 16
-MAX_TRANSCRIPT_TOKENS = 12  # on noise, Whisper would go on for hundreds
+BATCH_SIZE = 16
 
-
-class Memory:
-    """Results on disk, under the `repr` of what they were computed from."""
-
-    def __init__(self, folder: Path, progress: Progress) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.progress = folder, progress
-
-    def get[Key, Value](
-        self, name: str, keys: Sequence[Key], compute: Callable[[Sequence[Key]], Iterable[Value]]
-    ) -> list[Value]:
-        with shelve.open(self.folder / f"{name}-method{METHOD_VERSION}") as kept:
-            new = [key for key in dict.fromkeys(keys) if repr(key) not in kept]
-            advance = self.progress(name, len(new))
-            for part in batched(new, SAVED_AT_ONCE):
-                kept.update(zip(map(repr, part), compute(part), strict=True))
-                advance(len(part))
-            return [kept[repr(key)] for key in keys]
+type Clips = Mapping[str, Samples]
+# What a model has heard in one clip is its score for each text.
+type Heard = dict[str, TextScore | None]
 
 
 class Examinee:
-    """A model, and how each rule asks it about these trials."""
+    """A model. Whisper takes its fast path, without the exact second pass on close calls."""
 
-    def __init__(self, model: str, trials: pd.DataFrame, fast: bool) -> None:
-        self.panel = Panel(model)
-        self.checkpoint, self.uses = _checkpoint(self.panel), {}
+    def __init__(self, model: str, words: list[str]) -> None:
+        self.panel, problems = Panel(model), Problems()
+        found = self.panel.locate(problems)
+        problems.raise_any()
+        self.checkpoint = download(found[0])
+        phrases = [("", word) for word in words]
+        by_rule = {
+            Scoring.PUBLISHED: zip(
+                spell(self.checkpoint, phrases, language="en", as_published=True)
+            ),
+            Scoring.POSTERIOR: zip(
+                spell(self.checkpoint, phrases, language="en", as_published=False)
+            ),
+            Scoring.ACOUSTIC: spell_both_ways(self.checkpoint, phrases, language="en"),
+        }
+        self.texts = {rule: dict(zip(words, own, strict=True)) for rule, own in by_rule.items()}
+
+    @cached_property
+    def backend(self) -> Backend:
+        dtype = self.panel.best_dtype(self.checkpoint)
+        return self.panel.load(self.checkpoint, Options(self.panel.device, dtype, fast=True))
+
+    @cached_property
+    def on_null_sound(self) -> Heard:
+        """The score of every text of the acoustic rule when there is no word to hear."""
+        heard: Heard = {}
+        texts = sorted({text for own in self.texts[Scoring.ACOUSTIC].values() for text in own})
+        for part in batched(texts, 100):
+            (scores,) = self.backend.score([Request(NullSound().samples, part, exact=True)])
+            heard.update(zip(part, scores, strict=True))
+        return heard
+
+    def answers(self, trials: pd.DataFrame, clips: Clips) -> pd.DataFrame:
+        """The votes under each rule, and the `expected` vote under the published one.
+
+        One pass over a clip serves all its trials and all the rules.
+        """
+        heard = self._hear(trials, clips)
+        asked = trials[["filename", "target", "alternative"]].to_numpy()
+        table = pd.DataFrame(index=trials.index)
         for rule in Scoring:
-            settings = Settings.parse(scoring=rule, fast=fast)
-            spelt = spell_for(self.checkpoint, trials, settings)
-            self.uses[rule] = model_use(
-                self.checkpoint, spelt, self.panel, trials, settings, [], {}
-            )
+            answers = [self._answer(rule, heard[name], *words) for name, *words in asked]
+            own = pd.DataFrame([(one.vote, one.log_odds) for one in answers], trials.index)
+            own.columns = ["vote", "log_odds"]
+            table[str(rule)] = own["vote"]
+            if rule == Scoring.PUBLISHED:
+                table["expected"] = expected_votes(own)
+        return table
 
-    def load(self) -> Backend:
-        """One backend serves all the rules in every family but Granite, which is not run here."""
-        use = self.uses[Scoring.PUBLISHED]
-        options = Options(self.panel.device, use.dtype, fast=use.is_approximate)
-        return self.panel.load(self.checkpoint, options)
+    def _hear(self, trials: pd.DataFrame, clips: Clips) -> dict[str, Heard]:
+        requests = {}
+        for name, own in trials.groupby("filename"):
+            words = {*own["target"], *own["alternative"]}
+            texts = {text for rule in Scoring for word in words for text in self.texts[rule][word]}
+            requests[name] = Request(clips[name], tuple(sorted(texts)))
+        heard = {}
+        for names in batched(sorted(requests, key=lambda name: len(clips[name])), BATCH_SIZE):
+            scores = self.backend.score([requests[name] for name in names])
+            for name, own_scores in zip(names, scores, strict=True):
+                heard[name] = dict(zip(requests[name].texts, own_scores, strict=True))
+        return heard
 
+    def _answer(self, rule: Scoring, heard: Heard, target: str, alternative: str) -> Answer:
+        def score(word: str) -> TextScore | None:
+            texts = self.texts[rule][word]
+            if rule != Scoring.ACOUSTIC or self.checkpoint.family.is_ctc:
+                return heard[texts[0]]
+            on_null_sound = [self.on_null_sound[text] for text in texts]
+            return acoustic_score([heard[text] for text in texts], on_null_sound)
 
-def forced_choice(
-    trials: pd.DataFrame, model: str, fast: bool, memory: Memory
-) -> dict[Scoring, pd.Series]:
-    """The votes under each rule. One pass over a clip serves all its trials and all the rules.
-
-    Unlike `--fast`, `fast` does not hear close calls again, which in loud noise would be many.
-    """
-    examinee = Examinee(model, trials, fast)
-    uses, use = examinee.uses, examinee.uses[Scoring.ACOUSTIC]
-    name = f"{Path(model).name}-{use.revision[:8]}-{use.dtype}" + "-fast" * use.is_approximate
-
-    def hear(asked: Sequence[tuple[Condition, Path, tuple[str, ...]]]) -> Iterator[dict]:
-        requests = [Request(as_heard(condition, path), texts) for condition, path, texts in asked]
-        for batch in score_in_batches(examinee.load(), model, requests, examinee.panel.batch_size):
-            yield from batch
-
-    words = trials.melt("path", ["target", "alternative"]).groupby("path")["value"].unique()
-    texts = words.map(
-        lambda own: tuple(sorted({t for u in uses.values() for w in own for t in u.spellings[w]}))
-    )
-    clips = zip(trials["condition"], trials["path"], trials["path"].map(texts), strict=True)
-    heard = memory.get(name, list(clips), hear)
-    (prior,) = memory.get(
-        name,
-        [(use.null_sound, *use.spellings.values())],
-        lambda _: [hear_prior(examinee.load(), use)],
-    )
-
-    def votes(rule: Scoring) -> Iterator[int]:
-        spelt, own_prior = uses[rule].spellings, prior if uses[rule].null_sound else {}
-        for trial, scores in zip(trials.itertuples(), heard, strict=True):
-            question = Question(b"", "", spelt[trial.target], spelt[trial.alternative])
-            yield answer_to(question, scores, own_prior, rule).vote
-
-    return {rule: pd.Series(votes(rule), trials.index) for rule in Scoring}
+        return decide(score(target), score(alternative), rule)
 
 
-def transcription(trials: pd.DataFrame, model: str, memory: Memory) -> pd.Series:
-    """1 if Whisper freely writes the word; -1 if it mishears a corpus word as listeners did."""
-    import torch
-    from transformers import WhisperForConditionalGeneration, WhisperProcessor
-
-    panel = Panel(model)
-    checkpoint = _checkpoint(panel)
-    dtype = panel.best_dtype(checkpoint)
-
-    @cache
-    def loaded() -> tuple[WhisperForConditionalGeneration, WhisperProcessor]:
-        whisper = WhisperForConditionalGeneration.from_pretrained(checkpoint.folder, dtype=dtype)
-        return whisper.to(panel.device), WhisperProcessor.from_pretrained(checkpoint.folder)
-
-    @torch.inference_mode()
-    def transcribe(clips: Sequence[tuple[Condition, Path]]) -> list[str]:
-        whisper, processor = loaded()
-        samples = [as_heard(*clip) for clip in clips]
-        inputs = processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        features = inputs.input_features.to(whisper.device, whisper.dtype)
-        tokens = whisper.generate(features, language="en", max_new_tokens=MAX_TRANSCRIPT_TOKENS)
-        return processor.batch_decode(tokens, skip_special_tokens=True)
-
-    clips = list(zip(trials["condition"], trials["path"], strict=True))
-    texts = memory.get(f"transcripts-{Path(model).name}-{dtype}", clips, transcribe)
-    return score_transcripts(trials, texts)
-
-
-def score_transcripts(trials: pd.DataFrame, texts: Sequence[str]) -> pd.Series:
-    scores = []
-    for trial, text in zip(trials.itertuples(), texts, strict=True):
-        words = re.findall(r"[a-z']+", text.lower())
-        is_misheard = trial.condition == Corpus(is_noisy=True) and trial.alternative in words
-        scores.append(1 if trial.target in words else -is_misheard)
-    return pd.Series(scores, trials.index)
-
-
-def estoi(trials: pd.DataFrame, memory: Memory) -> pd.Series:
-    """Of a pair's recordings joined together, since one word is shorter than ESTOI's window."""
+def estoi(trials: pd.DataFrame, clips: Clips, clean: Clips) -> pd.Series:
+    """Of each pair's recordings joined together, since one word is shorter than ESTOI's window."""
     from pystoi import stoi
 
-    def measure(condition: Condition, paths: tuple[Path, ...]) -> float:
-        heard = [condition.read(path) for path in paths]  # Opus may lose its last few samples
-        clean = [CLEAN.read(path)[: len(own)] for path, own in zip(paths, heard, strict=True)]
-        return stoi(np.concatenate(clean), np.concatenate(heard), SAMPLE_RATE, extended=True)
+    def of_pair(filenames: pd.Series) -> float:
+        names = filenames.unique()
+        heard = [clips[name] for name in names]
+        # Opus may lose a clip's last few samples.
+        originals = [clean[name][: len(clips[name])] for name in names]
+        return stoi(np.concatenate(originals), np.concatenate(heard), SAMPLE_RATE, extended=True)
 
-    rhyme = trials[~of_kind(trials, Corpus)]
-    paths = rhyme["pair"].map(rhyme.groupby("pair")["path"].agg(lambda p: tuple(sorted(set(p)))))
-    joined = list(zip(rhyme["condition"], paths, strict=True))
-    found = memory.get("estoi", joined, lambda part: [measure(*one) for one in part])
-    return pd.Series(found, rhyme.index)
+    return trials.groupby("pair")["filename"].transform(of_pair).astype(float)
 
 
-def as_heard(condition: Condition, path: Path) -> Samples:
-    recording = Recording(path.name, (condition.read(path), SAMPLE_RATE))
-    return read_clip(recording, DEFAULT_LEVEL_DBFS).samples
-
-
-def _checkpoint(panel: Panel) -> Checkpoint:
-    found = panel.locate(problems := Problems())
-    problems.raise_any()
-    return download(found[0])
+def masking(trials: pd.DataFrame, clips: Clips) -> pd.Series:
+    return trials["filename"].map({name: snr_db(samples) for name, samples in clips.items()})

@@ -1,85 +1,83 @@
-"""From a judge's scores to the benchmark's figures, with 95% intervals over word pairs.
+"""From each judge's scores on the trials to the benchmark's two tables.
 
-Each function takes trials with a `score`. The listeners' own sampling error is not counted.
+A judge's trials have a `score`, which its mapping takes, and a `vote` unless it hears no words.
+The listeners' own sampling error is not counted.
 """
+
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from scipy.stats import norm, pearsonr
 
-from benchmarks.listeners.material import CLEAN, OPUS_RATES, Condition, Corpus, Noise, Opus, of_kind
+from benchmarks.listeners import fitting
+from benchmarks.listeners.material import CLEAN, MCADAMS, OPUS_6, OPUS_9, SPEECH_SHAPED
 from dalt_eval.stats import bootstrap
-from dalt_eval.stats.intervals import Interval
 
 RESAMPLES = 2_000
-CORRELATIONS = ("r conditions", "r features")
 
 
-def measure(trials: pd.DataFrame, *, hears_words: bool = True) -> dict[str, Interval]:
-    """Those that its trials allow. ESTOI hears no words, so it has no errors."""
-    found = {}
-    if hears_words:
-        score = trials["score"]
-        shares = {
-            "wrong, rhyme": (CLEAN, score <= 0),
-            "wrong, corpus": (Corpus(is_noisy=False), score <= 0),
-            "misheard alike": (Corpus(is_noisy=True), score < 0),
-        }
-        heard = set(trials["condition"])
-        found |= {name: share(trials, *of) for name, of in shares.items() if of[0] in heard}
-    for name, resampled in zip(CORRELATIONS, correlations(trials), strict=True):
-        found[name] = Interval(*np.clip(_interval(resampled), -1, 1))
-    return found | drops(trials)
+def compare(
+    by_ear: pd.DataFrame, peers: Mapping[str, pd.DataFrame]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A table with a row for each condition, and one with a row for each judge."""
+    estimates = fitting.left_out_estimates(by_ear)
+    conditions = fitting.by_condition(by_ear).drop(columns="score")
+    is_estimated = estimates["value"].notna()
+    rows = []
+    for name, trials in {"ear": by_ear, **peers}.items():
+        points = fitting.by_condition(trials)
+        errors = fitting.EAR_CURVE.left_out(points) - points["listeners"]
+        # Every judge but `ear` gets the better of two forms of mapping.
+        if name != "ear":
+            by_logistic = fitting.LOGISTIC_CURVE.left_out(points) - points["listeners"]
+            errors = min(errors, by_logistic, key=fitting.rms)
+        raw = trials.assign(score=trials.get("vote", trials["score"]))
+        conditions[name] = fitting.by_condition(raw)["score"]
+        row = {"judge": name}
+        if "vote" in trials:
+            row["clean errors"] = (trials.loc[trials["condition"] == CLEAN, "vote"] <= 0).mean()
+            row["score in white noise at 0 dB"] = conditions.loc["white 0 dB", name]
+        for condition in (CLEAN, OPUS_9, OPUS_6, MCADAMS):
+            row[f"estimate less listeners, {condition.name}"] = errors[condition.name]
+        row["RMSE, all conditions"] = fitting.rms(errors)
+        row["RMSE, where ear gives an estimate"] = fitting.rms(errors[is_estimated])
+        row["r over features"], row["its 95% margin"] = r_over_features(raw)
+        rows.append(row)
+
+    is_inside = conditions["listeners"].between(estimates["low"], estimates["high"])
+    rows[0] |= {
+        "conditions": len(conditions),
+        "with an estimate": is_estimated.sum(),
+        "inside its interval": is_inside.sum(),
+    }
+    conditions[["estimate", "estimate_low", "estimate_high"]] = estimates
+    return conditions.reset_index(names="condition"), pd.DataFrame(rows)
 
 
-def lead(trials: pd.DataFrame, peer: pd.DataFrame) -> dict[str, Interval]:
-    """In each correlation, on the trials that both scored."""
-    shared = trials.index.intersection(peer.index)
-    ahead = correlations(trials.loc[shared]) - correlations(peer.loc[shared])
-    return dict(zip(CORRELATIONS, map(_interval, ahead), strict=True))
+def r_over_features(trials: pd.DataFrame) -> tuple[float, float]:
+    """r with the listeners once each condition's mean is removed, and its margin over word pairs.
 
-
-def share(trials: pd.DataFrame, condition: Condition, holds: pd.Series) -> Interval:
-    votes = trials.assign(score=2 * holds - 1)
-    return Interval(*((1 + x) / 2 for x in bootstrap.score(_totals(votes, condition))))
-
-
-def drops(trials: pd.DataFrame) -> dict[str, Interval]:
-    clean, found = _totals(trials, CLEAN), {}
-    for rate in OPUS_RATES:
-        coded = _totals(trials, Opus(rate))
-        found[f"drop, Opus {rate}"] = bootstrap.difference(clean.loc[coded.index], coded)
-    return found
-
-
-def correlations(trials: pd.DataFrame) -> np.ndarray:
-    """r with the listeners over conditions, and over features: as found, then in each resample.
-
-    For features, each condition's mean is taken from its six, and all conditions are pooled.
+    It is over the conditions in noise in which listeners heard all six features.
     """
-    noisy = trials[of_kind(trials, Noise)]
-    cells = noisy.groupby(["feature", "pair", noisy["condition"].map(repr)])
+    is_counted = trials["condition"].map(lambda c: c.snr_db is not None and c.kind != SPEECH_SHAPED)
+    counted = trials[is_counted]
+    cells = counted.groupby(["feature", "pair", counted["condition"].map(lambda one: one.name)])
     table = cells[["score", "listeners"]].sum().assign(n=cells.size()).unstack()
-    generator, sums = np.random.default_rng(0), []
+    generator, means = np.random.default_rng(0), []
     for _, pairs in table.groupby("feature"):
         n = len(pairs)
         # Drawing one pair fewer keeps the spread right for a feature with only a few.
-        drawn = generator.multinomial(n - 1, [1 / n] * n, RESAMPLES) * n / (n - 1)
+        drawn = generator.multinomial(n - 1, [1 / n] * n, RESAMPLES)
+        # The first row of weights is the sample itself, and the others are resamples.
         weights = np.vstack([np.ones(n), drawn])
-        sums.append([weights @ pairs[name].to_numpy() for name in ("score", "listeners", "n")])
-    totals = np.stack(sums, axis=-1)  # (3, resamples, conditions, features)
-    by_condition, by_feature = totals[:2].sum(-1) / totals[2].sum(-1), totals[:2] / totals[2]
-    patterns = by_feature - by_feature.mean(-1, keepdims=True)
-    both = by_condition, patterns.reshape(2, RESAMPLES + 1, -1)
-    return np.array([pearsonr(*sides, axis=-1).statistic for sides in both])
-
-
-def _interval(found: np.ndarray) -> Interval:
-    """From the resamples' spread alone: their added noise lowers r, so percentiles lie too low."""
-    value, reach = found[0], norm.isf(bootstrap.TAIL) * found[1:].std()
-    return Interval(value, value - reach, value + reach)
-
-
-def _totals(trials: pd.DataFrame, condition: Condition) -> pd.DataFrame:
-    scores = trials[trials["condition"] == condition].groupby("pair")["score"]
-    return scores.agg(numerator="sum", denominator="size")
+        n_trials = weights @ pairs["n"].to_numpy()
+        means.append(
+            [weights @ pairs[side].to_numpy() / n_trials for side in ("score", "listeners")]
+        )
+    # The axes of the means are judge or listeners, resample, condition and feature.
+    by_feature = np.stack(means, axis=-1)
+    patterns = by_feature - by_feature.mean(axis=-1, keepdims=True)
+    r = pearsonr(*patterns.reshape(2, RESAMPLES + 1, -1), axis=-1).statistic
+    # Resampling adds noise and so lowers r; only the resamples' spread is of use.
+    return float(r[0]), float(norm.isf(bootstrap.TAIL) * r[1:].std())

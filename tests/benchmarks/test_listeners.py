@@ -5,61 +5,64 @@ import pandas as pd
 import pytest
 from scipy import signal
 
-from benchmarks.listeners import judges, measures
+from benchmarks.listeners import fitting, judges, material, measures
 from benchmarks.listeners.material import (
+    BAND_PASS,
     CLEAN,
-    Corpus,
-    Noise,
-    Opus,
-    of_kind,
-    read_trials,
-    subset,
-    two_way_scores,
+    LOW_PASS,
+    SPEECH_SHAPED,
+    WHITE,
+    Condition,
 )
 from dalt_eval.api import take_the_test
 from dalt_eval.base.audio import active_level_dbfs
 from dalt_eval.base.choices import Scoring
-from dalt_eval.base.progress import no_progress
-from dalt_eval.resources import DEMO_AUDIO, DEMO_DESIGN
+from dalt_eval.resources import DEMO_DESIGN, RHYME_AUDIO
+from dalt_eval.scores.ear_mapping import predict
+from dalt_eval.trials.clips import read_scored_clip
 
 pytestmark = pytest.mark.extended
 
-WORD = min(DEMO_AUDIO.glob("*.flac"))
+WORD = min(RHYME_AUDIO.glob("*.flac")).name
 
 
 def test_two_way_scores_ignore_the_other_consonants(tmp_path):
     counts = {"pp": 60, "pt": 20, "pk": 20, "tp": 0, "tt": 50, "tk": 50, "kp": 1, "kt": 1, "kk": 9}
-    rows = "".join(f"6,,,{a},{b},{n}\n" for (a, b), n in counts.items())
+    rows = "".join(f"6,200,6500,{a},{b},{n}\n" for (a, b), n in counts.items())
     (path := tmp_path / "c.csv").write_text("snr_db,low_hz,high_hz,spoken,heard,count\n" + rows)
-    scores = two_way_scores(path)[Noise(6, None)]
+    (scores,) = material.miller_nicely_scores(path).values()
     assert [scores["p", "t"], scores["t", "p"], scores["t", "k"]] == [0.5, 1, 0]
 
 
-def test_noise_has_its_level_and_its_band():
-    noise = Noise(6, None).read(WORD) - CLEAN.read(WORD)
-    assert active_level_dbfs(CLEAN.read(WORD)) - 20 * np.log10(noise.std()) == pytest.approx(
-        6, abs=0.1
-    )
-    hertz, power = signal.welch(Noise(-12, (200, 1200)).read(WORD), 16_000)
-    assert power[hertz > 2_400].max() < 1e-4 * power[(hertz > 300) & (hertz < 900)].min()
+@pytest.mark.parametrize("kind", [WHITE, SPEECH_SHAPED])
+def test_noise_has_its_level(shared_data, kind):
+    clean = material.damaged(shared_data, CLEAN, WORD)
+    noise = material.damaged(shared_data, Condition(kind, "", 6), WORD) - clean
+    assert active_level_dbfs(clean) - 20 * np.log10(noise.std()) == pytest.approx(6, abs=0.1)
 
 
-def test_the_trials_leave_out_the_tuning_talkers_and_subsets_nest(shared_data):
-    trials = read_trials(shared_data)
-    counts = trials.groupby(trials["condition"].map(type).map(repr)).size().to_dict()
-    assert counts == {
-        repr(kind): n
-        for kind, n in {type(CLEAN): 556, Opus: 2 * 556, Noise: 11 * 496, Corpus: 2 * 360}.items()
-    }
-    three, six = subset(trials, 3), subset(trials, 6)
-    assert set(three.index) < set(six.index)
-    assert set(three[of_kind(three, Noise)].groupby("feature")["pair"].nunique()) == {3}
+def test_a_band_pass_filters_the_noise_too_and_a_low_pass_only_the_speech(shared_data):
+    def above_2400_hz(condition):
+        hertz, power = signal.welch(material.damaged(shared_data, condition, WORD), 16_000)
+        return power[hertz > 2_400].mean()
+
+    unfiltered = above_2400_hz(Condition(WHITE, "", -12))
+    assert above_2400_hz(Condition(BAND_PASS, "", -12, (200, 1200))) < 1e-4 * unfiltered
+    assert above_2400_hz(Condition(LOW_PASS, "", -12, (0, 1200))) > 0.9 * unfiltered
+
+
+def test_the_trials_leave_out_the_tuning_talker_and_conditions_with_few_pairs(shared_data):
+    trials = material.read_trials(shared_data)
+    design = pd.read_csv(shared_data / "rhyme/test_design.csv")
+    assert set(design[design["filename"].isin(trials["filename"])]["speaker_id"]) == {"F3", "M3"}
+    n_pairs = trials.groupby("condition", sort=False)["pair"].nunique()
+    assert (len(n_pairs), n_pairs.min(), n_pairs.max()) == (33, 64, 139)
 
 
 def made_up(seed):
     generator = np.random.default_rng(seed)
     rows = [
-        (Noise(snr, None), feature, f"{feature}{pair}", snr / 10 + np.sin(snr * size) / 4)
+        (Condition(WHITE, str(snr), snr), feature, f"{feature}{pair}", np.sin(snr * size) / 2)
         for snr in range(5)
         for feature, size in {"a": 3, "b": 9, "c": 12, "d": 5}.items()
         for pair in [*range(size)] * 2
@@ -68,39 +71,35 @@ def made_up(seed):
     return trials.assign(score=np.sign(trials["listeners"] + generator.normal(size=len(trials))))
 
 
-def test_the_correlations_are_those_of_plain_means():
+def test_r_over_features_is_that_of_plain_means():
     trials = made_up(0)
     plain = trials.assign(condition=trials["condition"].map(repr))
-    conditions = plain.groupby("condition")[["score", "listeners"]].mean()
     cells = plain.groupby(["condition", "feature"])[["score", "listeners"]].mean()
     patterns = cells - cells.groupby("condition").transform("mean")
-    expected = [table.corr().iloc[0, 1] for table in (conditions, patterns)]
-    assert measures.correlations(trials)[:, 0] == pytest.approx(expected)
+    assert measures.r_over_features(trials)[0] == pytest.approx(patterns.corr().iloc[0, 1])
 
 
-def test_a_lead_is_paired_and_on_the_shared_trials():
-    trials = made_up(0)
-    assert set(measures.lead(trials, trials[trials["pair"] != "b0"]).values()) == {(0, 0, 0)}
-    perfect = trials.assign(score=trials["listeners"])
-    assert measures.lead(perfect, trials)["r features"].low > 0
+def test_a_kind_that_is_left_out_has_no_say_in_its_own_prediction():
+    generator = np.random.default_rng(0)
+    points = pd.DataFrame(
+        {
+            "kind": np.repeat(["a", "b", "c"], 8),
+            "score": generator.uniform(0, 0.6, 24),
+            "snr_db": generator.uniform(-5, 35, 24),
+        }
+    )
+    truth = predict(points["score"], points["snr_db"], ceiling=0.9, lift_per_db=0.008)
+    points["listeners"] = np.where(points["kind"] == "a", 0, truth)
+    np.testing.assert_allclose(fitting.EAR_CURVE.left_out(points)[:8], truth[:8], atol=1e-6)
 
 
-def test_transcripts_are_scored_by_whole_words():
-    conditions = [CLEAN, CLEAN, CLEAN, Corpus(is_noisy=True)]
-    trials = pd.DataFrame({"condition": conditions, "target": "bat", "alternative": "back"})
-    scores = judges.score_transcripts(trials, [" Bat!", " Battle.", " Back.", " back"])
-    assert scores.tolist() == [1, 0, 0, -1]
-
-
-def test_one_kept_pass_gives_the_products_answers_under_each_rule(bench, fake, tmp_path):
-    trials = pd.read_csv(DEMO_DESIGN).assign(condition=CLEAN, carrier="")
-    trials["path"] = [DEMO_AUDIO / name for name in trials["filename"]]
-    memory = judges.Memory(tmp_path / "kept", no_progress)
-    judges.forced_choice(trials[:20], str(bench.model), False, memory)
-    votes = judges.forced_choice(trials, str(bench.model), False, memory)
-    assert fake.n_heard == len(trials) + 2  # and the null sound, for each list of words
-
+def test_one_pass_gives_the_products_answers_under_each_rule(bench):
+    trials = pd.read_csv(DEMO_DESIGN)
+    examinee = judges.Examinee(str(bench.model), sorted(set(trials["target"])))
     for rule in Scoring:
-        result = take_the_test(DEMO_AUDIO, bench.model, design=DEMO_DESIGN, scoring=rule)
-        expected = result.run.answers.set_index("filename").loc[trials["filename"], "vote"]
-        assert votes[rule].tolist() == expected.tolist()
+        run = take_the_test(RHYME_AUDIO, bench.model, design=DEMO_DESIGN, scoring=rule).run
+        answers = run.answers.set_index("filename", drop=False)
+        level = run.plan.settings.level_dbfs
+        clips = {name: read_scored_clip(trial, level) for name, trial in answers.iterrows()}
+        expected = answers.loc[trials["filename"], "vote"]
+        assert examinee.answers(trials, clips)[rule].tolist() == expected.tolist()

@@ -167,7 +167,7 @@ def test_the_script_redraws_what_is_committed(tmp_path):
     drawn = {file.name: imread(file) for file in tmp_path.iterdir()}
     committed = [
         f
-        for start in ("published_", "hard_voting_", "ensembles", "rhyme_")
+        for start in ("published_", "hard_voting_", "ensembles", "rhyme_", "ear_")
         for f in IMG.glob(f"{start}*")
     ]
     assert {file.name for file in committed} == set(drawn)
