@@ -91,7 +91,7 @@ def listeners_figure(conditions: pd.DataFrame) -> Figure:
     """The estimate of `ear` against listeners, from the table of `benchmarks.listeners`."""
     figure = style.new_figure(style.PAGE_INCHES, 4.2)
     axes = figure.subplots()
-    axes.axline((0, 0), slope=1, color=style.BLACK, linewidth=0.6)
+    axes.axline((1, 1), slope=1, color=style.BLACK, linewidth=0.6)
     estimated = conditions.dropna(subset="estimate")
     kinds = estimated["kind"].unique()
     for kind, colour, mark in zip(kinds, style.COLOURS, style.MARKERS, strict=False):
@@ -103,8 +103,6 @@ def listeners_figure(conditions: pd.DataFrame) -> Figure:
         axes.scatter(rows["listeners"], rows["estimate"], 26, colour, marker=mark, label=kind)
     n_without = len(conditions) - len(estimated)
     axes.set(
-        xlim=(0.4, 1.02),
-        ylim=(0.2, 1.02),
         xlabel="Listeners' published score",
         ylabel="Estimate of ear (95% interval)",
         title=f"Each kind of condition left out of the fit. In {n_without} others, no estimate",

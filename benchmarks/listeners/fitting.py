@@ -104,13 +104,19 @@ def fit_mapping(trials: pd.DataFrame) -> EarMapping:
     )
 
 
-def left_out_estimates(trials: pd.DataFrame) -> pd.DataFrame:
-    """Each condition's estimate, by a mapping whose curve and errors never saw its kind."""
+def left_out_estimates(trials: pd.DataFrame, *, strict: bool = False) -> pd.DataFrame:
+    """Each condition's estimate, by a curve that was fitted without its kind.
+
+    The intervals come from the left-out errors of all kinds, or if `strict`, of the other kinds.
+    """
+    errors = fit_mapping(trials).errors
     conditions = by_condition(trials)
     kinds = trials["condition"].map(lambda one: one.kind)
     estimates = {}
     for kind, of_kind in trials.groupby(kinds):
         mapping = fit_mapping(trials[kinds != kind])
+        if not strict:
+            mapping = mapping.model_copy(update={"errors": errors})
         for condition, own in of_kind.groupby("condition", sort=False):
             by_pair = own.groupby(["feature", "pair"])["score"]
             score = bootstrap.score(by_pair.agg(numerator="sum", denominator="size"))

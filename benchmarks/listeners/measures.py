@@ -45,12 +45,12 @@ def compare(
         row["r over features"], row["its 95% margin"] = r_over_features(raw)
         rows.append(row)
 
-    is_inside = conditions["listeners"].between(estimates["low"], estimates["high"])
-    rows[0] |= {
-        "conditions": len(conditions),
-        "with an estimate": is_estimated.sum(),
-        "inside its interval": is_inside.sum(),
-    }
+    rows[0]["conditions"] = len(conditions)
+    strict = fitting.left_out_estimates(by_ear, strict=True)
+    for suffix, table in {"": estimates, ", strictly": strict}.items():
+        is_inside = conditions["listeners"].between(table["low"], table["high"])
+        rows[0][f"with an estimate{suffix}"] = table["value"].notna().sum()
+        rows[0][f"inside its interval{suffix}"] = is_inside.sum()
     conditions[["estimate", "estimate_low", "estimate_high"]] = estimates
     return conditions.reset_index(names="condition"), pd.DataFrame(rows)
 
