@@ -74,7 +74,7 @@ class Panel:
         self.clean_word_warnings: dict[tuple[str, ...], list[str]] = {}
         self.requested_dtype = Dtype(dtype)
         self.rank = rank
-        self._requested_device = device
+        self.requested_device = device
         self._has_announced = False
         self._batch_size = batch_size
         self._keep_loaded = keep_loaded
@@ -85,7 +85,7 @@ class Panel:
         """The device is picked on first use, because that imports torch, which a rerun can skip."""
         from dalt_backends.hardware import pick_device
 
-        return pick_device(self._requested_device, self.rank.local_index)
+        return pick_device(self.requested_device, self.rank.local_index)
 
     @property
     def hardware(self) -> str:
@@ -94,7 +94,7 @@ class Panel:
         return f"{self.device} ({describe(self.device)})"
 
     def check_named_device(self, problems: Problems) -> None:
-        if self._requested_device.lower() not in ("auto", "cpu"):
+        if self.requested_device.lower() not in ("auto", "cpu"):
             with problems.collecting():
                 _ = self.device
 
@@ -108,7 +108,7 @@ class Panel:
         if self._has_announced:
             return
         seconds = least_cpu_seconds(gflop, n_threads()) if self.device == "cpu" else 0
-        is_fallback = self.device == "cpu" and self._requested_device.lower() == "auto"
+        is_fallback = self.device == "cpu" and self.requested_device.lower() == "auto"
         fault = gpu_fault(self.rank.local_index) if is_fallback else None
         if fault and seconds > MAX_FALLBACK_SECONDS:
             raise DaltError(
