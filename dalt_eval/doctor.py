@@ -87,7 +87,7 @@ def _examine(checkpoint: Checkpoint, panel: Panel) -> Iterator[Check]:
 
 def _compare_methods(checkpoint: Checkpoint, device: str, run: Run) -> Iterator[Check]:
     """Check on a short, a middling and a long clip that all ways of scoring them agree."""
-    from dalt_backends.hardware import own_precision
+    from dalt_backends.hardware import stated_precision
 
     by_length = run.plan.trials.sort_values("n_samples", kind="stable")["filename"].tolist()
     chosen = [by_length[0], by_length[len(by_length) // 2], by_length[-1]]
@@ -99,7 +99,7 @@ def _compare_methods(checkpoint: Checkpoint, device: str, run: Run) -> Iterator[
 
     # The published method gets the plain words, so that a fault in our spelling shows too.
     published = []
-    with own_precision():
+    with stated_precision():
         reference = load_reference(checkpoint, Options(device, str(Dtype.FLOAT32)))
         for _, trial in batched.answers.iterrows():
             clip = read_scored_clip(trial, run.plan.settings.level_dbfs)

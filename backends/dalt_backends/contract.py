@@ -84,12 +84,12 @@ class Checkpoint:
     held: Any = None
 
     @property
-    def is_tuned(self) -> bool:
+    def is_optimised(self) -> bool:
         """Whether this model runs on its family's optimised backend.
 
         Those backends rebuild a model in place, so a model that the caller holds never does.
         """
-        return self.family.is_tuned and self.held is None
+        return self.family.is_optimised and self.held is None
 
     def read_json(self, filename: str) -> dict[str, Any]:
         """One of the model's settings files, or an empty dict if it has none of that name."""
@@ -112,7 +112,7 @@ class Family:
     model_types: tuple[str, ...] = ()  # the values of `model_type` in config.json that it covers
     # Whether the family has an optimised backend, `models/<name>.py`, and `reference/<name>.py`
     # to check it against. Without them, its models run through `models/general.py`.
-    is_tuned: bool = False
+    is_optimised: bool = False
     is_ctc: bool = False  # scores a text as a whole, and has no decoder that prefers common words
     text_prefix: str = ""  # what the model writes before its first word, such as Whisper's space
     capitalises: bool = True  # whether the model begins a transcript with a capital letter
@@ -159,7 +159,7 @@ class Family:
 
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
         """Load a model of this family. This is the first step that imports torch."""
-        module = self.name if self.is_tuned and checkpoint.held is None else "general"
+        module = self.name if self.is_optimised and checkpoint.held is None else "general"
         return importlib.import_module(f"dalt_backends.models.{module}").load(checkpoint, options)
 
 

@@ -143,7 +143,7 @@ def has_avx512() -> bool:
 
 
 @contextmanager
-def own_precision() -> Iterator[None]:
+def stated_precision() -> Iterator[None]:
     """Make torch compute in each tensor's own dtype, and restore the caller's settings afterwards.
 
     This turns off a training loop's autocast. It also turns off TF32, which cuDNN uses by default

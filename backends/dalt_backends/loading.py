@@ -34,7 +34,7 @@ def load_model(
 
     `config` and `tensors` are for Canary-Qwen, whose parts are loaded from one NeMo checkpoint.
     """
-    if checkpoint.is_tuned:
+    if checkpoint.is_optimised:
         check_generation_config(checkpoint)
     with reading(checkpoint):
         model, report = model_class.from_pretrained(
@@ -43,7 +43,7 @@ def load_model(
             state_dict=tensors,
             dtype=getattr(torch, options.dtype),
             device_map=None if options.device == "cpu" else options.device,
-            attn_implementation="sdpa" if checkpoint.is_tuned else None,
+            attn_implementation="sdpa" if checkpoint.is_optimised else None,
             output_loading_info=True,
             trust_remote_code=False,
             # On a GPU, transformers would otherwise download kernel code from Hugging Face.

@@ -39,7 +39,7 @@ def spell_both_ways(
     """
     family = checkpoint.family
     usual = spell(checkpoint, phrases, language=language, as_published=False)
-    if family.is_ctc or not family.is_tuned:
+    if family.is_ctc or not family.is_optimised:
         return [(text,) for text in usual]
     prefix, full_stop = ("", "。") if language in UNSPACED_LANGUAGES else (family.text_prefix, ".")
     spellings: list[tuple[str, ...]] = []

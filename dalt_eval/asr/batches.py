@@ -112,7 +112,7 @@ def score_in_batches(
     backend: Backend, model: str, requests: Iterable[Request], batch_size: int
 ) -> Iterator[list[Scores]]:
     """Score the requests in the order given. If a batch fails, go on with batches half its size."""
-    from dalt_backends.hardware import free_memory, is_out_of_memory, own_precision
+    from dalt_backends.hardware import free_memory, is_out_of_memory, stated_precision
 
     upcoming = iter(requests)
     waiting = list(islice(upcoming, batch_size))
@@ -121,7 +121,7 @@ def score_in_batches(
         slots_a_clip = max(longest_seconds / SECONDS_PER_SLOT, 1)
         batch = waiting[: max(int(batch_size / slots_a_clip), 1)]
         try:
-            with own_precision():
+            with stated_precision():
                 found = backend.score(batch)
         except (RuntimeError, MemoryError) as error:
             # The CPU's allocator and cuBLAS report a lack of memory as a plain RuntimeError,

@@ -179,14 +179,14 @@ class Panel:
         return pd.DataFrame(rows, columns=["model", "revision", "folder"])
 
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
-        from dalt_backends.hardware import is_out_of_memory, own_precision
+        from dalt_backends.hardware import is_out_of_memory, stated_precision
 
         if checkpoint.held is not None:  # the caller's own model is not cached, as it may change
             return families.load(checkpoint, options)
         key = checkpoint.name, checkpoint.revision, options
         if key not in self._loaded:
             try:
-                with own_precision():
+                with stated_precision():
                     self._loaded[key] = families.load(checkpoint, options)
             except (RuntimeError, MemoryError) as error:
                 if is_out_of_memory(error):

@@ -126,7 +126,7 @@ def model_use(
         family=family.name,
         revision=checkpoint.revision,
         dtype=dtype,
-        is_approximate=settings.fast and family.has_fast_path and checkpoint.is_tuned,
+        is_approximate=settings.fast and family.has_fast_path and checkpoint.is_optimised,
         spellings=spellings,
         libraries=libraries,
         null_sound=NullSound() if needs_null_sound else None,

@@ -119,7 +119,7 @@ def test_ranks_share_the_work_with_no_lock_between_them(
         return real_connect(path, **options)
 
     fake.seed = 0
-    monkeypatch.setattr("dalt_backends.hardware.own_precision", nullcontext)  # not for threads
+    monkeypatch.setattr("dalt_backends.hardware.stated_precision", nullcontext)  # not for threads
     monkeypatch.setattr("dalt_backends.families.load", load)
     if overwrite:
         take(ALONE)

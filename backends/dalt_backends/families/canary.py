@@ -13,7 +13,7 @@ class CanaryFamily(Family):
 
 FAMILY = CanaryFamily(
     "canary",
-    is_tuned=True,
+    is_optimised=True,
     known_languages="en",
     text_model="Qwen/Qwen3-1.7B",
     text_revision="70d244cc86ccca08cf5af4e1e306ecf908b1ad5e",

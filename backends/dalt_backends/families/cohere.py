@@ -15,4 +15,4 @@ class CohereFamily(Family):
         return inputs
 
 
-FAMILY = CohereFamily("cohere", ("cohere_asr",), is_tuned=True, known_languages=LANGUAGES)
+FAMILY = CohereFamily("cohere", ("cohere_asr",), is_optimised=True, known_languages=LANGUAGES)

@@ -20,4 +20,4 @@ class Wav2Vec2Family(any_ctc.AnyCtcFamily):
         return any_ctc.FAMILY.load(checkpoint, options)
 
 
-FAMILY = Wav2Vec2Family("ctc", ("wav2vec2",), is_tuned=True, is_ctc=True)
+FAMILY = Wav2Vec2Family("ctc", ("wav2vec2",), is_optimised=True, is_ctc=True)

@@ -18,7 +18,7 @@ class GraniteFamily(Family):
 FAMILY = GraniteFamily(
     "granite",
     ("granite_speech", "granite_speech_plus"),
-    is_tuned=True,
+    is_optimised=True,
     capitalises=False,
     known_languages="de en es fr pt",
 )

@@ -31,4 +31,6 @@ def is_multilingual(checkpoint: Checkpoint) -> bool:
     return bool(checkpoint.read_json("generation_config.json").get("is_multilingual", by_size))
 
 
-FAMILY = WhisperFamily("whisper", ("whisper",), is_tuned=True, text_prefix=" ", has_fast_path=True)
+FAMILY = WhisperFamily(
+    "whisper", ("whisper",), is_optimised=True, text_prefix=" ", has_fast_path=True
+)

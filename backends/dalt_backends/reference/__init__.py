@@ -30,7 +30,7 @@ def load_reference(checkpoint: Checkpoint, options: Options) -> PlainMethod:
     The model's family must have `uses_transformers` set.
     """
     family = checkpoint.family
-    if family.is_tuned:
+    if family.is_optimised:
         module = family.name
     elif family.is_ctc:
         module = "ctc"
