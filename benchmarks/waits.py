@@ -9,6 +9,7 @@ runs are of `ear`, with its real weights. The stored answers of the twelve model
 import shutil
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
@@ -91,8 +92,10 @@ def _at_scale(folder: Path, cache: Path, scale: int) -> Iterator[Row]:
     first_run = run_dalt(*command, "--name", "first", "--models", "ear", folder=folder)
     yield _row("first run, ear", n_trials, first_run)
 
+    stand_in = FakeBackend()
+    stand_in.batches = deque(maxlen=0)  # keeping every clip that it hears would take 10 GB
     with (
-        mock.patch("dalt_backends.families.load", FakeBackend().load),
+        mock.patch("dalt_backends.families.load", stand_in.load),
         mock.patch("huggingface_hub.constants.HF_HUB_CACHE", str(cache)),
     ):
         panel = Panel(batch_size=512)

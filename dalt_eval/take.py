@@ -12,7 +12,7 @@ from dalt_eval.answers.workspace import Workspace, open_workspace, outdated
 from dalt_eval.asr.panel import Models, Panel, as_panel
 from dalt_eval.asr.planning import find_models, make_plan
 from dalt_eval.asr.running import complete_runs, download_models, run_on_audio
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.choices import Dtype, Metric, Missing
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.progress import Progress, no_progress
@@ -46,7 +46,7 @@ RESUME = "To go on, run it again."
 RESUME_COMMAND = "To go on, run it again with --reuse-audio, which keeps the finished calls."
 
 
-@forgiving
+@user_facing
 def take_the_test(
     audio: AudioInput | None = None,
     models: Panel | Models = "published",
@@ -58,11 +58,11 @@ def take_the_test(
 
     A `command` line, or a `system` that is a function from audio to audio, runs on them first.
     """
-    chosen = forgiving(TakeOptions)(**options)
+    chosen = user_facing(TakeOptions)(**options)
     return take_tests(audio, as_panel(models), chosen, progress, only_one=True)[0]
 
 
-@forgiving
+@user_facing
 def sweep(
     audio: AudioInput | None = None,
     models: Panel | Models = "published",
@@ -74,7 +74,7 @@ def sweep(
 
     A command has `{rate}` in it, and a function is given `rate=`.
     """
-    chosen = forgiving(TakeOptions)(**options)
+    chosen = user_facing(TakeOptions)(**options)
     if chosen.over is None and chosen.snr is None:
         raise DaltError("A sweep needs the values to go `over`, or a `noise` and its `snr`.")
     return Sweep.of(take_tests(audio, as_panel(models), chosen, progress))

@@ -12,7 +12,7 @@ from dalt_backends.families import FAMILIES
 from dalt_eval.answers.decision import CHANCE, Answer
 from dalt_eval.answers.plan import ModelUse, Plan
 from dalt_eval.answers.store import open_store
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.audio import Samples
 from dalt_eval.base.choices import Dtype, Missing
 from dalt_eval.base.ensembles import expand
@@ -74,7 +74,7 @@ def assemble(
     return Run(plan, answers, effort, samples)
 
 
-@forgiving
+@user_facing
 def load_run(
     path: Path | str,
     *,

@@ -112,7 +112,8 @@ class _RankWorkspace(Workspace):
         self._mark = self._writers / "unfinished"
         self._mark.touch()
         self._set_tables_aside()
-        # Under `overwrite` the files get another name, so that no earlier launch's file is used.
+        # A run that asks the models again names its files of answers differently, so that it
+        # ignores those that a stopped ordinary run left.
         self._prefix = "batch-anew-" if overwrite or ask_anew else "batch-"
         self._files_read: set[Path] = set()
         self._new_rows: list[AnswerRow] = []

@@ -10,7 +10,7 @@ from dalt_backends.families.ear import EAR
 from dalt_eval.answers.workspace import open_workspace
 from dalt_eval.asr.panel import Models, Panel, as_panel
 from dalt_eval.asr.running import run_on_audio
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.choices import Scoring
 from dalt_eval.base.errors import DaltError, Problems
 from dalt_eval.base.progress import no_progress
@@ -28,7 +28,7 @@ class ChosenWord(NamedTuple):
     probability: float
 
 
-@forgiving
+@user_facing
 def choose(
     audio: Path | ArrayLike,
     first: str,

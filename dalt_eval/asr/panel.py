@@ -19,7 +19,7 @@ from dalt_backends.families.own import Scorer
 from dalt_eval.answers.ranks import ALONE, Rank
 from dalt_eval.asr.batches import OutOfMemory
 from dalt_eval.asr.forecast import download_notice, duration, least_cpu_seconds
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.choices import Dtype
 from dalt_eval.base.ensembles import ENSEMBLES, KNOWN_MODELS, PUBLISHED, expand
 from dalt_eval.base.errors import DaltError, Problems
@@ -45,7 +45,7 @@ class Panel:
     Without it, only one is in memory at a time.
     """
 
-    @forgiving
+    @user_facing
     def __init__(
         self,
         models: Models = "published",

@@ -14,7 +14,7 @@ from dalt_eval.base.files import protecting_inputs
 NUMBER_TYPES = {int: int, int | None: int, float: float, float | None: float}
 
 
-def forgiving[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+def user_facing[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Convert a function's arguments as their annotations ask, and protect the files it reads.
 
     A path may be text and may begin with `~`. One item may stand for a list of one. A number may

@@ -10,7 +10,7 @@ from dalt_eval.base import places
 from dalt_eval.base.errors import DaltError, counted, listing
 from dalt_eval.cli.parsing import App, CsvOption, examples
 
-# A drawn seed has so many bits that nobody can find it by trying.
+# The anonymizer's seed reveals each file's alpha, so a random one must be too long to guess.
 SEED_BITS = 96
 
 app = App()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.choices import Dtype, Metric
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import note_input, refuse_if_input
@@ -200,6 +200,6 @@ class App(typer.Typer):
                 function(**given)
 
             # A shell leaves the ~ in --csv=~/a.csv, so the command expands it as the API does.
-            return register(forgiving(run))
+            return register(user_facing(run))
 
         return decorate

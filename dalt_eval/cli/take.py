@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from dalt_eval.base import places
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.choices import Dtype, Metric, Missing, Scoring
 from dalt_eval.base.errors import DaltError
 from dalt_eval.cli import parsing
@@ -186,7 +186,7 @@ def take_the_test(
         "fast": fast,
     }
     settings = {key: value for key, value in settings.items() if value is not None}
-    options = forgiving(TakeOptions)(
+    options = user_facing(TakeOptions)(
         name=name,
         command=command,
         over=sweep,

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from dalt_eval.answers.runs import Run
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.errors import DaltError, Problems, counted
 from dalt_eval.base.files import write_text
 from dalt_eval.base.progress import Progress, no_progress
@@ -57,7 +57,7 @@ class ListeningTest:
     notes: tuple[str, ...]
 
 
-@forgiving
+@user_facing
 def make_listening_test(
     systems: Systems,
     listeners: int,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.errors import DaltError, counted
 from dalt_eval.listening.formats import KEY_FILE, PAGES_FOLDER, RATINGS_FILE, Key, Role, read_key
 from dalt_eval.listening.intervals import ListenerVotes, why_no_interval
@@ -47,7 +47,7 @@ class ListeningScores:
     notes: tuple[str, ...]
 
 
-@forgiving
+@user_facing
 def score_listening_test(
     folder: Path | str,
     responses: Path | str | Iterable[Path | str],

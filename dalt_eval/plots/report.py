@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import write_text
 from dalt_eval.plots import style
@@ -73,7 +73,7 @@ def looks(names: Sequence[str]) -> dict[str, Look]:
     }
 
 
-@forgiving
+@user_facing
 def save(figure: Figure, path: Path) -> None:
     """Save a figure as PDF, PNG or SVG. An SVG keeps its text as text, as in the HTML report."""
     if path.suffix.lower() == ".svg":

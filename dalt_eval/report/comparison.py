@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.choices import Metric, Missing
 from dalt_eval.base.errors import DaltError, attributed
 from dalt_eval.report import latex, tables
@@ -109,7 +109,7 @@ class Comparison(Breakdown):
         return json.dumps(document, indent=2, allow_nan=False)
 
 
-@forgiving
+@user_facing
 def compare(
     systems: Systems,
     *,

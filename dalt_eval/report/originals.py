@@ -11,7 +11,7 @@ from dalt_eval.sources.corpus import is_corpus_file
 
 
 class OriginalVoices:
-    """Tells the original recordings of a comparison from the output of the systems under test."""
+    """Finds the recordings that hold a talker's own voice and may not be public."""
 
     def __init__(self, found: Breakdown) -> None:
         plans = [run.plan for run in found.runs.values()]

@@ -8,7 +8,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.choices import Metric
 from dalt_eval.base.ensembles import short_names
 from dalt_eval.base.errors import DaltError
@@ -53,7 +53,7 @@ class WrittenReport:
     withheld: tuple[str, ...]
 
 
-@forgiving
+@user_facing
 def write_report(
     systems: Comparison | Systems,
     path: Path | str = "report.html",

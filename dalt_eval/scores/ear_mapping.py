@@ -81,7 +81,7 @@ class EarMapping(Record):
 
 
 def expected_votes(answers: pd.DataFrame) -> pd.Series:
-    """For each answer, the probability that `ear` gave the target less that of the alternative.
+    """For each answer, the probability that `ear` gave the target minus that of the alternative.
 
     Their mean, the expected score, is steadier than the share of right answers.
     """

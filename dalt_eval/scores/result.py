@@ -11,7 +11,7 @@ import pandas as pd
 from dalt_eval import __version__
 from dalt_eval.answers.plan import Plan
 from dalt_eval.answers.runs import Run
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.base.choices import Metric, Missing
 from dalt_eval.base.errors import counted
@@ -118,7 +118,7 @@ class Result:
         return draw(Breakdown.of([self.run], self.metric, [self.estimator]), figure, path)
 
 
-@forgiving
+@user_facing
 def summarise(
     run: Run,
     metric: Metric | str = Metric.HARD_VOTING,

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dalt_eval.base import places
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.audio import SAMPLE_RATE
 from dalt_eval.base.choices import Missing
 from dalt_eval.base.errors import DaltError, Problems, counted
@@ -123,7 +123,7 @@ def gather_words(
     return Material(words, {}, source="", language=spoken, notes=table.notes if table else ())
 
 
-@forgiving
+@user_facing
 def word_list(language: str | None = None, design: DesignInput = None) -> pd.DataFrame:
     """Each word of the test, with an alternative that it is offered against."""
     trials = gather_words(design, language).design.trials.rename(columns={"target": "word"})

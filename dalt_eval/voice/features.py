@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.audio import Samples, mix, resample
 from dalt_eval.base.choices import Visits
 from dalt_eval.base.decoding import AudioFault
@@ -65,7 +65,7 @@ class _MeasuredPart:
     rate: int
 
 
-@forgiving
+@user_facing
 def feature_table(
     files: Sequence[Path],
     *,

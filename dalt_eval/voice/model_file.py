@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.files import note_input, replacing
 from dalt_eval.resources import RESOURCES
@@ -61,7 +61,7 @@ def write_model(path: Path, model: VoiceModel) -> None:
         draft.write_bytes(safetensors.numpy.save(arrays, {FORMAT: json.dumps(header)}))
 
 
-@forgiving
+@user_facing
 def read_model(path: Path = SHIPPED_MODEL) -> VoiceModel:
     note_input(path)
     try:

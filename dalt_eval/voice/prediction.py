@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.choices import Visits
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.progress import Progress, no_progress
@@ -18,7 +18,7 @@ from dalt_eval.voice.rating import Prediction, predict_visits
 from dalt_eval.voice.recordings.visits import find_visits, visits_of
 
 
-@forgiving
+@user_facing
 def predict(
     audio: Sequence[Path],
     model: VoiceModel | None = None,
@@ -35,7 +35,7 @@ def predict(
     return predict_visits(found, model, settings, progress)
 
 
-@forgiving
+@user_facing
 def change(
     before: Path,
     after: Path,

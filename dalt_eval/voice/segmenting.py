@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.choices import Visits
 from dalt_eval.base.errors import DaltError
 from dalt_eval.base.progress import Progress, no_progress
@@ -17,7 +17,7 @@ from dalt_eval.voice.recordings.visits import Visit, find_visits
 COLUMNS = ["file", "task", "start", "end", "channel", "note"]
 
 
-@forgiving
+@user_facing
 def propose_segments(
     audio: Sequence[Path],
     settings: Measuring | None = None,

@@ -43,6 +43,7 @@ class Listener:
         self.slots = read_key(page.parents[1] / "key.json").pages[1].answered_slots
         tab.add_init_script(EARS)
         tab.goto(page.as_uri() + query)
+        self.read("h1")
 
     def element(self, selector):
         return self.tab.locator(f"{selector}:visible:not(:disabled, [aria-disabled=true])")
@@ -285,3 +286,16 @@ def test_the_focus_and_the_buttons_stay_in_view_and_in_place(page, trials, size)
                 assert tab.locator(selector).evaluate(IS_IN_VIEW), selector
             tab.keyboard.press("Enter")
         assert prompts == {"Which wor", "Attention"}
+
+
+def test_the_page_reads_its_storage_only_once_it_has_loaded(page, trials):
+    """Chromium may show a file's storage as empty if it is read sooner."""
+    with new_tab() as tab:
+        tab.add_init_script("""
+            window.statesAtRead = [];
+            const storage = Object.getOwnPropertyDescriptor(window, "localStorage");
+            Object.defineProperty(window, "localStorage", {
+              get() { statesAtRead.push(document.readyState); return storage.get.call(window); },
+            });""")
+        Listener(tab, page, trials)
+        assert set(tab.evaluate("statesAtRead")) == {"complete"}

@@ -269,6 +269,12 @@ addEventListener("keyup", onKey);
 // If another tab goes on with this session, reload, so as not to write over its answers.
 addEventListener("storage", (event) => event.key === storageKey && location.reload());
 
-const earlier = storedSessions();
-for (const [key, stored] of earlier) offerSession(key, stored);
-show(earlier.length ? "back" : "consent");
+function start() {
+  const earlier = storedSessions();
+  for (const [key, stored] of earlier) offerSession(key, stored);
+  show(earlier.length ? "back" : "consent");
+}
+
+// If a page that was opened from a file reads localStorage while it loads, Chromium sometimes shows
+// it as empty until the next reload. So the stored answers are read only after the first frame.
+requestAnimationFrame(() => setTimeout(start, 100));

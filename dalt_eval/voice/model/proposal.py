@@ -11,7 +11,8 @@ from dalt_eval.voice.acoustics.tasks import MIN_VOWEL_SECONDS
 from dalt_eval.voice.recordings.segments import OTHER, SENTENCE, Part
 from dalt_eval.voice.recordings.visits import Take, Visit
 
-# Coughs, breaths and false starts may last up to this share of the tasks' length in a rated take.
+# A take must be checked by a person if its unrecognised sounds, such as coughs, last longer than
+# this share of its vowels and sentences.
 MAX_OTHER_SHARE = 0.15
 # Fewer CAPE-V sentences than this, in the same file as a vowel, may be the clinician's words.
 MIN_SENTENCES_WITH_VOWEL = 5

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from dalt_eval.base.arguments import forgiving
+from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.errors import DaltError, listing
 from dalt_eval.base.tables import WORKBOOK_SUFFIXES, NoHeader, column_name, read_tables
 from dalt_eval.voice.ratings import checks
@@ -75,7 +75,7 @@ class Ratings:
         )
 
 
-@forgiving
+@user_facing
 def read_ratings(
     paths: Sequence[Path],
     scale: str | None = None,
