@@ -19,6 +19,7 @@ def pytest_configure(config):
     """Hide any GPU, except from `pytest -m gpu`, so that the tests do the same on every machine."""
     if config.getoption("markexpr") != "gpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    os.environ.pop("COLUMNS", None)  # with it, the commands would wrap their messages
     if config.getoption("numprocesses", None):  # the workers share the cores, and inherit this
         os.environ.setdefault("OMP_NUM_THREADS", "1")
 
