@@ -2,7 +2,7 @@
 
 python -m benchmarks.results              # the time that they take
 python -m benchmarks.results --coverage   # how often their intervals hold the truth
-python -m benchmarks.results --picture clean mcadams   # img/report.png, from real runs
+python -m benchmarks.results --picture clean mine   # img/report.png, from real runs
 """
 
 import argparse

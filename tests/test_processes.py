@@ -61,6 +61,7 @@ def test_a_run_killed_inside_a_transaction_resumes(command, uninterrupted, tmp_p
     assert_same_files(tmp_path, uninterrupted)
 
 
+@pytest.mark.extended
 def test_two_ranks_under_torchrun(command, uninterrupted, tmp_path):
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "dalt_eval"]
@@ -70,6 +71,7 @@ def test_two_ranks_under_torchrun(command, uninterrupted, tmp_path):
     assert_same_answers(tmp_path, uninterrupted)
 
 
+@pytest.mark.extended
 def test_a_killed_rank_is_made_up_for_by_the_one_that_lives(command, uninterrupted, tmp_path):
     slurm = [{"SLURM_PROCID": str(n), "SLURM_STEP_NUM_TASKS": "2"} for n in range(2)]
     assert finish(start_dying(3, *command, tmp_path, variables=slurm[0]))[0] == -signal.SIGKILL

@@ -46,6 +46,7 @@ def test_the_doctor_passes_real_models(dalt):
     assert pd.read_csv("checks.csv")["passed"].tolist() == [True] * 8
 
 
+@pytest.mark.extended
 def test_the_demo_tells_clean_from_anonymized(dalt):
     need(CTC)
     clean, anonymized = json.loads(dalt("take-the-test", "--demo", "--models", CTC, "--json").out)

@@ -46,6 +46,7 @@ class Listener:
         self.read("h1")
 
     def element(self, selector):
+        self.tab.locator("section:visible").wait_for()  # the page starts just after it has loaded
         return self.tab.locator(f"{selector}:visible:not(:disabled, [aria-disabled=true])")
 
     def read(self, selector):
