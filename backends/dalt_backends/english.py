@@ -13,6 +13,8 @@ from pathlib import Path
 type Phones = tuple[str, ...]
 
 DICTIONARY = "pocketsphinx/model/en-us/cmudict-en-us.dict"
+# The dictionary lists a word's further pronunciations as "word(2)", and so on up to this number.
+MAX_PRONUNCIATIONS = 4
 CONSONANTS = tuple("B CH D DH F G HH JH K L M N NG P R S SH T TH V W Y Z ZH".split())  # noqa: SIM905
 VOWELS = tuple("AA AE AH AO AW AY EH ER EY IH IY OW OY UH UW".split())  # noqa: SIM905
 
@@ -95,8 +97,8 @@ def words_of(text: str) -> list[str]:
 
 def pronunciations(word: str) -> tuple[Phones, ...]:
     """Every way to say a lower-case word, the usual way first; none if it cannot be read out."""
-    if listed := dictionary().get(word):
-        return tuple(tuple(phones.split()) for phones in listed)
+    if listed := look_up(word):
+        return listed
     letters = word.replace("'", "")
     if not re.fullmatch("[a-z]+", letters):
         return ()
@@ -104,17 +106,17 @@ def pronunciations(word: str) -> tuple[Phones, ...]:
     return (phones,) if phones else ()
 
 
+def look_up(word: str) -> tuple[Phones, ...]:
+    """The dictionary's pronunciations of a word, the usual one first. Nothing is guessed."""
+    entries = [word, *(f"{word}({number})" for number in range(2, MAX_PRONUNCIATIONS + 1))]
+    return tuple(tuple(dictionary()[entry].split()) for entry in entries if entry in dictionary())
+
+
 @cache
-def dictionary() -> dict[str, tuple[str, ...]]:
-    """Each word's pronunciations, as phones separated by spaces."""
+def dictionary() -> dict[str, str]:
+    """The phones of each entry, separated by spaces."""
     path = Path(str(distribution("pocketsphinx").locate_file(DICTIONARY)))
-    entries: dict[str, tuple[str, ...]] = {}
-    for line in path.read_text("utf-8").splitlines():
-        head, _, phones = line.partition(" ")
-        # The dictionary lists a second pronunciation as "word(2)".
-        word = head.partition("(")[0]
-        entries[word] = (*entries.get(word, ()), phones)
-    return entries
+    return dict(line.split(" ", 1) for line in path.read_text("utf-8").splitlines())
 
 
 def sound_out(letters: str) -> Phones:

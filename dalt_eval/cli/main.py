@@ -1,5 +1,7 @@
 """The two console scripts. Each imports its commands only once it is ready for a Ctrl-C."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -11,6 +13,9 @@ from collections.abc import Sequence
 from dalt_eval.base.errors import DaltError, ShareDone
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)  # Ctrl-C, and a scheduler's time limit
+# Python looks for garbage after this many new objects. At its default of 2,000, a command spends
+# a fifth of its start-up walking over the objects of pandas and torch.
+OBJECTS_A_COLLECTION = 100_000
 
 
 def dalt(arguments: Sequence[str] | None = None) -> None:
@@ -29,6 +34,9 @@ def _run(module: str, arguments: Sequence[str] | None) -> None:
         received.append(number)
         raise SystemExit(128 + number)
 
+    gc.set_threshold(OBJECTS_A_COLLECTION)
+    # Frozen objects are not searched for garbage, which saves half a second when Python exits.
+    atexit.register(gc.freeze)
     # A system's name may hold characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

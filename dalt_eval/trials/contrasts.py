@@ -1,12 +1,11 @@
 """What tells the two words of a pair apart, worked out from an English pronouncing dictionary."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
 import pandas as pd
 
-from dalt_backends.english import VOWELS, Phones, dictionary
+from dalt_backends.english import VOWELS, Phones, look_up
 from dalt_eval.base.errors import Problems
 from dalt_eval.trials.design import Design
 from dalt_eval.trials.english_dalt import word_design
@@ -44,7 +43,7 @@ def with_contrasts(design: Design, language: str) -> Design:
 def _refuse_homophones(label: str, pairs: set[tuple[str, str]]) -> None:
     alike = set()
     for first, second in pairs:
-        usual_first, usual_second = next(_phones(first), None), next(_phones(second), None)
+        usual_first, usual_second = look_up(first)[:1], look_up(second)[:1]
         if usual_first and usual_first == usual_second:
             alike.add(" and ".join(sorted([first, second])))
     problems = Problems()
@@ -60,7 +59,7 @@ def _contrast(
     target: str, alternative: str, features: dict[frozenset[str], str]
 ) -> tuple[str, str, str, str]:
     """The `COLUMNS` of a pair, if its words can be said so that they differ in one consonant."""
-    for first, second in product(_phones(target), _phones(alternative)):
+    for first, second in product(look_up(target), look_up(alternative)):
         if len(first) != len(second):
             continue
         places = [i for i in range(len(first)) if first[i] != second[i]]
@@ -77,8 +76,3 @@ def _position(phones: Phones, place: int) -> str:
     if set(phones[:place]).isdisjoint(VOWELS):
         return "initial"
     return "final" if set(phones[place:]).isdisjoint(VOWELS) else "intervocalic"
-
-
-def _phones(word: str) -> Iterator[Phones]:
-    """The dictionary's pronunciations of a word, the usual one first. Nothing is guessed."""
-    return (tuple(phones.split()) for phones in dictionary().get(word, ()))

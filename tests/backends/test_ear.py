@@ -152,5 +152,4 @@ def test_it_needs_no_transformers_and_spells_without_torch():
 
 
 def test_the_network_has_a_unit_for_every_phone_in_the_dictionary():
-    ways = [way for word in english.dictionary().values() for way in word]
-    assert set(" ".join(ways).split()) == set(UNITS[1:])
+    assert set(" ".join(english.dictionary().values()).split()) == set(UNITS[1:])

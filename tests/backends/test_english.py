@@ -30,11 +30,11 @@ def test_every_word_of_the_bundled_designs_has_the_consonant_that_its_design_say
 
 
 def test_the_spelling_rules_give_the_dictionarys_consonants_for_most_monosyllables():
-    entries = [(word, ways) for word, ways in english.dictionary().items() if word.isalpha()][::20]
+    entries = [(word, english.look_up(word)) for word in english.dictionary() if word.isalpha()]
     agreements = [
-        consonants(english.sound_out(word)) in [consonants(way.split()) for way in ways]
-        for word, ways in entries
-        if sum(phone in english.VOWELS for phone in ways[0].split()) == 1
+        consonants(english.sound_out(word)) in [consonants(way) for way in ways]
+        for word, ways in entries[::20]
+        if sum(phone in english.VOWELS for phone in ways[0]) == 1
     ]
     assert len(agreements) > 500
     assert sum(agreements) / len(agreements) > 0.9
@@ -68,3 +68,8 @@ def test_words_lose_their_case_accents_and_punctuation():
 @pytest.mark.parametrize("word", ["2", "b4", "日本"])
 def test_digits_and_other_scripts_have_no_pronunciation(word):
     assert english.pronunciations(word) == ()
+
+
+def test_every_entry_of_the_dictionary_can_be_looked_up():
+    words = {entry.partition("(")[0] for entry in english.dictionary()}
+    assert sum(len(english.look_up(word)) for word in words) == len(english.dictionary())
