@@ -189,7 +189,7 @@ def _make_and_run(
     plans = {}
     for system, (audio, staged) in made.items():
         workspace = workspaces[system]
-        workspace.begin(options.overwrite, ask_anew=panel.held)
+        workspace.begin(options.overwrite, ask_anew=panel.user_objects)
         if staged:
             staged.swap_in()
             audio = checked(audio, workspace, clips)

@@ -16,7 +16,7 @@ def through_opus(samples: Samples, kilobits_a_second: float) -> Samples:
     frame.sample_rate = SAMPLE_RATE
     with av.open(file := io.BytesIO(), "w", format="ogg") as coded:
         stream = coded.add_stream("libopus", SAMPLE_RATE, layout="mono")
-        stream.bit_rate = round(1_000 * kilobits_a_second)
+        stream.codec_context.bit_rate = round(1_000 * kilobits_a_second)
         coded.mux([*stream.encode(frame), *stream.encode(None)])
     with av.open(io.BytesIO(file.getvalue()), "r") as coded:
         decoded = np.concatenate([part.to_ndarray()[0] for part in coded.decode(audio=0)])

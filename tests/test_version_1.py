@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from dalt_eval.answers import plan_json
+from dalt_eval.answers.plan import Plan
 from dalt_eval.answers.workspace import open_workspace
 from dalt_eval.api import DaltError, compare, load_run, summarise, write_report
 from dalt_eval.scores.mapping import read_mapping
@@ -62,7 +62,7 @@ def test_a_writer_upgrades_a_store_and_takes_in_a_dead_ranks_shard(stored):
 def test_a_plan_is_stored_under_the_same_keys_as_ever(stored):
     with closing(sqlite3.connect(stored / "finished.db")) as connection:
         (text,) = connection.execute("SELECT plan FROM plans").fetchone()
-    old, new = json.loads(text), json.loads(plan_json.to_json(plan_json.from_json(text)))
+    old, new = json.loads(text), json.loads(Plan.from_json(text).to_json())
     for model in new["models"]:
         del model["method"], model["libraries"], model["null_sound"]
         model["spellings"] = {phrase: text for phrase, (text,) in model["spellings"].items()}

@@ -79,17 +79,17 @@ class Checkpoint:
     weight_files: tuple[Path, ...]
     # The size in bytes of each file of weights that is still to be downloaded.
     pending: dict[str, int] = field(default_factory=dict)
-    # A model that the caller holds in memory has no files. This is then their pair
+    # A model that the user passed in Python has no files. `user_object` is then their pair
     # (model, processor), or their own object with a `score` method.
-    held: Any = None
+    user_object: Any = None
 
     @property
     def is_optimised(self) -> bool:
         """Whether this model runs on its family's optimised backend.
 
-        Those backends rebuild a model in place, so a model that the caller holds never does.
+        Those backends rebuild a model in place, so the user's own object never does.
         """
-        return self.family.is_optimised and self.held is None
+        return self.family.is_optimised and self.user_object is None
 
     def read_json(self, filename: str) -> dict[str, Any]:
         """One of the model's settings files, or an empty dict if it has none of that name."""
@@ -159,7 +159,7 @@ class Family:
 
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
         """Load a model of this family. This is the first step that imports torch."""
-        module = self.name if self.is_optimised and checkpoint.held is None else "general"
+        module = self.name if self.is_optimised and checkpoint.user_object is None else "general"
         return importlib.import_module(f"dalt_backends.models.{module}").load(checkpoint, options)
 
 

@@ -63,7 +63,7 @@ def describe(given: Any) -> Checkpoint:
         family=family,
         text_folder=NO_FOLDER,
         weight_files=(),
-        held=given,
+        user_object=given,
         settings=settings,
     )
 

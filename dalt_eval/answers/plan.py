@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from typing import Annotated, NamedTuple
 
 import pandas as pd
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
 from dalt_eval.answers.decision import NullSound
 from dalt_eval.base.settings import Settings
@@ -101,6 +101,26 @@ class Plan:
         """A model's unanswered questions. One that several trials share is listed once."""
         unanswered = {q.key: q for q in self.questions[model] if q and q.key not in answered}
         return list(unanswered.values())
+
+    def to_json(self) -> str:
+        return _PLAN.dump_json(self).decode()
+
+    @staticmethod
+    def from_json(text: str) -> "Plan":
+        """Read a plan from a store of any format."""
+        document = json.loads(text)
+        for model in document["models"]:
+            # Format 1 had no `method` or `libraries`.
+            model.setdefault("method", 1)
+            model.setdefault("libraries", {"dalt-eval": "0.1.0"})
+            for words, spelt in model["spellings"].items():
+                # Formats 1 and 2 wrote a lone spelling as text, and not as a list.
+                if isinstance(spelt, str):
+                    model["spellings"][words] = [spelt]
+        return _PLAN.validate_python(document)
+
+
+_PLAN = TypeAdapter(Plan)
 
 
 def questions(trials: pd.DataFrame, settings: Settings, model: ModelUse) -> list[Question | None]:

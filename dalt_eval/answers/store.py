@@ -9,7 +9,6 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from dalt_eval.answers import plan_json
 from dalt_eval.answers.decision import Answer
 from dalt_eval.answers.plan import Plan
 from dalt_eval.base.errors import DaltError
@@ -57,7 +56,7 @@ class Store:
         """The plan of every run, the latest first."""
         rows = self.connection.execute("SELECT plan FROM plans ORDER BY id DESC")
         try:
-            return [plan_json.from_json(text) for (text,) in rows]
+            return [Plan.from_json(text) for (text,) in rows]
         except (ValueError, KeyError, TypeError) as error:
             raise _damaged(self.path, "a run's record is unreadable") from error
 
@@ -85,7 +84,7 @@ class Store:
 
     def save_plan(self, plan: Plan) -> None:
         """Save the plan as that of the latest run."""
-        text = plan_json.to_json(plan)
+        text = plan.to_json()
         with self.connection as transaction:
             transaction.execute("DELETE FROM plans WHERE plan = ?", [text])
             transaction.execute("INSERT INTO plans (plan) VALUES (?)", [text])

@@ -57,7 +57,7 @@ def warn_if_unfit(
     Return the warning, if there is one, to be kept beside the score. A panel tries a model once.
     """
     is_ours = checkpoint.is_optimised or not checkpoint.family.uses_transformers
-    if is_ours or isinstance(checkpoint.held, Scorer):
+    if is_ours or isinstance(checkpoint.user_object, Scorer):
         return []
     key = (checkpoint.name, checkpoint.revision, scoring)
     if key in panel.clean_word_warnings:

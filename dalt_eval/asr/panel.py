@@ -62,8 +62,8 @@ class Panel:
             given = list(models)
         typed = [str(model) for model in given if isinstance(model, str | Path)]
         objects = [model for model in given if not isinstance(model, str | Path)]
-        self.held = {in_memory.name_of(model): model for model in objects}  # the caller's objects
-        self.names = [*expand(typed), *self.held]
+        self.user_objects = {in_memory.name_of(model): model for model in objects}
+        self.names = [*expand(typed), *self.user_objects]
         if len(set(self.names)) < len(expand(typed)) + len(objects):
             raise DaltError(f"Two models share a name, among {', '.join(self.names)}. Rename one.")
         if not self.names or (batch_size is not None and batch_size < 1):
@@ -130,9 +130,9 @@ class Panel:
         return self._batch_size or (CPU_BATCH_SIZE if self.device == "cpu" else GPU_BATCH_SIZE)
 
     def possible_dtypes(self, checkpoint: Checkpoint) -> list[str]:
-        if in_memory.is_loaded(checkpoint.held):
-            return [str(checkpoint.held[0].dtype).removeprefix("torch.")]
-        if checkpoint.family.needs_float32 or checkpoint.held is not None:
+        if in_memory.is_loaded(checkpoint.user_object):
+            return [str(checkpoint.user_object[0].dtype).removeprefix("torch.")]
+        if checkpoint.family.needs_float32 or checkpoint.user_object is not None:
             return [Dtype.FLOAT32]
         if self.requested_dtype == Dtype.AUTO:
             return [Dtype.FLOAT32, Dtype.BFLOAT16]
@@ -147,7 +147,9 @@ class Panel:
     def locate(self, problems: Problems) -> list[Checkpoint]:
         """Check that every model is cached or within reach, and that the disk has room for it."""
         with ThreadPoolExecutor(len(PUBLISHED)) as pool:
-            attempts = [pool.submit(_locate, self.held.get(name, name)) for name in self.names]
+            attempts = [
+                pool.submit(_locate, self.user_objects.get(name, name)) for name in self.names
+            ]
         found, unreachable = {}, []
         for attempt in attempts:
             if isinstance(error := attempt.exception(), HubUnreachable):
@@ -181,7 +183,9 @@ class Panel:
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
         from dalt_backends.hardware import is_out_of_memory, stated_precision
 
-        if checkpoint.held is not None:  # the caller's own model is not cached, as it may change
+        if (
+            checkpoint.user_object is not None
+        ):  # the caller's own model is not cached, as it may change
             return families.load(checkpoint, options)
         key = checkpoint.name, checkpoint.revision, options
         if key not in self._loaded:

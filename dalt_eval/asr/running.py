@@ -46,7 +46,7 @@ def run_on_audio(
 
     if pending_bytes(checkpoint for checkpoint, _ in models):
         models = download_models(models, len(material.recordings), panel, settings, progress)
-    workspace.begin(overwrite, ask_anew=panel.held)
+    workspace.begin(overwrite, ask_anew=panel.user_objects)
     plan = make_plan(name, material, models, panel, settings, workspace)
     return complete_runs({workspace: plan}, models, notes, clips, panel, progress)[0]
 

@@ -1,6 +1,5 @@
 """The two console scripts. Each imports its commands only once it is ready for a Ctrl-C."""
 
-import atexit
 import gc
 import importlib
 import io
@@ -35,8 +34,6 @@ def _run(module: str, arguments: Sequence[str] | None) -> None:
         raise SystemExit(128 + number)
 
     gc.set_threshold(OBJECTS_A_COLLECTION)
-    # Frozen objects are not searched for garbage, which saves half a second when Python exits.
-    atexit.register(gc.freeze)
     # A system's name may hold characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dalt_eval.answers.plan_json import settings_to_json
 from dalt_eval.answers.runs import Run
 from dalt_eval.base.files import write_csv
 from dalt_eval.scores.result import Result, coverage, is_approximate
@@ -71,7 +70,7 @@ def to_json(result: Result) -> str:
         "approximate": is_approximate(plan),
         "design": plan.design,
         "command": plan.command or None,
-        "settings": settings_to_json(plan.settings),
+        "settings": vars(plan.settings),
         "condition": asdict(plan.condition),
         "mapping": result.mapping.name if result.mapping else None,
         "estimate_source": result.estimate_source or None,

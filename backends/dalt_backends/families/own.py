@@ -22,7 +22,7 @@ class Scorer(Protocol):
 
 class OwnFamily(Family):
     def load(self, checkpoint: Checkpoint, options: Options) -> Backend:
-        return _ScorerBackend(checkpoint.held)
+        return _ScorerBackend(checkpoint.user_object)
 
 
 @dataclass(frozen=True)

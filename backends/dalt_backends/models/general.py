@@ -86,8 +86,8 @@ class General(ABC):
 class GeneralCtc(General):
     def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
         self.symbols = any_ctc.vocabulary(checkpoint, options.language)
-        if checkpoint.held:
-            self.model, processor = checkpoint.held
+        if checkpoint.user_object:
+            self.model, processor = checkpoint.user_object
             self.extractor, self.tokenizer = processor.feature_extractor, processor.tokenizer
         else:
             self.model = load_ctc(checkpoint, options)
@@ -143,7 +143,7 @@ def count_frames(model: Any, inputs: dict[str, Tensor]) -> int | None:
 
 class GeneralDecoder(General):
     def __init__(self, checkpoint: Checkpoint, options: Options) -> None:
-        self.model, self.processor = checkpoint.held or (
+        self.model, self.processor = checkpoint.user_object or (
             load_model(transformers.AutoModelForSpeechSeq2Seq, checkpoint, options),
             load_part(transformers.AutoProcessor, checkpoint),
         )
