@@ -12,6 +12,7 @@ from dalt_eval.answers.workspace import Workspace, open_workspace, outdated
 from dalt_eval.asr.panel import Models, Panel, as_panel
 from dalt_eval.asr.planning import find_models, make_plan
 from dalt_eval.asr.running import complete_runs, download_models, run_on_audio
+from dalt_eval.base import places
 from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.choices import Dtype, Metric, Missing
 from dalt_eval.base.errors import DaltError, Problems
@@ -36,7 +37,6 @@ from dalt_eval.trials.material import (
     as_inputs,
     corpus_of,
     describes,
-    fetched_design,
     gather,
     gather_words,
     is_rhyme,
@@ -223,8 +223,10 @@ def _find_material(
         audio = RHYME_AUDIO
     elif audio is None and makes_audio:
         wanted = options.language or corpus_of(options.design)
+        audio = _corpus_folder(wanted, progress) if wanted else places.CORPUS / "en"
         # A table that lists no known recording gets the corpus only if that is there already.
-        audio = _corpus_folder(wanted, progress) if wanted else fetched_design("en").parent
+        if not audio.is_dir():
+            raise DaltError("Give the folder of your design's recordings with --audio-folder DIR.")
     elif audio is None:
         raise DaltError("Give the recordings with --audio-folder DIR, or try --demo.")
     outputs = []

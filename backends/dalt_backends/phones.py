@@ -1,6 +1,6 @@
 """Writing texts as espeak's phones, exactly as transformers' phoneme tokenizer does.
 
-The phones of the English DALT and of the demo are stored, so they need no espeak. To add words:
+The phones of the English DALT and of the rhyme set are stored, and need no espeak. To add words:
 `python -m dalt_backends.phones < dalt_eval/resources/pairs.csv`
 """
 

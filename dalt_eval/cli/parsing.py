@@ -19,7 +19,7 @@ from dalt_eval.base.names import AUDIO_SUFFIXES, check_unicode
 if TYPE_CHECKING:
     from dalt_eval.asr.panel import Panel
 
-OUTPUT_OPTIONS = ("csv", "output", "latex", "markdown", "plot", "save_answers")
+OUTPUT_OPTIONS = ("csv", "output", "latex", "markdown", "plot")
 # No output option writes a store, a workbook or audio, so a path with such a suffix is a slip.
 NEVER_OUTPUTS = {".db", ".xlsx", *AUDIO_SUFFIXES}
 

@@ -51,7 +51,10 @@ class Line(Record):
         x, y = points["asr"], points["human"]
         fit, error = regress(x, y), left_out_rmse(x, y, points["condition"])
         if error is None:
-            raise DaltError("The line has no error: all conditions but one have one ASR score.")
+            raise DaltError(
+                "The regression's error cannot be estimated, because all conditions but one have "
+                "the same ASR score. Add a condition."
+            )
         return cls(
             slope=fit.slope,
             intercept=fit.intercept,

@@ -8,6 +8,7 @@ from transformers import AutoTokenizer
 from dalt_backends import phones, spelling
 from dalt_backends.checkpoint import locate
 from dalt_backends.errors import BackendError
+from dalt_eval.resources import RHYME_DESIGN
 from simulators.random_models.vocabulary import dalt_words
 from tests.support.asr import edit_json
 
@@ -39,6 +40,12 @@ def test_every_pair_of_the_dalt_differs(checkpoint_of, no_espeak):
     spelt = spell(checkpoint_of("ctc-phones"), dalt_words(), "en")
     assert len(spelt) == 192
     assert all(first != second for first, second in zip(spelt[::2], spelt[1::2], strict=True))
+
+
+def test_the_rhyme_set_needs_no_espeak(checkpoint_of, no_espeak):
+    words = sorted(set(pd.read_csv(RHYME_DESIGN)["target"]))
+    assert set(words) <= phones.stored().keys()
+    assert all(spell(checkpoint_of("ctc-phones"), words, "en"))
 
 
 def test_other_words_name_the_extra(checkpoint_of, no_espeak):

@@ -225,6 +225,7 @@ def test_only_the_corpus_that_a_table_lists_is_fetched(bench, monkeypatch, first
     given = ["--design", bench.design, "--models", bench.model, "--name", "x"]
     said = bench.dalt("take-the-test", *given, "--command", "cp {input} {output}").err
     assert (asked, "--audio-folder" in said) == (fetched, not fetched)
+    assert "dalt fetch" not in said
 
 
 def test_a_live_run_keeps_its_folder_to_itself(bench):
