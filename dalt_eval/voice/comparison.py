@@ -17,7 +17,7 @@ from dalt_eval.voice.model.measuring import Measuring, Voices
 from dalt_eval.voice.model.voice_model import VoiceModel
 from dalt_eval.voice.rating import Prediction, predict_visits
 from dalt_eval.voice.recordings.files import find_recordings
-from dalt_eval.voice.recordings.visits import Visit
+from dalt_eval.voice.recordings.visits import NamedFiles, Visit
 
 # A cohort's table lists smoothed cepstral peak prominence (higher is better) as a further scale.
 CPPS = "cpps_db"
@@ -26,9 +26,6 @@ COLUMNS = [
     *("smallest_change", "exceeds_noise", "basis", "warning"),
 ]
 Z_95 = 1.96
-
-# A visit before its parts are known: its name, and its audio files.
-type NamedFiles = tuple[Path, Sequence[Path]]
 
 
 class NotComparable(DaltError):
@@ -120,6 +117,12 @@ def patients_in(folder: Path) -> list[NamedFiles]:
     entries: dict[Path, list[Path]] = {}
     for file in find_recordings([folder]):
         entries.setdefault(folder / file.relative_to(folder).parts[0], []).append(file)
+    for patient, files in entries.items():
+        if len(folders := sorted({file.parent for file in files})) > 1:
+            raise DaltError(
+                f"{patient} should be one patient's visit, but has recordings in both {folders[0]} "
+                f"and {folders[1]}. Give each patient one file, or one folder, in {folder}."
+            )
     return list(entries.items())
 
 
@@ -166,7 +169,7 @@ def compare_visits(
     table["low"] = table["difference"] - table["smallest_change"]
     table["high"] = table["difference"] + table["smallest_change"]
 
-    notes = []
+    notes = ["both visits hold the same audio"] if len(set(voices.digests)) == 1 else []
     for row in prediction.table.loc[[first, second]].itertuples():
         if row.left_out:
             notes.append(f"{row.file}: other sound was left out at {row.left_out}")

@@ -285,6 +285,17 @@ def test_a_folder_of_recordings_is_one_visit_only_if_the_user_says_so(model, tmp
     parts = declared(tmp_path, tmp_path)
     table = change(tmp_path, tmp_path, model, visits="folder", segments=parts)
     assert list(table["difference"]) == [0, 0]
+    assert "both visits hold the same audio" in table["warning"][0]
+
+
+def test_folders_within_a_visit_are_not_joined_to_it(dalt, tmp_path):
+    for name in ("anna.wav", "ben.wav", "cleo/a.wav", "cleo/old/a.wav", ".trash/dan.nsp"):
+        (tmp_path / "pre" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "pre" / name).touch()
+    assert len(find_visits([tmp_path / "pre"])) == 4
+    outcome = dalt("voice", "predict", "pre", "--visits", "folder")
+    assert (outcome.code, "Give each visit a folder of its own" in outcome.err) == (1, True)
+    assert "both pre/cleo and pre/cleo/old" in dalt("voice", "change", "pre", "pre", "--cohort").err
 
 
 @given(st.integers(0, 1_000))

@@ -16,8 +16,8 @@ from dalt_eval.voice.scales import CAPEV, GRBAS, SCALES, SEVERITY
 
 DIGITS = {CAPEV: 0, GRBAS: 1}
 NOISE = (
-    "A change is told from the noise of rooms, microphones, pace and the words said. That leaves "
-    "out how a voice varies from day to day."
+    "A change counts only if it exceeds the noise that rooms, microphones, pace and the words said "
+    "cause. That noise leaves out how a voice varies from day to day."
 )
 
 
@@ -92,8 +92,8 @@ def show_cohort(table: pd.DataFrame, means: pd.DataFrame, model: VoiceModel) -> 
     )
     show(shown, title="The cohort's mean change [95% interval]", digits=2)
     say("Lower ratings and a higher CPPS are better.")
-    say(f"A patient counts as improved or worsened only where the change can be told. {NOISE}")
-    if warnings := [warning for warning in rows["warning"] if warning]:
+    say(NOISE)
+    if warnings := [f"{patient}: {text}" for patient, text in rows["warning"].items() if text]:
         remark(listing("Warnings", warnings))
     _credit(model)
 

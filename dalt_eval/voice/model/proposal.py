@@ -35,9 +35,19 @@ def proposed(visit: Visit) -> Visit:
 
 def why_unsafe(visit: Visit) -> str:
     """Why a person must check a visit's proposed parts before it is rated; empty if nobody must."""
+    first_takes: dict[str, Take] = {}
     for take in visit.takes:
-        if not take.is_declared and (reason := _why_unsafe(take)):
+        if take.is_declared:
+            continue
+        if reason := _why_unsafe(take):
             return f"{take.path.name} {reason}" if len(visit.takes) > 1 else f"it {reason}"
+        # A recognised sentence has its text as its note.
+        for text in (part.note for part in take.parts if part.task == SENTENCE and part.note):
+            if (first := first_takes.setdefault(text, take)) is not take:
+                return (
+                    f"{first.path.name} and {take.path.name} hold the same sentence, so they may "
+                    "be of two people or two visits"
+                )
     return ""
 
 

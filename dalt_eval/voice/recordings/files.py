@@ -80,7 +80,9 @@ def _recordings_in(folder: Path) -> list[Path]:
     unread = [
         file
         for file in folder.rglob("[!.]*")
-        if file.suffix.lower() in UNREAD_SUFFIXES and file.with_suffix("") not in converted
+        if file.suffix.lower() in UNREAD_SUFFIXES
+        and file.with_suffix("") not in converted
+        and not any(name.startswith(".") for name in file.relative_to(folder).parts)
     ]
     return sorted(audio + unread)
 

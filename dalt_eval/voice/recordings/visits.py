@@ -10,11 +10,15 @@ import numpy as np
 from dalt_eval.base.audio import SAMPLE_RATE, Audio
 from dalt_eval.base.choices import Visits
 from dalt_eval.base.decoding import RefusedAudio
+from dalt_eval.base.errors import DaltError
 from dalt_eval.voice.recordings.files import MAX_VOICE_SECONDS, find_recordings, read_voice
 from dalt_eval.voice.recordings.segments import OTHER, Part, read_segments
 
 # Half a second of silence is put between a visit's files, so that their sounds do not merge.
 GAP = np.zeros(SAMPLE_RATE // 2, np.float32)
+
+# A visit before its parts are known: its name, and its audio files.
+type NamedFiles = tuple[Path, Sequence[Path]]
 
 
 @dataclass(frozen=True)
@@ -100,11 +104,18 @@ def find_visits(
     groups: dict[Path, list[Path]] = {}
     for file in find_recordings(audio):
         groups.setdefault(file.parent if Visits(by) is Visits.FOLDER else file, []).append(file)
+    for name in groups:
+        if outer := next((folder for folder in name.parents if folder in groups), None):
+            raise DaltError(
+                f"{outer} holds both recordings, such as {groups[outer][0].name}, and the folder "
+                f"{name}. Its recordings may be several patients', and --visits folder would join "
+                "them. Give each visit a folder of its own, with no other visit inside it."
+            )
     return visits_of(list(groups.items()), segments, channel)
 
 
 def visits_of(
-    groups: Sequence[tuple[Path, Sequence[Path]]], segments: Path | None, channel: int | None
+    groups: Sequence[NamedFiles], segments: Path | None, channel: int | None
 ) -> list[Visit]:
     """Make a visit of each named group of files, with the parts and channels that were declared."""
     files = list(dict.fromkeys(file for _, own in groups for file in own))

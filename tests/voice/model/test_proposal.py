@@ -74,3 +74,8 @@ def test_the_best_path_is_the_best_of_all_paths(seed):
 
     best = max(product(range(5), repeat=n_frames), key=score)
     assert tuple(best_path(numbers, encoded, templates)[0]) == best
+
+
+def test_files_that_share_a_sentence_are_not_rated_as_one_visit():
+    assert why_unsafe(visit("V", "123", "456")) == ""
+    assert "V123456.wav and 123.wav hold the same sentence" in why_unsafe(visit("V123456", "123"))
