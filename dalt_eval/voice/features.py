@@ -88,6 +88,8 @@ def feature_table(
     results = in_workers(_visit_rows, calls, jobs, progress("Measuring voices", len(found)))
     names = {take.path.absolute(): str(take.path) for visit in found for take in visit.takes}
     rows = [row | {"file": names[row["file"]]} for own in results for row in own]
+    for row in rows:
+        row["error"] = row["error"] and f"{row['file']}: {row['error']}"
 
     columns = [*PART_COLUMNS, *CLINICAL_FEATURES]
     if praat:
@@ -112,10 +114,8 @@ def _visit_rows(visit: Visit, with_praat: bool) -> list[FeatureRow]:
         try:
             own = _measure_take(take, with_praat)
         except AudioFault as error:
-            message = f"{error}. {ASK_FOR_CHANNEL}" if isinstance(error, ChannelsDiffer) else error
-            rows.append(
-                {"file": take.path, "not_measured": "not read (all)", "error": str(message)}
-            )
+            fault = error.fault + (f". {ASK_FOR_CHANNEL}" if type(error) is ChannelsDiffer else "")
+            rows.append({"file": take.path, "not_measured": "not read (all)", "error": fault})
         else:
             measured += own
             rows += [part.row for part in own]

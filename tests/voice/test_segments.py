@@ -40,7 +40,11 @@ def test_a_table_as_people_write_it(tmp_path):
         ("file,task,start\nanna,a,1", "row 2, column end"),
         ("file,task,Start (s),End (s)\nanna,a,1,2", "head the times `start` and `end`"),
         ("file,task,tmin,tmax\nanna,a,1,2", "head the times `start` and `end`"),
-        ("file,task\nana,a", "row 2, column file: ana"),
+        ("file,task\nAna,a", "row 2, column file: 'Ana'"),
+        ("file,task\nanna,SLP speech", "row 2, column task"),
+        ("file,task\nanna,demo vowel", "row 2, column task"),
+        ("file,task\nanna,vowel + sentences", "row 2, column task"),
+        ("file,task\nanna,/a/ + sentences", "row 2, column task"),
         ("file,task,channel\nanna,a,0", "row 2, column channel"),
         ("file,task,start,end,channel\nanna,a,0,1,1\nanna,i,1,2,2", "two channels"),
         ("file,task\nanna,a\nanna,sentence", "both `a` and `sentence`"),
@@ -111,3 +115,40 @@ def test_a_proposal_is_read_back_alike_in_both_forms_and_never_replaced(dalt):
     for output in (["--csv", "parts.csv"], ["--textgrids", "grids"]):
         assert "may hold corrections" in dalt(*command, *output).err
         assert dalt(*command, *output, "--overwrite").code == 0
+
+
+@pytest.mark.parametrize(
+    ("label", "task"),
+    [
+        ("CAPE-V sentence (a)", "sentence"),
+        ("running speech", "sentence"),
+        ("sustained /u/, trial 2", "vowel"),
+        ("clinician's vowel", "other"),
+    ],
+)
+def test_a_label_may_say_more_than_its_task(tmp_path, label, task):
+    table = write(tmp_path, f'file,task\nanna,"{label}"\n')
+    assert read_segments(table, [ANNA])[ANNA].parts == (Part(task),)
+
+
+def test_a_path_in_the_table_means_its_file_however_it_is_reached(tmp_path, monkeypatch):
+    for file in (ANNA, BEN, Path("results/notes.txt")):
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).touch()
+    anna = tmp_path / ANNA
+    table = write(tmp_path / "results", "file,task\n../pre/anna.wav,a\n../pre/ben.wav,i\n")
+    for folder in (tmp_path / "results", tmp_path):
+        monkeypatch.chdir(folder)
+        assert read_segments(table, [anna]) == {anna: Declaration((Part("a"),))}
+
+
+def test_times_that_cannot_be_the_recordings_are_refused(dalt, tmp_path):
+    soundfile.write("anna.wav", synthetic_voice(30)[: 4 * RATE], RATE)
+    command = ["voice", "features", "anna.wav", "--segments"]
+    assert dalt(*command, write(tmp_path, "file,task,start,end\nanna,a,0,4.5")).code == 0
+    in_milliseconds = dalt(*command, write(tmp_path, "file,task,start,end\nanna,a,0,2000"))
+    assert "- anna.wav: lasts 4.0 s, but a segment runs from 0 to 2000 s" in in_milliseconds.err
+    write_textgrid(tmp_path / "anna.TextGrid", [Part("a", 0.5, 2)], 3)
+    of_another_visit = dalt(*command, "anna.TextGrid")
+    assert "lasts 4.0 s, but its TextGrid 3.0 s" in of_another_visit.err
+    assert in_milliseconds.code == of_another_visit.code == 1

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -17,15 +17,16 @@ from dalt_eval.voice.scales import words
 # The tasks that a part of a recording can hold. A part marked `other` is not measured.
 VOWEL, SENTENCE, OTHER = "vowel", "sentence", "other"
 VOWEL_TASKS = ("a", "i", VOWEL)
-# The words that name each task in a user's label. The first match wins:
-# `sustained /a/` is `a`.
-TASK_WORDS = {
-    OTHER: {"other", "clinician"},
-    SENTENCE: {"sentence", "sentences", "speech"},
-    "a": {"a", "ɑ", "ah"},
-    "i": {"i", "ee"},
-    VOWEL: {"vowel", "vowels", "sustained"},
+# The task that each word of a user's label names.
+TASK_OF_WORD = {
+    **dict.fromkeys(("other", "clinician"), OTHER),
+    **dict.fromkeys(("sentence", "sentences", "speech"), SENTENCE),
+    **dict.fromkeys(("a", "ɑ", "ah"), "a"),
+    **dict.fromkeys(("i", "ee"), "i"),
+    **dict.fromkeys(("vowel", "vowels", "sustained"), VOWEL),
 }
+# These words may stand beside a task in a label without changing it, as in `running speech`.
+FILLER_WORDS = ("capev", "running", "connected", "patient", "trial", "take")
 TASK_NAMES = "a, i, vowel, sentence or other"
 TEXTGRID_SUFFIX = ".TextGrid"
 TASK_TIER, NOTE_TIER = "task", "note"
@@ -56,6 +57,8 @@ class Declaration:
 
     parts: tuple[Part, ...]
     channel: int | None = None
+    # The length of the recording that the parts were marked on, which only a TextGrid states.
+    marked_seconds: float | None = field(default=None, compare=False)
 
 
 def read_segments(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:
@@ -82,16 +85,20 @@ def write_textgrid(path: Path, parts: Sequence[Part], seconds: float) -> None:
 
 
 def _task_named(label: str) -> str | None:
-    found = set(words(label.replace("ː", "")))
-    task = next((task for task, spellings in TASK_WORDS.items() if found & spellings), None)
-    if task in VOWEL_TASKS:
-        is_a, is_i = bool(found & TASK_WORDS["a"]), bool(found & TASK_WORDS["i"])
-        known = TASK_WORDS["a"] | TASK_WORDS["i"] | TASK_WORDS[VOWEL]
-        has_more = any(word not in known and not word.isdecimal() for word in found)
-        if (is_a and is_i) or (has_more and not found & TASK_WORDS[VOWEL]):
-            # A label that names two vowels, or has other words as in `a cough`, names no task.
-            return None
-    return task
+    """The one task that a label names. `SLP speech`, `a cough` and `/a/ /i/` name none."""
+    found = words(label.replace("ː", ""))
+    tasks = {TASK_OF_WORD[word] for word in found if word in TASK_OF_WORD}
+    if OTHER in tasks:
+        return OTHER
+    # A number or a single letter only tells parts apart, as in `sentence b` or `vowel 2`.
+    rest = [word for word in found if len(word) > 1 and not word.isdecimal()]
+    if any(word not in (*TASK_OF_WORD, *FILLER_WORDS) for word in rest):
+        return None
+    if "sentence" in found:
+        tasks.discard("a")  # the CAPE-V form letters its sentences from a to f
+    if tasks & {"a", "i"} and SENTENCE not in tasks:
+        tasks.discard(VOWEL)
+    return tasks.pop() if len(tasks) == 1 else None
 
 
 def _from_table(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:
@@ -101,7 +108,8 @@ def _from_table(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:
         "the columns file and task, and perhaps start, end and channel",
     )
     if others or table.empty:
-        raise DaltError(f"{path} must list the segments under one header, on one sheet.")
+        found = "several sheets of segments" if others else "no rows under its header"
+        raise DaltError(f"{path} has {found}. List all of the segments on one sheet.")
     ids = str(id_column(table.columns))
     # If times under other headers were passed over, every part would be a whole file.
     unknown = [name for name in table if name not in (ids, "task", "channel", "note")]
@@ -123,13 +131,16 @@ def _from_table(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:
     is_channel = channels.isna() | ((channels >= 1) & (channels % 1 == 0))
     require(table, "channel", is_channel, "a channel's number, from 1")
 
-    keys = table[ids].map(id_key)
+    # An id that is the path of a recording means that one, however the command spells its path.
+    given = {os.path.realpath(file): file.absolute().as_posix() for file in files}
+    real_paths = {text: _real_file(text, path.parent) for text in table[ids].unique()}
+    keys = table[ids].map(lambda text: id_key(given.get(real_paths[text], text)))
     cells = {key: cell_name(table, row, ids) for row, key in keys.drop_duplicates().items()}
     matching = match_audio(cells, files)
     # A row for an existing file that is not being measured is skipped. Other rows are errors.
-    elsewhere = set(keys[table[ids].map(os.path.isfile)])
-    if strays := [f"{cells[key]}: {key}" for key in matching.without_audio if key not in elsewhere]:
-        raise DaltError(listing("These ids match no recording", strays, "Correct or remove them."))
+    elsewhere = keys[table[ids].map(real_paths) != ""]
+    is_known = keys.isin([*matching.files, *elsewhere]) | keys.duplicated()
+    require(table, ids, is_known, f"the name of one of the recordings, such as {files[0].name}")
     rows = pd.DataFrame({"task": tasks, "start": starts.fillna(0), "end": ends.fillna(math.inf)})
     declared = {}
     for key, file in matching.files.items():
@@ -139,6 +150,12 @@ def _from_table(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:
         parts = [Part(row.task, row.start, row.end) for row in rows[keys == key].itertuples()]
         declared[file] = Declaration(_in_order(parts), int(named[0]) if len(named) else None)
     return declared
+
+
+def _real_file(text: str, table_folder: Path) -> str:
+    """The file at this path from the current folder, or else from a table's; empty if none."""
+    paths = (text, os.path.join(table_folder, text))
+    return next((os.path.realpath(path) for path in paths if os.path.isfile(path)), "")
 
 
 def _from_textgrids(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:
@@ -152,10 +169,10 @@ def _from_textgrids(path: Path, files: Sequence[Path]) -> dict[Path, Declaration
             f"{path}: no TextGrid is named after one of the recordings, as "
             f"{files[0].stem}{TEXTGRID_SUFFIX} would be."
         )
-    return {file: Declaration(_read_textgrid(grids[name])) for name, file in matching.files.items()}
+    return {file: _read_textgrid(grids[name]) for name, file in matching.files.items()}
 
 
-def _read_textgrid(path: Path) -> tuple[Part, ...]:
+def _read_textgrid(path: Path) -> Declaration:
     """Read the parts in a TextGrid, from its tier named `task` or else its only interval tier."""
     from praatio import textgrid
     from praatio.utilities.errors import PraatioException
@@ -181,7 +198,7 @@ def _read_textgrid(path: Path) -> tuple[Part, ...]:
             unknown.append(f"{label!r}, from {start_s:.1f} s")
     if unknown:
         raise DaltError(listing(f"{path}: these labels should be {TASK_NAMES}", unknown))
-    return _in_order(parts)
+    return Declaration(_in_order(parts), marked_seconds=grid.maxTimestamp)
 
 
 def _is_textgrid(path: Path) -> bool:

@@ -16,6 +16,10 @@ from dalt_eval.voice.recordings.segments import OTHER, Part, read_segments
 
 # Half a second of silence is put between a visit's files, so that their sounds do not merge.
 GAP = np.zeros(SAMPLE_RATE // 2, np.float32)
+# A segment may end this long after its recording, since people round times up.
+END_SLACK_S = 1.0
+# A TextGrid's length may differ this much from its recording's, since decoders pad an MP3 unalike.
+TEXTGRID_SLACK_S = 0.2
 
 # A visit before its parts are known: its name, and its audio files.
 type NamedFiles = tuple[Path, Sequence[Path]]
@@ -30,13 +34,22 @@ class Take:
     parts: tuple[Part, ...] = ()
     # True if the user declared the file's parts, and false if they are only proposed.
     is_declared: bool = False
+    # The length of the recording that the parts were marked on, if a TextGrid states it.
+    marked_seconds: float | None = None
 
     def read(self) -> Audio:
         audio = read_voice(self.path, self.channel)
-        last_start_s = max((part.start_s for part in self.parts), default=0)
-        if last_start_s > audio.seconds:
-            fault = f"lasts {audio.seconds:.1f} s, but a segment starts at {last_start_s:g} s"
+        lasts, marked_s = f"lasts {audio.seconds:.1f} s", self.marked_seconds
+        if marked_s and abs(marked_s - audio.seconds) > TEXTGRID_SLACK_S:
+            fault = f"{lasts}, but its TextGrid {marked_s:.1f} s; give the one made for this file"
             raise RefusedAudio(self.path, fault)
+        for part in self.parts:
+            if part.start_s > audio.seconds or audio.seconds + END_SLACK_S < part.end_s < np.inf:
+                raise RefusedAudio(
+                    self.path,
+                    f"{lasts}, but a segment runs from {part.start_s:g} to {part.end_s:g} s; give "
+                    "this file's own times, in seconds",
+                )
         return audio
 
     def key(self) -> str:
@@ -44,7 +57,7 @@ class Take:
         with self.path.open("rb") as content:
             digest = hashlib.file_digest(content, "sha256").hexdigest()
         times = [(part.task, float(part.start_s), float(part.end_s)) for part in self.parts]
-        return f"{digest} {self.channel} {times}"
+        return f"{digest} {self.channel} {times} {self.marked_seconds or ''}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -122,5 +135,11 @@ def visits_of(
     takes = {file: Take(file, channel) for file in files}
     if segments:
         for file, declared in read_segments(segments, files).items():
-            takes[file] = Take(file, declared.channel or channel, declared.parts, is_declared=True)
+            takes[file] = Take(
+                file,
+                declared.channel or channel,
+                declared.parts,
+                is_declared=True,
+                marked_seconds=declared.marked_seconds,
+            )
     return [Visit(name, tuple(takes[file] for file in own)) for name, own in groups]
