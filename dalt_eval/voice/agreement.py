@@ -99,15 +99,25 @@ def design_advice(ratings: Ratings) -> str:
             "The raters' columns are slots that different listeners filled, so the one-way ICC "
             "and Fleiss's kappa suit this design. The other statistics describe slots, not people."
         )
+    if with_gaps := [scale for scale in ratings.scales if np.isnan(_first(ratings, scale)).any()]:
+        return (
+            f"Not every rater scored every recording on {', '.join(with_gaps)}, so ICC(1) and "
+            "Fleiss's kappa are quoted there. --all adds ICC(2), from the scores without gaps."
+        )
     return (
-        "Where the same people rated every recording, ICC(2) and Hubert's kappa suit; where the "
-        "raters vary, ICC(1) and Fleiss's. If the columns are not people, pass --slots."
+        "The same people rated every recording, so ICC(2) and Hubert's kappa suit this design. If "
+        "different people filled a rater's column, pass --slots."
     )
+
+
+def _first(ratings: Ratings, scale: str) -> Floats:
+    """The first ratings on a scale, as rated recordings by raters, with NaN for a gap."""
+    return ratings.by_rater(scale, trial=1).dropna(how="all").to_numpy(float)
 
 
 def _suited(ratings: Ratings, scale: str) -> dict[tuple[str, str], str]:
     """The agreement statistics that suit a study's design, each with what it describes."""
-    first = ratings.by_rater(scale, trial=1).dropna(how="all").to_numpy(float)
+    first = _first(ratings, scale)
     is_crossed = not ratings.are_slots and np.isfinite(first).all()
     case = 2 if is_crossed else 1
     single = FIRST if _has_repeats(ratings, scale) else BETWEEN

@@ -255,8 +255,8 @@ def test_two_visits_are_not_taken_for_repeats(dalt, shared_data, name):
     ("name", "options", "icc_of_mean"),
     [
         ("covariates.csv", ["--raters", "KT", "MV", "RD"], 0.918),
-        ("raters_above_scales.xlsx", [], 0.918),
-        ("scales_above_raters.xlsx", [], 0.918),
+        ("raters_above_scales.xlsx", ["--raters", "KT", "MV", "RD"], 0.918),
+        ("scales_above_raters.xlsx", ["--raters", "KT", "MV", "RD"], 0.918),
         ("sessions_wide.csv", ["--raters", "KT", "MV", "RD"], 0.953),
         ("sessions_long.csv", [], 0.953),
         ("session_column.csv", [], 0.953),
@@ -271,3 +271,11 @@ def test_the_same_raters_in_seven_layouts(dalt, shared_data, name, options, icc_
     assert quoted.loc["one rater", "value"] == pytest.approx(0.788, abs=5e-4)
     assert quoted.loc["one rater", "band"] == "moderate to good"
     assert quoted.loc["the raters' mean", "value"] == pytest.approx(icc_of_mean, abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("last", "advice"), [("75", "The same people rated"), ("", "Not every rater scored")]
+)
+def test_the_choice_of_statistics_is_explained(dalt, tmp_path, last, advice):
+    table = write(tmp_path, f"file,Rater 1,Rater 2\na,10,20\nb,40,35\nc,55,60\nd,70,{last}\n")
+    assert advice in dalt("voice", "agreement", table, "--scale", "severity").out

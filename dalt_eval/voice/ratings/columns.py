@@ -18,14 +18,11 @@ from dalt_eval.voice.ratings.identifiers import (
     AUDIO_COLUMNS,
     ID_COLUMNS,
     SPEAKER_COLUMNS,
-    SUMMARY_ROWS,
     id_column,
 )
 from dalt_eval.voice.scales import GRBAS_INITIALS, SCALES, words
 
 RATER_WORDS = ("rater", "listener", "judge", "clinician", "annotator", "expert", "slp")
-# Beside a scale's name, as in `severity_self` or `Mode_G`, these words name no rater.
-NO_RATER = re.compile(f"self|patient|{SUMMARY_ROWS.pattern}")
 REPEAT_WORDS = ("trial", "repeat", "repetition", "attempt")
 # A header with one of these words may number a rater's repeats, or a patient's visits.
 OCCASION_WORDS = ("time", "round", "session")
@@ -164,24 +161,18 @@ def _of_raters(columns: list[ScoreColumn], raters: Collection[str]) -> list[Scor
 
 
 def _headed_as_scores(named: list[ScoreColumn], of_scales: list[ScoreColumn]) -> list[ScoreColumn]:
-    """The columns that are headed as scores: `Rater 1`, `severity`, `severity_KT`."""
+    """The columns that are headed as scores, such as `Rater 1` and `severity`.
+
+    `severity_KT` is not, since a visit's column, such as `severity_intake`, has the same form.
+    """
     readings = [c if is_numbered_rater(c.rater) else _numbered_as_trial(c) for c in named]
     numbered = [column for column in readings if is_numbered_rater(column.rater)]
     if of_scales and len(numbered) < 2:
         return of_scales
-    if numbered:
-        # `SLP Kate`, or a second series such as ENT1 and ENT2, may be further raters.
-        rest = {
-            column.rater
-            for column, read in zip(named, readings, strict=True)
-            if read not in numbered
-        }
-        is_series = sum(name[-1].isdecimal() for name in rest) > 1
-        return [] if is_series or any(RATER_PREFIX.match(name) for name in rest) else numbered
-    on_scales = [column for column in named if column.scale]
-    names = {column.rater for column in on_scales}
-    are_people = all(name.isalpha() and not NO_RATER.fullmatch(name) for name in names)
-    return on_scales if are_people else []
+    # `SLP Kate`, or a second series such as ENT1 and ENT2, may be further raters.
+    rest = {c.rater for c, read in zip(named, readings, strict=True) if read not in numbered}
+    is_series = sum(name[-1].isdecimal() for name in rest) > 1
+    return [] if is_series or any(RATER_PREFIX.match(name) for name in rest) else numbered
 
 
 def _visit_column_error(columns: list[ScoreColumn]) -> str:

@@ -10,9 +10,10 @@ import pandas as pd
 
 from dalt_eval.base.arguments import user_facing
 from dalt_eval.base.errors import DaltError, listing
-from dalt_eval.base.tables import WORKBOOK_SUFFIXES, NoHeader, column_name, read_tables
+from dalt_eval.base.tables import WORKBOOK_SUFFIXES, NoHeader, column_name, fold, read_tables
 from dalt_eval.voice.ratings import checks
 from dalt_eval.voice.ratings.columns import (
+    OWN_IDS,
     ROLE_COLUMNS,
     Declared,
     Layout,
@@ -90,10 +91,10 @@ def read_ratings(
     several scores for one id are repeats on the same recording, and not visits.
     """
     remarks = list[str]()
-    declared = Declared({rater_key(rater) for rater in raters}, retest)
+    declared = Declared([rater_key(rater) for rater in raters], retest)
     rows = _all_rows(paths, scale, declared, remarks)
     # An id or a rater that is spelt in several ways takes its first spelling.
-    for name, key in (("recording", str.casefold), ("rater", column_name)):
+    for name, key in (("recording", fold), ("rater", column_name)):
         keys = rows[name].map({spelling: key(spelling) for spelling in rows[name].unique()})
         rows[name] = rows.groupby(keys)[name].transform("first")
     if raters:
@@ -132,6 +133,8 @@ def _all_rows(
         source = table.attrs["source"]
         if layout.possible_raters:
             question = layout.objection or ask_for_raters(layout.possible_raters, "columns")
+            if declared.raters and not layout.objection:
+                question = f"no column is headed {' or '.join(declared.raters)}, so {question}"
             # Among other sheets or files, a table with bare headers may hold demographics.
             # So the user is asked about its raters only if nothing else was read.
             questions.append((file, f"{source}: {question}"))
@@ -233,7 +236,10 @@ def _without_copies(rows: pd.DataFrame) -> pd.DataFrame:
             checks.cells(part) + " has " + part["score"].map("{:g}".format)
             for part in (rows[differs], earlier[differs])
         ]
-        advice = "Remove one, or tell them apart with a `rater` or a `trial` column."
+        advice = (
+            f"If they are of two visits, {OWN_IDS}. Otherwise remove one, or tell them apart with "
+            "a `rater` or a `trial` column."
+        )
         headline = "There are two scores for the same recording, scale, rater and trial"
         raise DaltError(listing(headline, list(there + ", but " + here), advice))
     return rows[rows.index == first].copy()

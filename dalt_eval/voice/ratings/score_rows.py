@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 
 from dalt_eval.base.errors import DaltError, listing
-from dalt_eval.base.tables import BLANKS, cell_name, numbers
+from dalt_eval.base.tables import BLANKS, cell_name, fold, numbers
 from dalt_eval.voice.ratings.columns import OWN_IDS, Declared, Layout, rater_name
 from dalt_eval.voice.ratings.identifiers import SUMMARY_ROWS, bare_id
 from dalt_eval.voice.scales import instrument_named, scales_named
 
 UNNAMED_SCALE = "score"
 KEY = ["recording", "scale", "rater", "trial"]
+VISIT_COLUMNS = ("visit", "timepoint", "time_point")
 
 
 def score_rows(
@@ -73,19 +74,22 @@ def _check_repeats(rows: pd.DataFrame, unread: pd.DataFrame) -> None:
     """Refuse two scores for one rating that another column, such as a date, tells apart."""
     twins = rows[rows.duplicated([*KEY, "is_mean"], keep=False)]
     for column, cells in unread.items():
-        seen = twins.assign(detail=cells[twins["row"]].to_numpy())
-        seen = seen.drop_duplicates([*KEY, "detail"])
-        if len(later := seen[seen.duplicated(KEY)]):
+        # Two visits are two recordings, even if different raters scored them.
+        seen, key = (rows, ["recording"]) if column in VISIT_COLUMNS else (twins, KEY)
+        seen = seen.assign(detail=cells[seen["row"]].to_numpy())
+        seen = seen.drop_duplicates([*key, "detail"])
+        if len(later := seen[seen.duplicated(key)]):
             raise DaltError(
                 f"{cell_name(unread, later['row'].iloc[0], str(column))}: "
-                f"{later['recording'].iloc[0]} was already scored with another {column}. Give each "
-                "recording an id of its own, or name the `rater` and `trial` columns so."
+                f"{later['recording'].iloc[0]} was already scored with another {column}. If these "
+                f"are two visits, {OWN_IDS}. If the column names the rater, or numbers a rater's "
+                "repeats, head it `rater` or `trial`."
             )
 
 
 def _number_repeats(rows: pd.DataFrame, table: pd.DataFrame, declared: Declared) -> pd.DataFrame:
     """Give each score a trial. Unnumbered repeats count in order, if the user declared a retest."""
-    rating = [rows["recording"].str.casefold(), "scale", "rater", "is_mean"]
+    rating = [rows["recording"].map(fold), "scale", "rater", "is_mean"]
     order = rows.groupby(rating).cumcount() + 1
     again = rows[rows["trial"].isna() & (order > 1) & ~rows["is_mean"]]
     if len(again) and not declared.is_retest:

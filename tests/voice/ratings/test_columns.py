@@ -59,7 +59,6 @@ def pasted(path, line=0, **options):
 @pytest.mark.parametrize(
     ("headers", "keys"),
     [
-        ("KT severity,Severity (MV)", "kt mv"),
         ("Listener A,Listener B", "a b"),
         ("rater1.1,rater1.2,rater2.1,rater2.2", "1 1/2 2 2/2"),
         ("Time1Rater1,Time1Rater2,Time2Rater1", "1 2 1/2"),
@@ -75,6 +74,7 @@ def test_headers_that_need_no_help(tmp_path, headers, keys):
     [
         ("KT,Low,Max", 0, "kt low max"),
         ("a,b,c", 0, "a b c"),
+        ("KT severity,Severity (MV)", 0, "kt mv"),
         ("R_1,R_2,R_3", 0, "r_1 r_2 r_3"),
         ("Zoë,O'Neil,राम,रीम", 0, "zoë o'neil राम रीम"),
         ("Dr. M-V,KT", 0, "dr._m_v kt"),
@@ -197,7 +197,7 @@ def test_a_header_of_two_rows(tmp_path, header, suffix):
         for row in rows:
             book.active.append([None if cell == "" else cell for cell in row])
         book.save(path)
-    ratings = read_ratings([path])
+    ratings = read_ratings([path], **pasted(path))
     pitch = {("pitch", "kt", 1): 2, ("pitch", "mv", 1): 3}
     assert columns_of(ratings) == expected("kt", "mv") | pitch
     assert ratings.recordings["speaker"].iloc[0] == "P0"

@@ -120,7 +120,7 @@ def test_a_rater_counts_once_however_often_she_repeats(tmp_path):
 )
 def test_a_grbas_string_is_five_scores(tmp_path, text):
     qualities = ["grade", "roughness", "breathiness", "asthenia", "strain"]
-    assert scores(write(tmp_path, text)) == {
+    assert scores(write(tmp_path, text), raters=["KT"]) == {
         ("a", f"grbas_{quality}", "kt", 1, score)
         for quality, score in zip(qualities, [1, 0, 2, 0, 3], strict=True)
     }
@@ -163,6 +163,9 @@ def test_trials_follow_their_numbers_and_not_the_rows(tmp_path):
         ("file,rater,roughness\na,x,1\n", "'CAPE-V roughness' or 'GRBAS roughness'"),
         ("file,speaker,rater,severity\na,p,x,1\na,q,y,1\n", "row 3, .* a has a second speaker"),
         ("patient,visit,rater,severity\na,pre,x,60\na,post,x,9\n", "row 3, column visit"),
+        ("patient,visit,rater,severity\na,pre,x,60\na,post,y,9\n", "row 3, column visit"),
+        ("file,severity_intake,severity_discharge\na,60,9\n", "--raters intake discharge"),
+        ("file,severity_KT,severity_MV,severity_CSID\na,6,9,4\n", "--raters KT MV CSID"),
         ("file,rater,severity\na,x,\n", "no ratings"),
         ("file,SLP 1,Expert 1\na,1,2\n", "slp_1 and another column mean the same"),
         ("file,rater,grbas\na,x,G1R0B1A0S1\nb,x,G1R0\n", "row 3, column grbas: 'G1R0'"),
@@ -269,3 +272,14 @@ def test_ids_find_their_files():
 def test_an_id_that_matches_two_recordings_names_its_cell():
     with pytest.raises(DaltError, match=r"r.csv, row 2: anna matches x/anna.wav and y/anna.flac"):
         match_audio({"anna": "r.csv, row 2"}, [Path("x/anna.wav"), Path("y/anna.flac")])
+
+
+@pytest.mark.parametrize("spelling", ["anna.", "ａｎｎａ"])
+def test_an_id_typed_in_another_way_is_the_same_recording(tmp_path, spelling):
+    table = write(tmp_path, f"file,rater,severity\nanna,KT,10\n{spelling},MV,20\n")
+    assert list(read_ratings([table]).recordings.index) == ["anna"]
+
+
+def test_named_raters_that_head_no_column_are_named_in_the_question(tmp_path):
+    with pytest.raises(DaltError, match=r"(?s)no column is headed kt,mv, .*--raters KT MV"):
+        scores(write(tmp_path, "file,KT,MV\na,10,20\n"), raters=["KT,MV"])
