@@ -351,7 +351,7 @@ def test_only_declared_parts_are_heard_and_their_pauses_are_cut(tmp_path):
     beside = measured(save(file, voice), ACOUSTIC, rows)[0]
     assert list(beside.seconds[0]) == list(alone.seconds[0])
     assert beside.features == pytest.approx(alone.features, rel=1e-3, abs=1e-2, nan_ok=True)
-    assert "starts at 500 s" in measured(file, ACOUSTIC, "anna,vowel,500,1500\n")[1][0].reason
+    assert "from 500 to 1500 s" in measured(file, ACOUSTIC, "anna,vowel,500,1500\n")[1][0].reason
 
 
 def test_the_cache_follows_content_and_mends_itself(tmp_path, monkeypatch):

@@ -46,7 +46,7 @@ def why_unsafe(visit: Visit) -> str:
             if (first := first_takes.setdefault(text, take)) is not take:
                 return (
                     f"{first.path.name} and {take.path.name} hold the same sentence, so they may "
-                    "be of two people or two visits"
+                    "be two people's or two visits', which each need a folder of their own"
                 )
     return ""
 

@@ -134,7 +134,7 @@ def _from_table(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:
     # An id that is the path of a recording means that one, however the command spells its path.
     given = {os.path.realpath(file): file.absolute().as_posix() for file in files}
     real_paths = {text: _real_file(text, path.parent) for text in table[ids].unique()}
-    keys = table[ids].map(lambda text: id_key(given.get(real_paths[text], text)))
+    keys = table[ids].map(lambda text: id_key(given.get(real_paths[text]) or text))
     cells = {key: cell_name(table, row, ids) for row, key in keys.drop_duplicates().items()}
     matching = match_audio(cells, files)
     # A row for an existing file that is not being measured is skipped. Other rows are errors.
@@ -154,8 +154,8 @@ def _from_table(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:
 
 def _real_file(text: str, table_folder: Path) -> str:
     """The file at this path from the current folder, or else from a table's; empty if none."""
-    paths = (text, os.path.join(table_folder, text))
-    return next((os.path.realpath(path) for path in paths if os.path.isfile(path)), "")
+    found = next(filter(os.path.isfile, [Path(text), table_folder / text]), None)
+    return os.path.realpath(found) if found else ""
 
 
 def _from_textgrids(path: Path, files: Sequence[Path]) -> dict[Path, Declaration]:

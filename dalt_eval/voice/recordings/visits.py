@@ -1,6 +1,7 @@
 """The files that get one rating together, such as a vowel and sentences saved apart."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -117,8 +118,9 @@ def find_visits(
     groups: dict[Path, list[Path]] = {}
     for file in find_recordings(audio):
         groups.setdefault(file.parent if Visits(by) is Visits.FOLDER else file, []).append(file)
-    for name in groups:
-        if outer := next((folder for folder in name.parents if folder in groups), None):
+    names = {Path(os.path.normpath(name.absolute())): name for name in groups}
+    for path, name in names.items():
+        if outer := next((names[folder] for folder in path.parents if folder in names), None):
             raise DaltError(
                 f"{outer} holds both recordings, such as {groups[outer][0].name}, and the folder "
                 f"{name}. Its recordings may be several patients', and --visits folder would join "
