@@ -56,14 +56,14 @@ class LayerEmbedder:
             outputs.append(hidden[0, : len(frames)].float().cpu().numpy())
         return np.concatenate(outputs)
 
-    def embed(self, samples: Samples, depth: int | None = None) -> NDArray[np.float32]:
+    def embed(self, samples: Samples) -> NDArray[np.float32]:
         """The mean and standard deviation over time of each encoder layer's output for a clip.
 
-        The shape is (2, layers, width). Only the first `depth` layers are used.
+        The shape is (2, layers, width).
         """
 
         def outputs(hidden: Tensor) -> Iterator[Tensor]:
-            for block in self.blocks[:depth]:
+            for block in self.blocks:
                 block.encode(hidden)
                 yield torch.cat([hidden, hidden.square()], dim=-1)
 
