@@ -1,6 +1,7 @@
 """How long the voice commands take, how they scale, and how well the ratings hold.
 
     python -m benchmarks.voice_prediction time PVQD      evaluate and predict, as a user runs them
+    python -m benchmarks.voice_prediction predict PVQD   predict on 30 visits, with nothing cached
     python -m benchmarks.voice_prediction scale          300 against 3,000 simulated voices
     python -m benchmarks.voice_prediction robust PVQD    rooms, noise and codecs never trained on
     python -m benchmarks.voice_prediction sites PVQD     a site left out, and adapted to
@@ -14,7 +15,7 @@ import argparse
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,11 +38,22 @@ from scripts.train_voice_model import pvqd_audio
 from simulators.voices import simulated_data, with_simulated_copies
 
 SIZES = (300, 3_000)
+N_VISITS = 30
 
 
-def run(*arguments: object) -> dict[str, float]:
-    cost = run_dalt("voice", *arguments)
+def run(*arguments: object, statuses: Collection[int] = (0,)) -> dict[str, float]:
+    cost = run_dalt("voice", *arguments, statuses=statuses)
     return {"wall_s": cost.wall_seconds, "cpu_s": cost.cpu_seconds, "peak_mb": cost.peak_megabytes}
+
+
+def time_predict(pvqd: Path, scratch: Path) -> pd.DataFrame:
+    """Rate visits from all of PVQD's sites. A refused one makes the exit code 1."""
+    files, csv = pvqd_audio(pvqd), scratch / "predicted.csv"
+    files = files[:: max(1, len(files) // N_VISITS)][:N_VISITS]
+    cost = run("predict", *files, "--csv", csv, statuses=(0, 1))
+    audio_s = sum(soundfile.info(file).duration for file in files)
+    n_rated = pd.read_csv(csv)["severity"].count()
+    return pd.DataFrame([{"visits": len(files), "rated": n_rated, "audio_s": audio_s} | cost])
 
 
 def time_commands(pvqd: Path, cache: Path, n_files: int, scratch: Path) -> pd.DataFrame:
@@ -104,7 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("part", choices=[*parts, "scale"])
+    parser.add_argument("part", choices=[*parts, "predict", "scale"])
     parser.add_argument("pvqd", nargs="?", type=Path, default=places.PVQD)
     parser.add_argument("--cache", type=Path, default=places.CACHE / "voice")
     parser.add_argument("--files", type=int, default=40)
@@ -114,7 +126,10 @@ def main() -> None:
         show(scale(options.only), title="Simulated voices", digits=2)
         return
     with tempfile.TemporaryDirectory() as scratch:
-        table = parts[options.part](options.pvqd, options.cache, options.files, Path(scratch))
+        if options.part == "predict":
+            table = time_predict(options.pvqd, Path(scratch))
+        else:
+            table = parts[options.part](options.pvqd, options.cache, options.files, Path(scratch))
     show(table, digits=2)
 
 
