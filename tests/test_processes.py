@@ -54,6 +54,7 @@ def assert_shared(output):
     assert 96 <= sum(map(int, re.findall(r"(?:gave|computed) (\d+)", output))) <= 96 + 16
 
 
+@pytest.mark.extended
 def test_a_run_killed_inside_a_transaction_resumes(command, uninterrupted, tmp_path, dalt):
     assert finish(start_dying(4, *command, tmp_path))[0] == -signal.SIGKILL
     assert "84 answers of 96 to go" in dalt(*command, tmp_path, "--skip-asr").err

@@ -7,7 +7,7 @@ import shutil
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -139,8 +139,13 @@ class Command:
 
         pool = ThreadPoolExecutor(self.jobs)
         try:
-            for name, failure in zip(inputs, pool.map(make, inputs), strict=True):
-                if failure:
+            calls = {name: pool.submit(make, name) for name in inputs}
+            for name, pending in calls.items():
+                # Wait in short steps. A Ctrl-C that the system hands to another thread would not
+                # end one long wait.
+                while not pending.done():
+                    wait([pending], timeout=0.1)
+                if failure := pending.result():
                     failures[name] = str(failure)
                 if len(failures) == HOPELESS_AFTER and not folder.staged:
                     raise DaltError(

@@ -295,6 +295,11 @@ def test_clips_that_do_not_fit_in_memory_are_read_again(bench, fake, monkeypatch
     monkeypatch.setattr(clips, "MAX_HELD_BYTES", 0)
     bench.take()
     assert bench.table("answers")["log_odds"].equals(bench.table("answers", "held")["log_odds"])
-    fake.before_batch = lambda requests: write_clip(bench.audio / shortest, noise(99))
-    shortest = min(bench.files, key=lambda path: path.stat().st_size).name
+    shortest = min(bench.files, key=lambda path: path.stat().st_size)
+
+    def change_the_last_clip(requests):
+        write_clip(shortest, noise(99))
+        fake.before_batch = lambda requests: None
+
+    fake.before_batch = change_the_last_clip
     assert "changed during the run" in bench.take("--overwrite").err

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -226,6 +227,18 @@ def test_only_the_corpus_that_a_table_lists_is_fetched(bench, monkeypatch, first
     said = bench.dalt("take-the-test", *given, "--command", "cp {input} {output}").err
     assert (asked, "--audio-folder" in said) == (fetched, not fetched)
     assert "dalt fetch" not in said
+
+
+def test_a_stop_that_lands_on_another_thread_ends_the_program(bench, monkeypatch):
+    def call(arguments, timeout, stop, on_slow):
+        time.sleep(0.2)  # by now the main thread is waiting
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        was_stopped.append(stop.wait(timeout=10))
+        raise program.CallFailed("stopped")
+
+    was_stopped = []
+    monkeypatch.setattr("dalt_eval.systems.command.call", call)
+    assert (run(bench, "cp {input} {output}").code, was_stopped) == (143, [True])
 
 
 def test_a_live_run_keeps_its_folder_to_itself(bench):

@@ -72,7 +72,9 @@ def plant_foreign_file(chance, folder, ours):
     return None if path.exists() else write_clip(path, noise(8))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.extended) for seed in range(3, 12))]
+)
 def test_no_file_is_lost_and_every_score_is_true_of_its_audio(seed, fake, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     chance, results = random.Random(seed), Path("results")

@@ -7,6 +7,7 @@ from scipy import signal
 from simulators.conditions import RATE, room
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("ringing_s", "distance_m"), [(0.3, 0.3), (0.6, 0.3), (0.6, 1)])
 def test_a_room_rings_for_as_long_as_it_says(ringing_s, distance_m):
     found = []
