@@ -28,7 +28,7 @@ from dalt_eval.trials.columns import ABSENT, Status
 from dalt_eval.trials.design import ANY_WORDS, english_pairs
 
 # --fast changes at most this share of Whisper's answers, with 95% confidence.
-FAST_DISAGREEMENT = 0.012
+FAST_DISAGREEMENT = 0.014
 # In 0.1.0, whose answers have method version 1, --fast changed more answers.
 FIRST_FAST_DISAGREEMENT = 0.04
 STUDY = "the study's regressions"

@@ -25,11 +25,6 @@ from dalt_backends.loading import check_settings, load_model, load_part, token_i
 from dalt_backends.models.whisper_network import Decoder, Encoder, Stem
 from dalt_backends.models.whisper_padding import FastEncoder
 
-# Whisper's approximation (`--fast`) is assumed to move the gap between two words' log-probabilities
-# by at most 0.3. A trial with a smaller gap is scored again exactly. docs/performance.md says how
-# many answers still change.
-FAST_ERROR = 0.3
-
 # An encoding function turns clips into the encoder's frames. It may also return a bias for the
 # decoder's attention to each frame.
 type Encode = Callable[[Sequence[Samples]], tuple[Tensor, Tensor | None]]
@@ -70,6 +65,7 @@ class FastWhisper:
         # weights.
         self.rough = copy(exact)
         self.rough.encode = fast_encoder
+        self.error = fast_encoder.error
 
     def score(self, requests: Sequence[Request]) -> list[list[TextScore | None]]:
         exact = iter(self.exact.score([request for request in requests if request.exact]))
@@ -79,7 +75,7 @@ class FastWhisper:
             if request.exact:
                 results.append(next(exact))
             else:
-                results.append([replace(s, error=FAST_ERROR) if s else None for s in next(rough)])
+                results.append([replace(s, error=self.error) if s else None for s in next(rough)])
         return results
 
 

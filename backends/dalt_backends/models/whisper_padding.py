@@ -29,6 +29,11 @@ from dalt_backends.models.whisper_network import Encoder, Stem
 # silence that pads each clip, instead of computing them.
 MAX_FROZEN_LAYERS = 12
 N_FROZEN_CLUSTERS, N_LIVE_CLUSTERS = 96, 192
+# Whisper's approximation is assumed to move the gap between two words' log-probabilities by at most
+# this much, and a trial with a smaller gap is scored again exactly. With frozen clusters that
+# second pass costs 15 times the first, so the margin is narrower. docs/performance.md says how many
+# answers still change.
+FROZEN_ERROR, LIVE_ERROR = 0.2, 0.3
 # With `--fast`, Whisper's padding is clustered from frame 56 on, just after the synthetic word that
 # the clusters are made with. Earlier frames are always computed.
 FIRST_CLUSTERED_FRAME = 56
@@ -48,6 +53,7 @@ class FastEncoder:
     def __init__(self, stem: Stem, encoder: Encoder) -> None:
         self.stem, self.encoder = stem, encoder
         is_frozen = len(encoder.blocks) <= MAX_FROZEN_LAYERS
+        self.error = FROZEN_ERROR if is_frozen else LIVE_ERROR
         recorder = _AttentionRecorder()
         outputs = encoder(stem([_synthetic_word()]), [recorder.attend] * len(encoder.blocks))
         distances, importance = recorder.distances(), recorder.importance()
