@@ -27,6 +27,7 @@ from dalt_backends.reference import load_reference
 from dalt_eval.base.audio import DEFAULT_LEVEL_DBFS
 from dalt_eval.cli.printing import say, show
 from dalt_eval.resources import RHYME_AUDIO, RHYME_DESIGN
+from dalt_eval.systems.mcadams import anonymize_files
 from dalt_eval.trials.clips import read_clip
 from dalt_eval.trials.columns import REQUIRED
 from dalt_eval.trials.design import read_design
@@ -76,6 +77,11 @@ def _rows(checkpoint: Checkpoint, audio: Path, trials: pd.DataFrame) -> Iterator
     yield {"method": "exact"} | _take_the_test(checkpoint, audio, trials[:n_exact], [])
     if checkpoint.family.has_fast_path:
         yield {"method": "--fast"} | _take_the_test(checkpoint, audio, trials[:n_fast], ["--fast"])
+        # Damaged speech has more close calls, which `--fast` scores again exactly.
+        with tempfile.TemporaryDirectory() as folder:
+            anonymize_files(audio, Path(folder), seed=0)
+            on_mcadams = _take_the_test(checkpoint, Path(folder), trials[:n_fast], ["--fast"])
+        yield {"method": "--fast, McAdams speech"} | on_mcadams
     if checkpoint.family.name == "whisper":
         yield {"method": "arithmetic limit", "trials": 1, "s a trial": _limit(checkpoint)}
         if find_spec("ctranslate2"):

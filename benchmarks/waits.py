@@ -7,6 +7,8 @@ runs are of `ear`, with its real weights. The stored answers of the twelve model
 """
 
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from collections import deque
@@ -35,6 +37,21 @@ from dalt_eval.trials.material import gather
 from simulators.random_models import save_tiny
 from simulators.stand_ins import WORDS, FakeBackend, hex_id, noise, write_clip
 
+# This program runs a command, and exits when the first batch reaches the model.
+UNTIL_FIRST_BATCH = """
+import os
+from dalt_backends.families.ear import EarFamily
+from dalt_eval.cli.main import dalt
+
+def load(*arguments, load=EarFamily.load):
+    backend = load(*arguments)
+    backend.score = lambda requests: os._exit(0)
+    return backend
+
+EarFamily.load = load
+dalt()
+"""
+
 type Row = dict[str, object]
 
 
@@ -44,7 +61,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         rows.append(_row("--demo", 72, run_dalt("take-the-test", "--demo", folder=scratch)))
-        rows += [_one_trial(scratch), _training_loop()]
+        rows += [*_start_up(scratch), _training_loop()]
         model, cache = save_tiny("ctc", scratch / "model"), scratch / "cache"
         for published in PUBLISHED:
             put_in_cache(model, published, cache)
@@ -54,12 +71,20 @@ def main() -> None:
     anonymize.measure(None)
 
 
-def _one_trial(folder: Path) -> Row:
-    """A run of one recording is all start-up, so it bounds the wait for the first batch."""
+def _start_up(folder: Path) -> Iterator[Row]:
+    """A run on one recording is nearly all start-up."""
     subset = folder / "one.txt"
     subset.write_text(min(RHYME_AUDIO.glob("*.flac")).name)
-    options = ["--design", "rhyme", "--subset", subset, "--models", "ear"]
-    return _row("one recording, ear", 1, run_dalt("take-the-test", *options, folder=folder))
+    command = ["take-the-test", "--design", "rhyme", "--subset", str(subset), "--models", "ear"]
+    started = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-c", UNTIL_FIRST_BATCH, *command],
+        cwd=folder,
+        check=True,
+        capture_output=True,
+    )
+    yield {"job": "start to first batch, ear", "trials": 1, "s": time.perf_counter() - started}
+    yield _row("one recording, ear", 1, run_dalt(*command, folder=folder))
 
 
 def _training_loop() -> Row:

@@ -3,4 +3,4 @@
 The Python interface is `dalt_eval.api`.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
