@@ -112,9 +112,9 @@ def compare(
 ) -> None:
     """Put systems side by side, with paired differences."""
     from dalt_eval.base.files import refuse_if_input, write_csv, write_text
-    from dalt_eval.cli.printing import say_verbatim
+    from dalt_eval.cli.printing import remark, say_verbatim
     from dalt_eval.report import comparison
-    from dalt_eval.report.latex import label_for
+    from dalt_eval.report.latex import escaped_label, label_for
     from dalt_eval.scores.breakdown import parse_levels
 
     if figure and not plot:
@@ -141,6 +141,11 @@ def compare(
         say_verbatim(found.to_json())
     else:
         print_summary(found, levels, details=details)
+    for output in (plot, csv, markdown):
+        if output:
+            remark(f"Saved: {output}")
+    if latex:
+        remark(rf"Saved: {latex}, to be cited as \ref{{tab:{escaped_label(label_for(latex))}}}")
 
 
 def print_summary(

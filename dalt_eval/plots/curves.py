@@ -86,6 +86,8 @@ def _draw_panel(figure: Figure, axes: Axes, panel: CurvePanel, series: Mapping[s
     # points by hand.
     for end in ("value", "low", "high"):
         axes.update_datalim(np.column_stack([on_curves["x"].map(places), on_curves[end]]))
+    # A value at which no system has a point, as where none gets an estimate, stays on the axis.
+    axes.update_datalim([(place, 0) for place in places.values()], updatey=False)
     axes.margins(x=0.08)
     axes.autoscale_view()
     axes.locator_params(nbins=5)

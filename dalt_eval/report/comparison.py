@@ -168,7 +168,7 @@ def _unpaired(found: Breakdown) -> list[str]:
         return [
             "Not paired: each of these systems was tested in a different noise, SNR or setting."
         ]
-    return [f"Not paired, since no other system has the same condition: {', '.join(alone)}."]
+    return [f"Not paired, as no other system has the same noise and setting: {', '.join(alone)}."]
 
 
 def _records(table: pd.DataFrame) -> list[dict]:

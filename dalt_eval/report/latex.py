@@ -17,7 +17,6 @@ from dalt_eval.base.ensembles import PUBLISHED, short_names
 from dalt_eval.report import tables
 from dalt_eval.scores import series
 from dalt_eval.scores.breakdown import Breakdown
-from dalt_eval.scores.groups import ESTIMATE
 from dalt_eval.scores.loading import printable
 from dalt_eval.scores.published_systems import CREDIT
 
@@ -73,6 +72,11 @@ def label_for(path: Path) -> str:
     return ":".join(parts[1:][-2:] if path.is_absolute() else parts)
 
 
+def escaped_label(label: str) -> str:
+    """Write each character that a LaTeX label cannot hold as a plus and its code."""
+    return re.sub(r"[^\w:.-]", lambda match: f"+{ord(match[0]):x}", label, flags=re.ASCII)
+
+
 def to_latex(
     found: Breakdown,
     by: tables.Levels,
@@ -86,7 +90,7 @@ def to_latex(
 
     The `warnings` go into the caption.
     """
-    label = re.sub(r"[^\w:.-]", lambda match: f"+{ord(match[0]):x}", label, flags=re.ASCII)
+    label = escaped_label(label)
     cells = _Cells(found, intervals)
     if by is None and not found.joined and _has_one_axis(found):
         first, others = _along_an_axis(found, cells), []
@@ -107,17 +111,21 @@ def to_latex(
 
 
 class _Cells:
-    """Writes the numbers of a comparison's rows as LaTeX, with the best of each kind in bold."""
+    """Writes the numbers of a comparison's rows as LaTeX, with the best ASR scores in bold.
+
+    No human estimate is bold, since systems are ranked by their ASR scores.
+    """
 
     def __init__(self, found: Breakdown, intervals: bool) -> None:
         self.intervals = intervals
         self.marks = tables.estimate_marks(found)
         # A score is set in bold as the best only among systems that share a baseline.
-        rivals = found.table.groupby(["baseline", "level", "group"])[["score", ESTIMATE[0]]]
+        rivals = found.table.groupby(["baseline", "level", "group"])["score"]
         self.best = rivals.transform("max").where(rivals.transform("count") > 1)
 
     def score(self, row: Any, digits: int = 3, *, starred: bool = False) -> str:
-        is_best = self._is_best(row, "score", digits)
+        # Scores that print alike share first place.
+        is_best = round(row.score, digits) == round(self.best[row.Index], digits)
         mark = "*" if starred and tables.is_significant(row) else ""
         ends = row.score_low, row.score_high
         return self._cell(row.score, ends, f"z.{digits}f", mark, is_best)
@@ -130,14 +138,11 @@ class _Cells:
         return self._cell(row.difference, (row.low, row.high), form, mark, is_best=False)
 
     def estimate(self, row: Any) -> str:
-        is_best = self._is_best(row, ESTIMATE[0], 3)
         mark = _text(self.marks.get(row.estimate_note, ""))
         value, ends = row.estimated_human_intelligibility, (row.estimate_low, row.estimate_high)
-        return self._cell(value, ends, "z.3f", mark, is_best)
-
-    def _is_best(self, row: Any, column: str, digits: int) -> bool:
-        """Whether a score is the best of its group. Scores that print alike share first place."""
-        return round(getattr(row, column), digits) == round(self.best.at[row.Index, column], digits)
+        if pd.isna(value):
+            return f"--{mark}"
+        return self._cell(value, ends, "z.3f", mark, is_best=False)
 
     def _cell(
         self, value: float, ends: tuple[float, float], form: str, mark: str, is_best: bool
@@ -158,7 +163,8 @@ def _caption(found: Breakdown, intervals: bool, warnings: Sequence[str]) -> str:
     if set(found.models) == set(PUBLISHED):
         models = "the twelve ASR models of Ménestrel et al. (2026)"
     else:
-        models = ", ".join(short_names(found.models))
+        noun = "model" if len(found.models) == 1 else "models"
+        models = f"the ASR {noun} {', '.join(short_names(found.models))}"
     rules = dict.fromkeys(run.plan.settings.scoring for run in found.runs.values())
     title = f"Intelligibility on {tables.n_trials(found)}"
     noises = {condition.noise for condition in found.conditions.values()} - {""}
@@ -175,10 +181,12 @@ def _caption(found: Breakdown, intervals: bool, warnings: Sequence[str]) -> str:
     if found.baselines:
         sentences.append(
             f"*Significant paired difference {tables.describe_baselines(found)} (95% level, "
-            "uncorrected). Bold: best of the paired systems."
+            "uncorrected). Bold: best score of the paired systems."
         )
     if found.estimate_sources:
         sentences.append(f"Human estimates: from {' or '.join(found.estimate_sources)}.")
+        if found.overall["estimated_human_intelligibility"].isna().any():
+            sentences.append("A dash: no estimate can be given.")
     sentences += tables.footnotes(found)
     if len(found.published):
         sentences.append(f"Lower part: {CREDIT[0].lower()}{CREDIT[1:]}.")

@@ -18,6 +18,7 @@ from dalt_eval.voice.model.voice_model import VoiceModel
 from dalt_eval.voice.rating import Prediction, predict_visits
 from dalt_eval.voice.recordings.files import find_recordings
 from dalt_eval.voice.recordings.visits import NamedFiles, Visit
+from dalt_eval.voice.scales import SCALES
 
 # A cohort's table lists smoothed cepstral peak prominence (higher is better) as a further scale.
 CPPS = "cpps_db"
@@ -54,7 +55,7 @@ def compare_cohort(
         try:
             if patient not in paired:
                 other = after[0] if patient in earlier else before[0]
-                raise NotComparable(f"no recording in {other.name.parent}")
+                raise NotComparable(f"no recording of the same name in {other.name.parent}")
             first = 2 * paired.index(patient)
             table = compare_visits(prediction, first, first + 1, with_cpps=True)
         except NotComparable as error:
@@ -76,6 +77,8 @@ def cohort_summary(changes: pd.DataFrame) -> pd.DataFrame:
         differences = patients["difference"]
         n, mean, sd = len(differences), differences.mean(), differences.std()
         margin = stats.t.ppf(0.975, n - 1) * sd / np.sqrt(n)
+        # With few patients, a t interval can reach beyond any change that the scale allows.
+        largest = SCALES[scale].highest if scale in SCALES else np.inf
         noise = patients["smallest_change"]
         rows.append(
             {
@@ -84,8 +87,8 @@ def cohort_summary(changes: pd.DataFrame) -> pd.DataFrame:
                 "before": patients["before"].mean(),
                 "after": patients["after"].mean(),
                 "difference": mean,
-                "low": mean - margin,
-                "high": mean + margin,
+                "low": np.maximum(mean - margin, -largest),
+                "high": np.minimum(mean + margin, largest),
                 "effect_size": mean / sd if sd > 0 else np.nan,
                 "improved": np.nan if scale == CPPS else (differences < -noise).mean(),
                 "worsened": np.nan if scale == CPPS else (differences > noise).mean(),

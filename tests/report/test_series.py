@@ -1,6 +1,7 @@
 """Systems in noise, and sweeps: which are paired, and their tables and curves. All simulated."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from dalt_eval.report.comparison import compare
 from dalt_eval.report.methods import paragraph
 from dalt_eval.report.page import write_report
 from dalt_eval.report.sweep import Sweep
+from dalt_eval.scores.groups import ESTIMATE
 from dalt_eval.scores.loading import find_systems
 from dalt_eval.scores.result import summarise
 from dalt_eval.scores.series import choose_baselines
@@ -229,3 +231,22 @@ def test_a_baseline_always_comes_earlier_and_in_the_same_noise(listed):
         own, theirs = conditions[name], conditions[baseline]
         assert (own.noise, own.snr_db) == (theirs.noise, theirs.snr_db)
         assert baseline <= name and baselines[baseline] == baseline
+
+
+def test_a_missing_estimate_keeps_its_place_and_no_estimate_is_bold(in_noise):
+    found = compare(in_noise)
+    table = found.table.copy()
+    table.loc[table["snr_db"] == -6, ESTIMATE] = np.nan
+    found = replace(found, table=table)
+    scores, estimates = found.plot().axes
+    assert estimates.get_xlim() == pytest.approx(scores.get_xlim())
+    above, below = found.to_latex().split("emph{Human estimate}")
+    assert "mathbf" in above and "mathbf" not in below
+    assert "A dash" in above and "plain & --" in below
+
+
+def test_compare_prints_the_label_that_the_table_has(dalt):
+    save(*simulate_series("plain", 2.0, snrs=(0, 6), **SMALL))
+    said = dalt("compare", "plain", "--latex", "paper figs/in noise.tex").err
+    label = re.search(r"ref\{(.+)\}", said)[1]
+    assert rf"\label{{{label}}}" in Path("paper figs/in noise.tex").read_text()

@@ -263,7 +263,7 @@ def test_a_cohort_is_paired_by_name(dalt, model, tmp_path):
     assert "is a file" in dalt(*command[:3], "post/anna.wav", "--cohort").err
 
     outcome = dalt(*command, "--cohort", "--csv", "out.csv")
-    assert (outcome.code, "eve: no recording in post" in outcome.err) == (1, True)
+    assert (outcome.code, "eve: no recording of the same name in post" in outcome.err) == (1, True)
     table = pd.read_csv("out.csv")
     assert list(table.columns[:2]) == ["patient", "scale"]
     differences = table.pivot_table("difference", "patient", "scale").loc[list(severities)]
@@ -454,3 +454,10 @@ def test_evaluate_writes_its_tables_and_figures(dalt, tmp_path):
     folder = tmp_path / "data/voice_evaluation"
     assert [len(list(folder.glob(f"*.{kind}"))) for kind in ("png", "pdf", "csv")] == [12, 12, 11]
     assert (folder / "regression.csv").read_text() == (tmp_path / "out.csv").read_text()
+
+
+def test_a_small_cohorts_interval_stays_within_what_the_scale_allows():
+    before, after = np.array([0.0, 3.0, 1.0]), np.array([3.0, 0.0, 1.5])
+    changes = pd.DataFrame({"before": before, "after": after, "difference": after - before})
+    summary = cohort_summary(changes.assign(scale="grbas_grade", smallest_change=0.5))
+    assert summary.loc[0, ["low", "high"]].tolist() == [-3, 3]
