@@ -120,6 +120,8 @@ class _ParsedCommand(TyperCommand):
                 usual_title = "Arguments" if isinstance(parameter, TyperArgument) else "Options"
                 title = getattr(parameter, "rich_help_panel", None) or usual_title
                 flags, text = row
+                if isinstance(parameter, TyperArgument):
+                    flags = flags.partition(" <")[0]  # typer appends the Python type
                 # typer puts a default that is given in words into brackets, and no other.
                 groups[title].append((flags, re.sub(r"default: \((.*)\)", r"default: \1", text)))
         for title, rows in groups.items():

@@ -94,6 +94,11 @@ def test_the_help_has_an_example_that_the_command_takes(dalt, path):
         assert {word for word in shlex.split(example) if word.startswith("--")} <= flags
 
 
+@pytest.mark.parametrize("path", COMMANDS, ids=" ".join)
+def test_the_help_names_no_python_type(dalt, path):
+    assert not re.search(r"<(list|Path)", dalt(*path, "--help").out)
+
+
 def test_the_help_lists_every_command_under_a_job_and_cuts_nothing_off(dalt):
     listed = [name for names in JOBS.values() for name in names]
     assert sorted(listed) == sorted(typer.main.get_command(app).commands)

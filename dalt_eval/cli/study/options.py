@@ -67,7 +67,11 @@ RatingsOption = Annotated[
 ]
 MergeOption = Annotated[
     list[Column] | None,
-    typer.Option(case_sensitive=False, help="Items that agree in these columns make one point."),
+    typer.Option(
+        case_sensitive=False,
+        metavar="COLUMN ...",
+        help=f"Items that agree in these columns make one point: {', '.join(Column)}.",
+    ),
 ]
 CarrierOption = Annotated[
     CarrierPhrase,

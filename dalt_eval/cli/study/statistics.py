@@ -110,7 +110,10 @@ def steiger_metrics(
     metrics: Annotated[
         list[Metric] | None,
         typer.Option(
-            case_sensitive=False, help="The two metrics.", show_default="HARD_VOTING SOFT_VOTING"
+            case_sensitive=False,
+            metavar="A B",
+            help=f"Two of {', '.join(Metric)}.",
+            show_default="HARD_VOTING SOFT_VOTING",
         ),
     ] = None,
     study: StudyOption = None,
@@ -131,7 +134,12 @@ def steiger_metrics(
 def steiger_carrier_phrase(
     carrier_phrases: Annotated[
         list[CarrierPhrase] | None,
-        typer.Option(case_sensitive=False, help="The two settings.", show_default="without with"),
+        typer.Option(
+            case_sensitive=False,
+            metavar="A B",
+            help=f"Two of {', '.join(CarrierPhrase)}.",
+            show_default="without with",
+        ),
     ] = None,
     study: StudyOption = None,
     models: ModelsOption = None,

@@ -80,7 +80,7 @@ def show_cohort(table: pd.DataFrame, means: pd.DataFrame, model: VoiceModel) -> 
     shown = rows[["before", "after"]].assign(
         difference=with_intervals(rows[["difference", "low", "high"]], digits, "+"),
         verdict=_verdicts(rows),
-        cpps_change_db=cpps["difference"],
+        cpps_change_db=cpps["difference"].map("{:+z.1f}".format, na_action="ignore"),
     )
     title = f"Each patient's {scale}: after minus before [95% interval]"
     show(shown.reset_index(), title=title, digits=digits)
