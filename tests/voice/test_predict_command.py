@@ -271,7 +271,8 @@ def test_a_cohort_is_paired_by_name(dalt, model, tmp_path):
     assert list(np.sign(differences["cpps_db"])) == [1, 1, 0, -1]
     means = pd.read_csv("out_summary.csv", index_col="scale").loc["severity"]
     test = stats.ttest_1samp(differences["severity"], 0)
-    assert (means["low"], means["high"]) == pytest.approx(test.confidence_interval())
+    within_scale = np.clip(test.confidence_interval(), -100, 100)
+    assert [means["low"], means["high"]] == pytest.approx(list(within_scale))
     assert means["effect_size"] == pytest.approx(test.statistic / 2)
     assert (means["n"], means["improved"], means["worsened"]) == (4, 0.5, 0.25)
     assert cohort_summary(table[table["patient"] == "anna"])["low"].isna().all()
