@@ -114,7 +114,8 @@ def main() -> None:
     if given.mapping:
         # Talkers differ, so the mapping that ships is fitted on all that there are.
         others = Bench(given.data, given.work, (TUNING_TALKER,)).by_ear()
-        mapping = fitting.fit_mapping(pd.concat([by_ear, others], ignore_index=True))
+        everyone = pd.concat([by_ear, others], ignore_index=True)
+        mapping = fitting.fit_mapping(fitting.with_clean_score(everyone))
         write_text(given.mapping, mapping.model_dump_json(indent=2) + "\n")
 
 

@@ -21,17 +21,18 @@ def compare(
     by_ear: pd.DataFrame, peers: Mapping[str, pd.DataFrame]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A table with a row for each condition, and one with a row for each judge."""
-    estimates = fitting.left_out_estimates(by_ear)
-    conditions = fitting.by_condition(by_ear).drop(columns="score")
+    judges = {"ear": by_ear, **peers}
+    judges = {name: fitting.with_clean_score(trials) for name, trials in judges.items()}
+    estimates = fitting.left_out_estimates(judges["ear"])
+    conditions = fitting.by_condition(judges["ear"]).drop(columns=["score", "clean_score"])
     is_estimated = estimates["value"].notna()
     rows = []
-    for name, trials in {"ear": by_ear, **peers}.items():
+    for name, trials in judges.items():
         points = fitting.by_condition(trials)
-        errors = fitting.EAR_CURVE.left_out(points) - points["listeners"]
-        # Every judge but `ear` gets the better of two forms of mapping.
-        if name != "ear":
-            by_logistic = fitting.LOGISTIC_CURVE.left_out(points) - points["listeners"]
-            errors = min(errors, by_logistic, key=fitting.rms)
+        # In each RMS error, every judge but `ear` gets the better of two forms of mapping.
+        curves = [fitting.EAR_CURVE] if name == "ear" else fitting.PEER_CURVES
+        by_curve = [curve.left_out(points) - points["listeners"] for curve in curves]
+        errors = min(by_curve, key=fitting.rms)
         raw = trials.assign(score=trials.get("vote", trials["score"]))
         conditions[name] = fitting.by_condition(raw)["score"]
         row = {"judge": name}
@@ -41,12 +42,14 @@ def compare(
         for condition in (CLEAN, OPUS_9, OPUS_6, MCADAMS):
             row[f"estimate less listeners, {condition.name}"] = errors[condition.name]
         row["RMSE, all conditions"] = fitting.rms(errors)
-        row["RMSE, where ear gives an estimate"] = fitting.rms(errors[is_estimated])
+        row["RMSE, where ear gives an estimate"] = min(
+            fitting.rms(each[is_estimated]) for each in by_curve
+        )
         row["r over features"], row["its 95% margin"] = r_over_features(raw)
         rows.append(row)
 
     rows[0]["conditions"] = len(conditions)
-    strict = fitting.left_out_estimates(by_ear, strict=True)
+    strict = fitting.left_out_estimates(judges["ear"], strict=True)
     for suffix, table in {"": estimates, ", strictly": strict}.items():
         is_inside = conditions["listeners"].between(table["low"], table["high"])
         rows[0][f"with an estimate{suffix}"] = table["value"].notna().sum()

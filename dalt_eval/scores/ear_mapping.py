@@ -20,7 +20,7 @@ from dalt_eval.stats.intervals import Interval
 
 SHIPPED_MAPPING = RESOURCES / "ear_mapping.json"
 # From this signal-to-noise ratio up, noise costs `ear` no more than it costs listeners.
-UNMASKED_DB = 30.0
+UNMASKED_DB = 25.0
 # `ear` gives no estimate where the RMS error of its mapping is larger than this.
 MAX_ERROR = 0.12
 
@@ -55,8 +55,10 @@ class RegionError(Record):
 class EarMapping(Record):
     # The revision is that of the weights that the mapping was fitted for.
     revision: str
-    # The ceiling is what listeners score on clean speech.
-    ceiling: float
+    # `clean_score` is the expected score of `ear` on clean speech.
+    clean_score: float
+    # Without noise, listeners score this share of what `ear` does.
+    slope: float
     # Listeners lose this much less than `ear` does, for each dB of noise below UNMASKED_DB.
     lift_per_db: float
     # Each level has an error for each of REGIONS, or None if too few conditions lay there.
@@ -72,8 +74,9 @@ class EarMapping(Record):
         may_be_chance = score.low <= 0
         if error is None or error.rmse > MAX_ERROR or may_be_chance:
             return Interval(), "too uncertain"
-        value, low, high = predict(score, snr_db, self.ceiling, self.lift_per_db)
+        value, low, high = predict(score, snr_db, self.clean_score, self.slope, self.lift_per_db)
         reach = t_quantile(error.n_points - 1) * error.rmse
+        value = min(value, 1)
         low = max(value - math.hypot(value - low, reach), -1)
         high = min(value + math.hypot(high - value, reach), 1)
         is_untested = snr_db >= MIN_SNR_DB and not REGIONS[region].is_quiet
@@ -88,10 +91,23 @@ def expected_votes(answers: pd.DataFrame) -> pd.Series:
     return answers["vote"] * np.tanh(answers["log_odds"] / 2)
 
 
-def predict(score: ArrayLike, snr_db: ArrayLike, ceiling: float, lift_per_db: float) -> Floats:
-    """What listeners would score, from the expected score and the measure of masking."""
-    masking_db = np.maximum(UNMASKED_DB - np.asarray(snr_db), 0)
-    return ceiling * np.minimum(np.asarray(score) + lift_per_db * masking_db, 1)
+def predict(
+    score: ArrayLike,
+    snr_db: ArrayLike,
+    clean_score: ArrayLike,
+    slope: float,
+    lift_per_db: float,
+    unmasked_db: float = UNMASKED_DB,
+) -> Floats:
+    """What listeners would score, from the expected score and the measure of masking.
+
+    Noise hurts `ear` more than people, so it earns an allowance. That makes up only for what the
+    noise can have cost, and so never lifts a score above that of clean speech.
+    """
+    score = np.asarray(score)
+    allowance = lift_per_db * np.maximum(unmasked_db - np.asarray(snr_db), 0)
+    shortfall = np.maximum(np.asarray(clean_score) - score, 0)
+    return slope * (score + np.minimum(allowance, shortfall))
 
 
 def region_number(score: float, snr_db: float) -> int:

@@ -86,9 +86,10 @@ def test_a_kind_that_is_left_out_has_no_say_in_its_own_prediction():
             "kind": np.repeat(["a", "b", "c"], 8),
             "score": generator.uniform(0, 0.6, 24),
             "snr_db": generator.uniform(-5, 35, 24),
+            "clean_score": 0.7,
         }
     )
-    truth = predict(points["score"], points["snr_db"], ceiling=0.9, lift_per_db=0.008)
+    truth = predict(points["score"], points["snr_db"], 0.7, slope=0.9, lift_per_db=0.008)
     points["listeners"] = np.where(points["kind"] == "a", 0, truth)
     np.testing.assert_allclose(fitting.EAR_CURVE.left_out(points)[:8], truth[:8], atol=1e-6)
 

@@ -38,10 +38,10 @@ def overall(result):
 
 
 def test_the_estimate_is_the_documented_formula():
-    run = simulated(3.0, trials=dalt_trials().assign(masking_snr_db=20.0))
+    run = simulated(3.0, trials=dalt_trials().assign(masking_snr_db=18.0))
     p_target = stats.logistic.cdf(run.answers["vote"] * run.answers["log_odds"])
     mapping, result = shipped_mapping(), summarise(run)
-    expected = mapping.ceiling * ((2 * p_target - 1).mean() + 10 * mapping.lift_per_db)
+    expected = mapping.slope * ((2 * p_target - 1).mean() + 7 * mapping.lift_per_db)
     value, low, high = overall(result)
     assert value == pytest.approx(expected) and low < value < high
     assert result.estimate_source == "ear" and "from ear" in result.notes[-1]
@@ -107,6 +107,15 @@ def test_an_estimate_is_on_the_scale_and_no_surer_than_the_mapping(level, score,
     else:
         assert score >= 0.15 and -1 <= low < value <= high <= 1
         assert 0.04 < value - low < 3.2 * MAX_ERROR
+
+
+@given(st.floats(0.45, 1), st.floats(-25, 35))
+def test_noise_never_lifts_an_estimate_above_that_of_clean_speech(score, snr_db):
+    def estimate(score, snr_db):
+        return shipped_mapping().estimate(Level.ALL, Interval(score, score, score), snr_db)[0].value
+
+    best = max(score, shipped_mapping().clean_score)
+    assert estimate(score, snr_db) <= estimate(best, 35) + 1e-12
 
 
 @pytest.fixture(scope="module")
