@@ -87,7 +87,8 @@ def _estoi(folder: Path) -> float:
 
 def _abc_mrt(folder: Path) -> float:
     environment = ["uv", "run", "--quiet", "--isolated", "--no-project"]
-    environment += ["--with", "abcmrt16,soundfile,soxr"]
+    # Its voice detector needs `torch.jit.load`, which later versions of torch lack.
+    environment += ["--with", "abcmrt16,soundfile,soxr,torch==2.11.0,torchaudio==2.11.0"]
     command = [*environment, "python", "-c", TIME_ABC, *_recordings(folder)[:N_FOR_ABC]]
     return float(subprocess.check_output(command, text=True)) / N_FOR_ABC
 
