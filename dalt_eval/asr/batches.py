@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import batched, groupby, islice
 
 from dalt_backends.contract import Backend, Request, TextScore
@@ -62,8 +61,7 @@ def ask(
                 texts = {text for q in in_flight[-1] for text in q.target + q.alternative}
                 yield Request(samples[digest], tuple(sorted(texts)), exact)
 
-        read = read_ahead(requests(), batch_size)
-        for batch in score_in_batches(backend, model, read, batch_size):
+        for batch in score_in_batches(backend, model, requests(), batch_size):
             answers = {}
             for scores in batch:
                 for question in in_flight.popleft():
@@ -75,20 +73,6 @@ def ask(
         for exact_answers in hear(close_calls, exact=True):
             answers |= exact_answers
         yield {question.key: found for question, found in answers.items()}
-
-
-def read_ahead(requests: Iterator[Request], batch_size: int) -> Iterator[Request]:
-    """Draw the next batch's requests in a thread, so that its files are decoded meanwhile."""
-
-    def next_batch() -> list[Request]:
-        return list(islice(requests, batch_size))
-
-    with ThreadPoolExecutor(1) as reader:
-        batch = next_batch()
-        while batch:
-            following = reader.submit(next_batch)
-            yield from batch
-            batch = following.result()
 
 
 def answer_to(

@@ -1,4 +1,3 @@
-import threading
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,6 @@ from dalt_backends.families import FAMILIES
 from dalt_backends.spelling import spell_both_ways
 from dalt_eval.answers.decision import NullSound
 from dalt_eval.answers.runs import load_run
-from dalt_eval.asr.batches import read_ahead
 from simulators.stand_ins import write_empty_model
 
 
@@ -124,20 +122,3 @@ def test_bfloat16_is_picked_only_where_the_hardware_has_it(
     monkeypatch.setattr("dalt_backends.hardware.has_avx512", lambda: True)
     monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: has_instructions)
     assert bench.json("--device", "cpu")["models"][0]["dtype"] == dtype
-
-
-def test_one_batch_is_read_ahead_while_the_caller_works_on_the_last():
-    drawn, has_second_batch = [], threading.Event()
-
-    def requests():
-        for number in range(10):
-            drawn.append(number)
-            if number == 5:
-                has_second_batch.set()
-            yield number
-
-    read = read_ahead(requests(), batch_size=3)
-    assert next(read) == 0
-    assert has_second_batch.wait(timeout=30)
-    assert drawn == [0, 1, 2, 3, 4, 5]
-    assert list(read) == list(range(1, 10))
