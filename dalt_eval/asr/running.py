@@ -44,7 +44,7 @@ def run_on_audio(
         problems.messages.append(f"The audio has changed, so {workspace.path} now has no result.")
     problems.raise_any()
 
-    if pending_bytes(checkpoint for checkpoint, _ in models):
+    if any(checkpoint.pending for checkpoint, _ in models):
         models = download_models(models, len(material.recordings), panel, settings, progress)
     workspace.begin(overwrite, ask_anew=panel.user_objects)
     plan = make_plan(name, material, models, panel, settings, workspace)

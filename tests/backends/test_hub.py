@@ -48,6 +48,13 @@ def test_after_a_fetch_a_run_touches_no_network(bench, hub):
     assert hub.requests == []
 
 
+@pytest.mark.parametrize("gives_sizes", [True, False])
+def test_a_run_downloads_the_weights_that_it_lacks(bench, hub, gives_sizes):
+    hub.gives_sizes = gives_sizes
+    assert bench.take("--models", PUBLISHED[3]).code == 0
+    assert downloaded(bench.dalt) == {PUBLISHED[3]}
+
+
 def test_a_pinned_model_is_found_in_a_cache_that_others_filled(dalt, hub, tmp_path):
     pin = KNOWN_MODELS[PUBLISHED[1]].revision
     write_empty_model(tmp_path / f"cache/models--{PUBLISHED[1].replace('/', '--')}/snapshots/{pin}")

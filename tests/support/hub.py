@@ -18,6 +18,7 @@ class Hub(ThreadingHTTPServer):
         self.repositories = {}  # a folder for each model's name
         self.refusals = {}  # for a model's name, the status and headers that its files get
         self.cut_off = set()  # the names of files whose download breaks off
+        self.gives_sizes = True  # a mirror may list a model's files without their sizes
         self.requests = []  # every path that was asked for
 
 
@@ -34,7 +35,9 @@ class _HubHandler(BaseHTTPRequestHandler):
         if info:  # the real Hub lists a gated model's files to anyone
             sizes = {p.name: p.stat().st_size for p in folder.iterdir()}
             tree = [{"type": "file", "path": f, "size": n, "oid": "0"} for f, n in sizes.items()]
-            files = [{"rfilename": f, "size": n} for f, n in sizes.items()]
+            files = [
+                {"rfilename": f, "size": n if hub.gives_sizes else None} for f, n in sizes.items()
+            ]
             model = {"id": name, "sha": _commit(info[3]), "siblings": files}
             return self.reply(200, json.dumps(tree if info[2] == "tree" else model).encode(), {})
         if name in hub.refusals:
