@@ -22,6 +22,7 @@ from dalt_eval.voice.scales import SCALES
 
 # A cohort's table lists smoothed cepstral peak prominence (higher is better) as a further scale.
 CPPS = "cpps_db"
+SAME_AUDIO = "both visits hold the same audio"
 COLUMNS = [
     *("scale", "before", "after", "difference", "low", "high"),
     *("smallest_change", "exceeds_noise", "basis", "warning"),
@@ -57,12 +58,11 @@ def compare_cohort(
                 other = after[0] if patient in earlier else before[0]
                 raise NotComparable(f"no recording of the same name in {other.name.parent}")
             first = 2 * paired.index(patient)
-            table = compare_visits(prediction, first, first + 1, with_cpps=True)
+            table = compare_visits(prediction, first, first + 1, in_cohort=True)
         except NotComparable as error:
             table = pd.DataFrame({"warning": [f"not compared: {error}"]})
-        tables.append(
-            table.assign(patient=visit.name.name if visit.name.is_dir() else visit.name.stem)
-        )
+        name = visit.name.name if visit.name.is_dir() else visit.name.stem
+        tables.append(table.assign(patient=name.strip()))
     return pd.concat(tables, ignore_index=True).reindex(columns=["patient", *COLUMNS])
 
 
@@ -133,14 +133,14 @@ def _by_patient(visits: Sequence[Visit]) -> dict[str, Visit]:
     """Key a cohort's visits by patient, which is the file's or folder's name in lower case."""
     patients: dict[str, Visit] = {}
     for visit in visits:
-        first = patients.setdefault(plain_name(visit.name.name), visit)
+        first = patients.setdefault(plain_name(visit.name.name).strip(), visit)
         if first is not visit:
             raise DaltError(f"{first.name} and {visit.name} name one patient. Keep only one.")
     return patients
 
 
 def compare_visits(
-    prediction: Prediction, first: int, second: int, *, with_cpps: bool = False
+    prediction: Prediction, first: int, second: int, *, in_cohort: bool = False
 ) -> pd.DataFrame:
     """The change in ratings between two visits, both rated from the tasks that they share."""
     pair = [prediction.visits[first], prediction.visits[second]]
@@ -151,6 +151,9 @@ def compare_visits(
         raise NotComparable(" ".join(sentences))
     measured = list(prediction.voices.visits)
     voices = prediction.voices.take(np.array([measured.index(visit) for visit in pair]))
+    is_same_audio = len(set(voices.digests)) == 1
+    if is_same_audio and in_cohort:  # its change of 0 would pull the cohort's mean towards 0
+        raise NotComparable(SAME_AUDIO)
     model, both = prediction.model, np.ones(2, bool)
     shared = [name for name, basis in model.bases.items() if basis.suits(voices).all()]
     if not shared:
@@ -166,13 +169,13 @@ def compare_visits(
     table["smallest_change"] = smallest
     table["exceeds_noise"] = np.abs(after - before) > smallest
     table["basis"] = shared[0]
-    if with_cpps:
+    if in_cohort:
         table = pd.concat([table, _cpps(voices)], ignore_index=True)
     table["difference"] = table["after"] - table["before"]
     table["low"] = table["difference"] - table["smallest_change"]
     table["high"] = table["difference"] + table["smallest_change"]
 
-    notes = ["both visits hold the same audio"] if len(set(voices.digests)) == 1 else []
+    notes = [SAME_AUDIO] if is_same_audio else []
     for row in prediction.table.loc[[first, second]].itertuples():
         if row.left_out:
             notes.append(f"{row.file}: other sound was left out at {row.left_out}")

@@ -93,14 +93,8 @@ def test_every_format_gets_its_row(cases):
 )
 def test_only_ratings_that_fit_are_adapted_to(dalt, shared_data, settings, name, message):
     ratings = shared_data / f"cases/sheets/adapt_{name}.csv"
-    options = [
-        "--audio",
-        shared_data / "pvqd/audio",
-        "--ratings",
-        ratings,
-        "--cache",
-        settings.cache,
-    ]
+    options = ["--audio", shared_data / "pvqd/audio", "--cache", settings.cache]
+    options += ["--ratings", ratings, "--raters", "KT", "MV", "JS"]
     outcome = dalt("voice", "train", "--adapt", *options, "--output", "mine")
     assert message in outcome.err
     assert Path("mine").exists() == (outcome.code == 0) == (name == "harsh")

@@ -247,28 +247,31 @@ def test_a_change_is_told_from_noise(dalt, model, tmp_path):
 
 def test_a_cohort_is_paired_by_name(dalt, model, tmp_path):
     write_model(tmp_path / "model", model)
-    severities = {"anna": (85, 15), "ben": (80, 25), "cleo": (50, 50), "Dan.2": (20, 80)}
+    severities = {"anna": (85, 15), "ben": (80, 25), "cleo": (50, 51), "Dan.2": (20, 80)}
     for visit, folder in enumerate([tmp_path / "pre", tmp_path / "post"]):
         (folder / "Dan.2").mkdir(parents=True)
         for name, both in severities.items():
             path = folder / "Dan.2/take.wav" if name == "Dan.2" else folder / f"{name}.wav"
             save(path, synthetic_voice(both[visit], 100))
     (tmp_path / "post/ben.wav").rename(tmp_path / "post/BEN.wav")
-    save(tmp_path / "pre/eve.wav", synthetic_voice(50))
+    (tmp_path / "post/cleo.wav").rename(tmp_path / "post/cleo .wav")
+    for name in ("pre/eve.wav", "pre/fay.wav", "post/fay.wav"):
+        save(tmp_path / name, synthetic_voice(50))
     declared(tmp_path, tmp_path / "pre", tmp_path / "post")
     command = ["voice", "change", "pre", "post", "--model", "model", "--segments", "parts.csv"]
     assert "pass --cohort" in dalt(*command, "--visits", "folder").err
     unmarked = dalt(*command[:4], "--cohort", "--acoustic-only").err
-    assert (unmarked.count("not marked"), unmarked.count("dalt voice segment")) == (8, 1)
+    assert (unmarked.count("not marked"), unmarked.count("dalt voice segment")) == (10, 1)
     assert "is a file" in dalt(*command[:3], "post/anna.wav", "--cohort").err
 
     outcome = dalt(*command, "--cohort", "--csv", "out.csv")
     assert (outcome.code, "eve: no recording of the same name in post" in outcome.err) == (1, True)
+    assert "fay: both visits hold the same audio" in outcome.err
     table = pd.read_csv("out.csv")
     assert list(table.columns[:2]) == ["patient", "scale"]
     differences = table.pivot_table("difference", "patient", "scale").loc[list(severities)]
     assert list(differences["severity"]) == pytest.approx([-70, -55, 0, 60], abs=20)
-    assert list(np.sign(differences["cpps_db"])) == [1, 1, 0, -1]
+    assert list(np.sign(differences["cpps_db"].drop("cleo"))) == [1, 1, -1]
     means = pd.read_csv("out_summary.csv", index_col="scale").loc["severity"]
     test = stats.ttest_1samp(differences["severity"], 0)
     within_scale = np.clip(test.confidence_interval(), -100, 100)

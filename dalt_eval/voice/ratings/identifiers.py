@@ -46,7 +46,7 @@ def id_column(names: Iterable[str]) -> str | None:
 
 def bare_id(text: str) -> str:
     """An id without an audio suffix, and without the ending of PVQD's file names."""
-    text = bare_name(text.strip())
+    text = bare_name(text.strip()).strip()
     return match[1] if (match := PVQD_ID.fullmatch(text)) else text
 
 
