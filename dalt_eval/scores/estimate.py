@@ -12,7 +12,7 @@ from dalt_eval.answers.plan import METHOD_VERSION, ModelUse, Plan
 from dalt_eval.answers.runs import Run
 from dalt_eval.base.choices import CarrierPhrase, Level, Metric, Missing
 from dalt_eval.base.ensembles import KNOWN_MODELS, PUBLISHED, short_names
-from dalt_eval.scores.ear_mapping import MAX_ERROR, expected_votes, shipped_mapping
+from dalt_eval.scores.ear_mapping import MAX_ERROR, UNMASKED_DB, expected_votes, shipped_mapping
 from dalt_eval.scores.mapping import (
     MIN_SNR_DB,
     Conditions,
@@ -140,6 +140,11 @@ def _by_ear(finished: Run, run: Conditions) -> Estimator:
 
     snr_db = run_snr_db(plan.trials)
     note = f"Human estimate: from {EAR}, whose mapping rests on listeners who heard other words."
+    if snr_db < UNMASKED_DB:
+        note += (
+            " It includes an allowance for noise, up to the estimate for clean speech. Those "
+            "listeners heard no enhanced speech, so rank systems by the ASR score."
+        )
     estimator = EarEstimator(note, EAR, snr_db=snr_db)
     overall, remark = estimator.estimate_group(Level.ALL, finished.answers, Interval(), run.metric)
     if math.isnan(snr_db) or remark == "too few pairs":

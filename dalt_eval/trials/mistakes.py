@@ -31,8 +31,9 @@ def likely_mistakes(
         return
     if n := int((clips["clipped_share"] > SATURATED_SHARE).sum()):
         yield (
-            f"Check the audio: it is saturated in {counted(n, 'recording')}. Were samples in the "
-            "16-bit range, or too loud, written as if they ran from -1 to 1?"
+            f"Check the audio: it is saturated in {counted(n, 'recording')}, where many samples "
+            "lie at the peak. Unless your system clips or quantizes on purpose, it may have "
+            "written samples in the 16-bit range, or too loud, as if they ran from -1 to 1."
         )
     if n := int((clips["peak"] > FAR_PAST_FULL_SCALE).sum()):
         yield (

@@ -93,6 +93,12 @@ def test_a_score_that_may_be_chance_gets_no_estimate_however_loud_the_noise():
     assert math.isnan(estimate.value) and note == "too uncertain"
 
 
+@pytest.mark.parametrize(("snr_db", "has_allowance"), [(12.0, True), (30.0, False)])
+def test_the_note_says_when_an_estimate_has_an_allowance_for_noise(snr_db, has_allowance):
+    run = simulated(trials=dalt_trials().assign(masking_snr_db=snr_db))
+    assert ("rank systems by the ASR score" in summarise(run).notes[-1]) == has_allowance
+
+
 def test_ones_own_mapping_goes_first():
     note = summarise(simulated(), mapping=study_mapping(PUBLISHED)).notes[-1]
     assert "the mapping published holds only" in note and "Leave out --mapping" in note
