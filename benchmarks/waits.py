@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import chdir
 from itertools import cycle
 from pathlib import Path
 from unittest import mock
@@ -58,7 +59,8 @@ type Row = dict[str, object]
 def main() -> None:
     helps = [run_dalt("--help") for _ in range(5)]
     rows = [_row("--help", 0, min(helps, key=lambda cost: cost.wall_seconds))]
-    with tempfile.TemporaryDirectory() as name:
+    # A corpus that was fetched into the working directory would be taken for the design.
+    with tempfile.TemporaryDirectory() as name, chdir(name):
         scratch = Path(name)
         rows.append(_row("--demo", 72, run_dalt("take-the-test", "--demo", folder=scratch)))
         rows += [*_start_up(scratch), _training_loop()]
