@@ -24,10 +24,10 @@ from simulators.takes import Speaker
 N_ADAPTED, N_DRAWS = 30, 20
 
 
-def load(pvqd: Path, cache: Path, *, has_copies: bool = True) -> tuple[RatedVoices, pd.Series]:
+def load(pvqd: Path, cache: Path) -> tuple[RatedVoices, pd.Series]:
     settings = Measuring(cache=cache)
     data = load_rated_voices(find_visits(pvqd_audio(pvqd)), pvqd_ratings(pvqd), settings)
-    return with_copies(data, settings) if has_copies else data, data.consensus([SEVERITY])[SEVERITY]
+    return with_copies(data, settings), data.consensus([SEVERITY])[SEVERITY]
 
 
 def without(data: RatedVoices, rows: np.ndarray) -> dict[str, VoiceModel]:
