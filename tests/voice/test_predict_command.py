@@ -272,6 +272,7 @@ def test_a_cohort_is_paired_by_name(dalt, model, tmp_path):
     differences = table.pivot_table("difference", "patient", "scale").loc[list(severities)]
     assert list(differences["severity"]) == pytest.approx([-70, -55, 0, 60], abs=20)
     assert list(np.sign(differences["cpps_db"].drop("cleo"))) == [1, 1, -1]
+    assert differences.loc["cleo", "cpps_db"] == pytest.approx(0, abs=0.5)
     means = pd.read_csv("out_summary.csv", index_col="scale").loc["severity"]
     test = stats.ttest_1samp(differences["severity"], 0)
     within_scale = np.clip(test.confidence_interval(), -100, 100)
